@@ -32,6 +32,12 @@ pub fn path(name: &str) -> Option<PathBuf> {
     env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
 }
 
+/// Names the Codex or Gemini session that runs this command, if one does.
+pub fn other_agent() -> Option<String> {
+    let codex = text("CODEX_THREAD_ID").map(|thread| format!("codex {thread}"));
+    codex.or_else(|| is_on("GEMINI_CLI").then(|| "gemini".into()))
+}
+
 pub fn has_background_tasks() -> bool {
     !is_on("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS")
 }
@@ -69,6 +75,6 @@ pub fn set_by_project() -> Vec<String> {
         // These describe Claude Code, which goes on heeding them.
         .filter(|name| !name.starts_with("BASH_") && !name.starts_with("CLAUDE_CODE_"))
         // Dropping one of these would pass a model off as the person.
-        .filter(|name| ![INSIDE_CLAUDE_CODE, RUN].contains(&name.as_str()))
+        .filter(|name| ![INSIDE_CLAUDE_CODE, RUN, "CODEX_THREAD_ID", "GEMINI_CLI"].contains(&name.as_str()))
         .collect()
 }

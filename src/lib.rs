@@ -19,6 +19,7 @@ pub mod backend;
 pub mod gateway;
 pub mod routing;
 pub mod search;
+pub mod tasks;
 
 // Base.
 pub mod assets;

@@ -19,6 +19,7 @@ mod prompt;
 mod run;
 mod runs;
 mod show;
+mod task;
 mod usage;
 mod wait;
 mod words;
@@ -80,6 +81,8 @@ enum Command {
     Asks(asks::Args),
     /// Answer an ask, and wait for its run
     Answer(answer::Args),
+    /// Keep this project's task board
+    Task(task::Args),
     /// Serve the configured models as a Messages API on loopback, until stdin closes
     Gateway(gateway::Args),
     /// Answer Claude Code's PreToolUse hook
@@ -155,6 +158,7 @@ async fn run(command: Command) -> Result<ExitCode> {
         Command::Cancel(args) => cancel::run(&args).await?,
         Command::Asks(args) => asks::run(&args)?,
         Command::Answer(args) => return answer::run(args).await,
+        Command::Task(args) => task::run(args)?,
         Command::Gateway(args) => gateway::run(&args).await?,
         Command::Hook(_) => hook::run().await?,
         Command::Supervise => supervisor::supervise().await?,

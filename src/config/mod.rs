@@ -1,8 +1,10 @@
 //! The user's config, checked and with every name resolved.
 
+mod board;
 pub mod edit;
 mod endpoint;
 mod key;
+mod login;
 mod model;
 mod money;
 mod preset;
@@ -23,8 +25,10 @@ use std::time::Duration;
 use anyhow::Result;
 use indexmap::IndexMap;
 
+pub use self::board::{Retention, TaskType};
 pub use self::endpoint::{Api, Auth, Endpoint};
 pub use self::key::Key;
+pub use self::login::{Backend, BackendSettings, Login};
 pub use self::model::{Model, THEN_NATIVE, Thinking};
 pub use self::money::{Budget, Dollars, Limit, Price};
 pub use self::preset::Preset;
@@ -40,7 +44,9 @@ use crate::{environment, files};
 /// The name in a chain for Claude Code's own subagent.
 pub const NATIVE: &str = "native";
 const MAX_REPEATS: u32 = 5;
-const MAX_DEPTH: u32 = 2;
+const USUAL_DEPTH: u32 = 2;
+/// The most that a project can ask for, where the user has set no `max_depth`.
+const PROJECTS_DEEPEST: u32 = 5;
 const ASK_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// Names are matched without regard to letter case, so the maps' keys are in lower case.
@@ -49,14 +55,15 @@ pub struct Config {
     source: Arc<Source>,
     pub endpoints: IndexMap<String, Arc<Endpoint>>,
     pub models: IndexMap<String, Arc<Model>>,
+    backends: IndexMap<Backend, BackendSettings>,
     pub rules: Rules,
     pub budget: Budget,
     /// How often in a row a worker may make one failing call.
     pub max_repeats: u32,
-    /// How deep delegation may nest: a run that a worker starts is at depth 2.
-    pub max_depth: u32,
+    max_depth: Option<NonZeroU32>,
     /// How long an ask waits before it counts as denied.
     pub ask_timeout: Duration,
+    retention: Option<Retention>,
 }
 
 impl Config {
@@ -73,27 +80,29 @@ impl Config {
 
     pub fn parse(source: Source) -> Result<Self, UserError> {
         let source = Arc::new(source);
-        let file: File = source.parse()?;
+        let mut file: File = source.parse()?;
         let mut endpoints = IndexMap::new();
-        for (name, entry) in entries(file.endpoints) {
+        for (name, entry) in entries(file.endpoints.take()) {
             let endpoint = Endpoint::resolve(&name, &entry, &source)?;
             insert_once(&mut endpoints, ["endpoints", &name], Arc::new(endpoint), &source)?;
         }
         let mut models = IndexMap::new();
-        for (name, entry) in entries(file.models) {
+        for (name, entry) in entries(file.models.take()) {
             let model = Model::resolve(&name, entry, &endpoints, &source)?;
             insert_once(&mut models, ["models", &name], Arc::new(model), &source)?;
         }
-        let rules = Rules::resolve(file.agents, file.preferences, file.passthrough, &models, &source)?;
+        let rules = Rules::resolve(&mut file, &models, &source)?;
         Ok(Self {
             source,
             endpoints,
             models,
+            backends: entries(file.backends).collect(),
             rules,
             budget: file.budget.unwrap_or_default(),
             max_repeats: file.max_repeats.map_or(MAX_REPEATS, NonZeroU32::get),
-            max_depth: file.max_depth.map_or(MAX_DEPTH, NonZeroU32::get),
+            max_depth: file.max_depth,
             ask_timeout: seconds(file.ask_timeout, ASK_TIMEOUT),
+            retention: file.task_retention_days,
         })
     }
 
@@ -105,7 +114,23 @@ impl Config {
         &self.source.path
     }
 
-    /// A model that the user asks for by name: a configured one, else a preset or one of its models.
+    pub fn backend(&self, backend: Backend) -> BackendSettings {
+        self.backends.get(&backend).cloned().unwrap_or_default()
+    }
+
+    /// How deep delegation may nest: a run that a worker starts is at depth 2.
+    pub fn max_depth(&self, project: Option<&ProjectConfig>) -> u32 {
+        match (self.max_depth, project.and_then(|project| project.max_depth)) {
+            (users, None) => users.map_or(USUAL_DEPTH, NonZeroU32::get),
+            (users, Some(projects)) => users.map_or(PROJECTS_DEEPEST, NonZeroU32::get).min(projects.get()),
+        }
+    }
+
+    pub fn retention(&self, project: Option<&ProjectConfig>) -> Retention {
+        project.and_then(|project| project.retention).or(self.retention).unwrap_or_default()
+    }
+
+    /// A model at an endpoint, by name: a configured one, else a preset or one of its models.
     pub fn model(&self, name: &str) -> Result<Arc<Model>, UserError> {
         if let Some(model) = self.models.get(&name.to_lowercase()) {
             return Ok(Arc::clone(model));
@@ -124,14 +149,14 @@ impl Config {
             return self.unconfigured(preset, name);
         }
         let presets = Preset::all().iter().flat_map(|preset| preset.model_names().chain([preset.name]));
-        let known = presets.chain(self.models.values().map(|model| model.name.as_str()));
+        let known = presets.chain(Login::names()).chain(self.models.values().map(|model| model.name.as_str()));
         let hint = suggest(name, known, "run `relay models` to see the configured ones");
         Err(UserError::new(format!("no model named `{name}`")).hint(hint))
     }
 
-    /// A name in a chain.
+    /// Any name that work can be sent to.
     pub fn choice(&self, name: &str) -> Result<Choice, UserError> {
-        if name == NATIVE { Ok(Choice::Native) } else { self.model(name).map(Choice::Model) }
+        Choice::among(name, &self.models).map_or_else(|| self.model(name).map(Choice::Model), Ok)
     }
 
     /// The first endpoint that belongs to a preset's provider.

@@ -1,9 +1,10 @@
 //! A project's own config, which can choose among the user's models but add nothing.
 
+use std::num::NonZeroU32;
 use std::path::Path;
 
 use super::written::File;
-use super::{Budget, Config, Rules, Source};
+use super::{Budget, Config, Retention, Rules, Source};
 use crate::error::UserError;
 
 const NAMES: [&str; 2] = [".relay/config.json", ".relay/config.yaml"];
@@ -13,8 +14,8 @@ pub struct ProjectConfig {
     pub rules: Rules,
     /// Holds beside the user's, and counts only this project's usage.
     pub budget: Budget,
-    /// Never above the user's.
-    pub max_depth: u32,
+    pub(super) max_depth: Option<NonZeroU32>,
+    pub(super) retention: Option<Retention>,
 }
 
 impl ProjectConfig {
@@ -37,20 +38,23 @@ impl ProjectConfig {
     }
 
     pub fn parse(source: &Source, user: &Config) -> Result<Self, UserError> {
-        let File { endpoints, models, agents, preferences, passthrough, budget, max_repeats, max_depth, ask_timeout } =
-            source.parse()?;
+        let mut file: File = source.parse()?;
         let users_own = [
-            endpoints.map(|_| "endpoints"),
-            models.map(|_| "models"),
-            max_repeats.map(|_| "max_repeats"),
-            ask_timeout.map(|_| "ask_timeout"),
+            file.endpoints.as_ref().map(|_| "endpoints"),
+            file.models.as_ref().map(|_| "models"),
+            file.backends.as_ref().map(|_| "backends"),
+            file.max_repeats.map(|_| "max_repeats"),
+            file.ask_timeout.map(|_| "ask_timeout"),
         ];
         if let Some(section) = users_own.into_iter().flatten().next() {
             let hint = format!("remove it, and add what you trust of it to {}", user.path().display());
             return Err(source.error_at(&[section], "a project cannot set this").hint(hint));
         }
-        let rules = Rules::resolve(agents, preferences, passthrough, &user.models, source)?;
-        let max_depth = max_depth.map_or(user.max_depth, |own| own.get().min(user.max_depth));
-        Ok(Self { rules, budget: budget.unwrap_or_default(), max_depth })
+        Ok(Self {
+            rules: Rules::resolve(&mut file, &user.models, source)?,
+            budget: file.budget.unwrap_or_default(),
+            max_depth: file.max_depth,
+            retention: file.task_retention_days,
+        })
     }
 }

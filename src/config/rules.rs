@@ -6,8 +6,8 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use super::written::{AgentEntry, Names, Section, entries};
-use super::{Model, NATIVE, Source, Tools, insert_once};
+use super::written::{File, Names, entries};
+use super::{Login, Model, NATIVE, Source, TaskType, Tools, insert_once};
 use crate::error::{UserError, suggest};
 
 /// Names are matched without regard to letter case, so the maps' keys are in lower case.
@@ -15,6 +15,7 @@ use crate::error::{UserError, suggest};
 pub struct Rules {
     pub agents: IndexMap<String, AgentRule>,
     pub preferences: IndexMap<String, Chain>,
+    pub routing: IndexMap<TaskType, Chain>,
     pub passthrough: Vec<String>,
 }
 
@@ -46,13 +47,24 @@ pub enum Choice {
     /// Claude Code's own subagent.
     Native,
     Model(Arc<Model>),
+    Login(Login),
 }
 
 impl Choice {
+    /// One of `models`, which may take a built-in name, else a built-in one.
+    pub(super) fn among(name: &str, models: &IndexMap<String, Arc<Model>>) -> Option<Self> {
+        match models.get(&name.to_lowercase()) {
+            Some(model) => Some(Self::Model(Arc::clone(model))),
+            None if name.eq_ignore_ascii_case(NATIVE) => Some(Self::Native),
+            None => Login::named(name).map(Self::Login),
+        }
+    }
+
     pub fn name(&self) -> &str {
         match self {
             Self::Native => NATIVE,
             Self::Model(model) => &model.name,
+            Self::Login(login) => &login.name,
         }
     }
 }
@@ -62,12 +74,18 @@ impl Chain {
         Self(vec![Choice::Native])
     }
 
-    /// The model that serves a call; `None` if Claude does.
+    /// What serves a call; `None` if Claude Code's own subagent does.
+    pub fn first_relayed(&self) -> Option<&Choice> {
+        self.0.first().filter(|first| !matches!(first, Choice::Native))
+    }
+
+    /// The same, if it is at an endpoint.
     pub fn first_model(&self) -> Option<&Arc<Model>> {
-        match self.0.first()? {
-            Choice::Native => None,
-            Choice::Model(model) => Some(model),
-        }
+        if let Choice::Model(model) = self.0.first()? { Some(model) } else { None }
+    }
+
+    pub fn logins(&self) -> impl Iterator<Item = &Login> {
+        self.0.iter().filter_map(|choice| if let Choice::Login(login) = choice { Some(login) } else { None })
     }
 
     pub fn names(&self) -> Vec<String> {
@@ -90,14 +108,12 @@ impl Chain {
         if names.0.is_empty() {
             return Err(source.error_at(keys, "this names no model").hint("name one of your `models`, or `native`"));
         }
-        let choose = |name: &String| match models.get(&name.to_lowercase()) {
-            Some(model) => Ok(Choice::Model(Arc::clone(model))),
-            None if name.eq_ignore_ascii_case(NATIVE) => Ok(Choice::Native),
-            None => {
-                let known = models.values().map(|model| model.name.as_str()).chain([NATIVE]);
+        let choose = |name: &String| {
+            Choice::among(name, models).ok_or_else(|| {
+                let known = models.values().map(|model| model.name.as_str()).chain([NATIVE]).chain(Login::names());
                 let hint = suggest(name, known, "add it under `models` in your own config");
-                Err(source.error_at(keys, format!("no model named `{name}`")).hint(hint))
-            }
+                source.error_at(keys, format!("no model named `{name}`")).hint(hint)
+            })
         };
         names.0.iter().map(choose).collect::<Result<_, _>>().map(Self)
     }
@@ -111,14 +127,12 @@ impl fmt::Display for Chain {
 
 impl Rules {
     pub(super) fn resolve(
-        agents: Section<AgentEntry>,
-        preferences: Section<Names>,
-        passthrough: Option<Names>,
+        file: &mut File,
         models: &IndexMap<String, Arc<Model>>,
         source: &Source,
     ) -> Result<Self, UserError> {
-        let mut rules = Self { passthrough: passthrough.unwrap_or_default().0, ..Self::default() };
-        for (name, entry) in entries(agents) {
+        let mut rules = Self { passthrough: file.passthrough.take().unwrap_or_default().0, ..Self::default() };
+        for (name, entry) in entries(file.agents.take()) {
             let chain = |names| Chain::resolve(names, &["agents", &name, "model"], models, source);
             let tools = entry.tools.as_ref().map_or(Ok(None), Tools::parse);
             let rule = AgentRule {
@@ -131,9 +145,13 @@ impl Rules {
             };
             insert_once(&mut rules.agents, ["agents", &name], rule, source)?;
         }
-        for (name, names) in entries(preferences) {
+        for (name, names) in entries(file.preferences.take()) {
             let chain = Chain::resolve(&names, &["preferences", &name], models, source)?;
             insert_once(&mut rules.preferences, ["preferences", &name], chain, source)?;
+        }
+        for (task_type, names) in entries(file.routing.take()) {
+            let chain = Chain::resolve(&names, &["routing", &task_type.to_string()], models, source)?;
+            rules.routing.insert(task_type, chain);
         }
         Ok(rules)
     }

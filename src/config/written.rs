@@ -7,10 +7,10 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 use serde::de::{self, IntoDeserializer, SeqAccess, Visitor};
 
-use super::{Api, Auth, Budget, ErrorRule, Mode, Need, Price, Thinking};
+use super::{Api, Auth, Backend, BackendSettings, Budget, ErrorRule, Mode, Need, Price, Retention, TaskType, Thinking};
 
 /// A section may be left empty, and so may an entry in it.
-pub type Section<T> = Option<IndexMap<String, Option<T>>>;
+pub type Section<T, Key = String> = Option<IndexMap<Key, Option<T>>>;
 
 /// Fields to add to a request's body.
 pub type Fields = serde_json::Map<String, serde_json::Value>;
@@ -20,13 +20,16 @@ pub type Fields = serde_json::Map<String, serde_json::Value>;
 pub struct File {
     pub endpoints: Section<EndpointEntry>,
     pub models: Section<ModelEntry>,
+    pub backends: Section<BackendSettings, Backend>,
     pub agents: Section<AgentEntry>,
     pub preferences: Section<Names>,
+    pub routing: Section<Names, TaskType>,
     pub passthrough: Option<Names>,
     pub budget: Option<Budget>,
     pub max_repeats: Option<NonZeroU32>,
     pub max_depth: Option<NonZeroU32>,
     pub ask_timeout: Option<NonZeroU32>,
+    pub task_retention_days: Option<Retention>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -89,7 +92,7 @@ fn needs<'de, D: de::Deserializer<'de>>(value: D) -> Result<Option<Vec<Need>>, D
 }
 
 /// A section's entries, with an empty one as the default.
-pub fn entries<T: Default>(section: Section<T>) -> impl Iterator<Item = (String, T)> {
+pub fn entries<T: Default, Key>(section: Section<T, Key>) -> impl Iterator<Item = (Key, T)> {
     section.into_iter().flatten().map(|(name, entry)| (name, entry.unwrap_or_default()))
 }
 

@@ -3,11 +3,14 @@
 //! Claude and workers run relay through a shell, where any text can be disguised. So the hook only asks, and the
 //! refusing is done here, on the arguments as they really arrive.
 
+use std::path::{Path, PathBuf};
+
 use anyhow::Result;
 
 use crate::error::UserError;
 use crate::store::{Run, Store, Tickets};
-use crate::{environment, process};
+use crate::tasks::Actor;
+use crate::{environment, git, process};
 
 pub const APPROVAL_TICKET: &str = "approval";
 
@@ -17,6 +20,8 @@ pub enum Caller {
     Person,
     /// A model in a Claude Code session.
     Claude { session: Option<String> },
+    /// A model in any other session of the person's, by a name that lasts as long as that session.
+    Other { name: String },
     /// The worker of this process run.
     Worker(Box<Run>),
 }
@@ -35,8 +40,22 @@ impl Caller {
             None if environment::is_on(environment::INSIDE_CLAUDE_CODE) => {
                 Self::Claude { session: environment::text("CLAUDE_CODE_SESSION_ID") }
             }
-            None => Self::Person,
+            None => environment::other_agent().map_or(Self::Person, |name| Self::Other { name }),
         })
+    }
+
+    pub fn actor(&self) -> Actor {
+        match self {
+            Self::Person => Actor::Person,
+            Self::Claude { session } => Actor::Lead(format!("claude {}", session.as_deref().unwrap_or("session"))),
+            Self::Other { name } => Actor::Lead(name.clone()),
+            Self::Worker(run) => Actor::Worker(run.session.clone()),
+        }
+    }
+
+    /// The project that it works in from `cwd`. A worker has only its own.
+    pub fn project(&self, cwd: &Path) -> PathBuf {
+        if let Self::Worker(run) = self { run.project.clone().into() } else { git::project_of(cwd) }
     }
 
     pub fn is_person(&self) -> bool {
@@ -51,6 +70,7 @@ impl Caller {
             Self::Worker(_) => {
                 Err(refusal.hint("a worker cannot, so go on without it and say so in your report").into())
             }
+            Self::Other { .. } => Err(refusal.hint("ask them to run it in their own terminal").into()),
             Self::Claude { .. } => {
                 let (tickets, ids) = (Tickets::open()?, environment::text(environment::APPROVAL).unwrap_or_default());
                 if ids.split(',').any(|id| tickets.take(APPROVAL_TICKET, id, |it: &String| it == action).is_some()) {

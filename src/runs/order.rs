@@ -109,7 +109,7 @@ impl Request {
             parent: None,
             caller_session: if let Caller::Claude { session } = caller { session.clone() } else { None },
             timeout: self.timeout,
-            max_depth: project.as_ref().map_or(config.max_depth, |project| project.max_depth),
+            max_depth: config.max_depth(project.as_ref()),
             notes: Vec::new(),
         };
         order.launch.chain = match (self.target, &previous) {

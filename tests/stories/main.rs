@@ -20,5 +20,6 @@ mod providers;
 mod records;
 mod setup;
 mod support;
+mod tasks;
 mod usage;
 mod worktree;

@@ -1,0 +1,1 @@
+//! The task board, from the command line.
