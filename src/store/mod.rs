@@ -4,6 +4,7 @@ mod asks;
 mod events;
 mod owner;
 mod runs;
+mod tasks;
 #[cfg(test)]
 mod tests;
 mod tickets;
@@ -17,7 +18,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ValueRef};
-use rusqlite::{Connection, ErrorCode, ToSql, Transaction, TransactionBehavior};
+use rusqlite::{Connection, ErrorCode, ToSql};
 use serde::de::DeserializeOwned;
 use serde::{Serialize, Serializer};
 
@@ -25,6 +26,7 @@ pub use self::asks::{Answer, Ask, Question, Subject};
 pub use self::events::{RunEvent, Stamped};
 pub use self::owner::Owner;
 pub use self::runs::{Ending, NewRun, Run, Status, Texts};
+pub use self::tasks::{Comment, Task, TaskId, TaskRow, TaskStatus, Tasks};
 pub use self::tickets::Tickets;
 pub use self::usage::UsageRow;
 use crate::error::UserError;
@@ -115,12 +117,41 @@ impl Store {
         work(&self.db).map_err(|error| explain(error, &self.folder))
     }
 
+    /// Keeps all that `work` writes, or none of it if it fails. No other process writes meanwhile. Calls may nest.
+    pub fn atomically<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        if self.db.is_autocommit() {
+            self.enclose(["BEGIN IMMEDIATE", "COMMIT", "ROLLBACK"], work)
+        } else {
+            self.consistently(work)
+        }
+    }
+
+    /// Shows `work` the store as of one moment, without taking the write lock.
+    pub fn consistently<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.enclose(["SAVEPOINT part", "RELEASE part", "ROLLBACK TO part; RELEASE part"], work)
+    }
+
+    fn enclose<T>(&self, [begin, keep, undo]: [&str; 3], work: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.with(|db| db.execute_batch(begin))?;
+        let unless_kept = RunOnDrop(&self.db, undo);
+        let value = work()?;
+        self.with(|db| db.execute_batch(keep))?;
+        std::mem::forget(unless_kept);
+        Ok(value)
+    }
+
     fn in_transaction<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
-        self.with(|db| {
-            let transaction = Transaction::new_unchecked(db, TransactionBehavior::Immediate)?;
-            let value = work(&transaction)?;
-            transaction.commit().map(|()| value)
-        })
+        self.atomically(|| self.with(work))
+    }
+}
+
+/// Undoes a transaction after a panic too, which would otherwise leave the store locked.
+struct RunOnDrop<'a>(&'a Connection, &'a str);
+
+impl Drop for RunOnDrop<'_> {
+    fn drop(&mut self) {
+        // After some errors, such as a full disk, SQLite has rolled back by itself.
+        let _ = self.0.execute_batch(self.1);
     }
 }
 

@@ -62,3 +62,76 @@ CREATE TABLE usage (
     usage      TEXT NOT NULL,
     PRIMARY KEY (day, project, model, agent_type)
 ) STRICT, WITHOUT ROWID;
+
+-- Outlasts the tasks, so that no id is given twice.
+CREATE TABLE boards (
+    project   TEXT PRIMARY KEY,
+    last_task INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE tasks (
+    project      TEXT NOT NULL,
+    id           INTEGER NOT NULL,
+    parent       INTEGER,
+    status       TEXT NOT NULL,
+    is_approved  INTEGER NOT NULL DEFAULT 0,
+    -- How many children and dependants it has, so that retention need not look at the tasks that it must keep.
+    pins         INTEGER NOT NULL DEFAULT 0,
+    agent        TEXT,
+    -- No foreign key: a task outlasts its run.
+    run          TEXT,
+    creator      TEXT NOT NULL,
+    created_at   INTEGER NOT NULL,
+    moved_at     INTEGER NOT NULL,
+    title        TEXT NOT NULL,
+    cause        TEXT,
+    -- The long columns come last, where a listing does not read them.
+    contributors TEXT NOT NULL DEFAULT '[]',
+    criteria     TEXT NOT NULL DEFAULT '[]',
+    description  TEXT NOT NULL DEFAULT '',
+    PRIMARY KEY (project, id)
+) STRICT;
+CREATE INDEX tasks_by_status ON tasks (project, status, id);
+CREATE INDEX tasks_by_parent ON tasks (project, parent, status, id) WHERE parent IS NOT NULL;
+CREATE INDEX tasks_by_agent ON tasks (project, agent, status, id) WHERE agent IS NOT NULL;
+CREATE INDEX tasks_in_runs ON tasks (project, status, id, run) WHERE run IS NOT NULL;
+CREATE INDEX tasks_unpinned ON tasks (project, status, moved_at) WHERE pins = 0;
+
+CREATE TABLE dependencies (
+    project TEXT NOT NULL,
+    task    INTEGER NOT NULL,
+    needs   INTEGER NOT NULL,
+    PRIMARY KEY (project, task, needs),
+    FOREIGN KEY (project, task) REFERENCES tasks ON DELETE CASCADE
+) STRICT, WITHOUT ROWID;
+CREATE INDEX dependants ON dependencies (project, needs);
+
+CREATE TABLE comments (
+    project TEXT NOT NULL,
+    task    INTEGER NOT NULL,
+    at      INTEGER NOT NULL,
+    author  TEXT NOT NULL,
+    status  TEXT,
+    text    TEXT,
+    FOREIGN KEY (project, task) REFERENCES tasks ON DELETE CASCADE
+) STRICT;
+CREATE INDEX comments_by_task ON comments (project, task);
+
+-- A task is inserted with no parent, and given one by an update.
+CREATE TRIGGER a_child_pins AFTER UPDATE OF parent ON tasks WHEN OLD.parent IS NOT NEW.parent
+BEGIN
+    UPDATE tasks SET pins = pins - 1 WHERE project = OLD.project AND id = OLD.parent;
+    UPDATE tasks SET pins = pins + 1 WHERE project = NEW.project AND id = NEW.parent;
+END;
+CREATE TRIGGER a_deleted_child_unpins AFTER DELETE ON tasks
+BEGIN
+    UPDATE tasks SET pins = pins - 1 WHERE project = OLD.project AND id = OLD.parent;
+END;
+CREATE TRIGGER a_dependant_pins AFTER INSERT ON dependencies
+BEGIN
+    UPDATE tasks SET pins = pins + 1 WHERE project = NEW.project AND id = NEW.needs;
+END;
+CREATE TRIGGER a_deleted_dependant_unpins AFTER DELETE ON dependencies
+BEGIN
+    UPDATE tasks SET pins = pins - 1 WHERE project = OLD.project AND id = OLD.needs;
+END;
