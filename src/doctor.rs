@@ -1,6 +1,6 @@
 //! The checks behind `relay doctor`. Each failure names its remedy.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -11,10 +11,10 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::assets::{PLUGIN, VERSION};
-use crate::backend::claude::host_mode;
+use crate::backend::{self, claude::host_mode};
 use crate::claude_code::agents::{BUILT_IN, Definition};
 use crate::claude_code::{self, PINNED_VERSION, plugins};
-use crate::config::{Config, Endpoint, ProjectConfig};
+use crate::config::{Backend, Chain, Config, Endpoint, ProjectConfig};
 use crate::error::{UserError, suggest};
 use crate::gateway::{Caller, Gateway};
 use crate::store::Store;
@@ -55,7 +55,7 @@ impl Check {
 
 pub async fn examine(cwd: &Path) -> Vec<Check> {
     let config = Config::load();
-    let mut checks = vec![Check::new("claude", claude()), Check::new("plugin", plugin())];
+    let mut checks = vec![Check::new("claude", claude().await), Check::new("plugin", plugin())];
     if checks.iter().all(|check| check.outcome == Outcome::Ok) {
         let model = config.as_ref().ok().and_then(|config| config.models.values().next());
         checks.push(Check::new("mod", delegation(model.map_or("stand-in", |model| &model.name)).await));
@@ -68,20 +68,40 @@ pub async fn examine(cwd: &Path) -> Vec<Check> {
             checks.extend(warnings(&config, cwd));
             let gateway = Arc::new(Gateway::default());
             checks.extend(join_all(config.endpoints.values().map(|it| endpoint(&gateway, &config, it))).await);
+            for backend in Backend::ALL {
+                checks.push(login(backend, &config).await);
+            }
         }
     }
     checks
 }
 
-fn claude() -> Result<String> {
-    let program = claude_code::program()?;
-    let version = claude_code::version(Command::new(&program))?;
+async fn claude() -> Result<String> {
+    let program = claude_program()?;
+    let version = backend::version(Backend::Claude).await.map_err(|it| backend::explain(Backend::Claude, &it))?;
     if !claude_code::is_supported(&version) {
         return Err(UserError::new(format!("{version} is older than {PINNED_VERSION}"))
             .hint("run `claude update`")
             .into());
     }
     Ok(format!("{version} at {}", program.display()))
+}
+
+fn claude_program() -> Result<PathBuf, UserError> {
+    backend::program(Backend::Claude).map_err(|failure| backend::explain(Backend::Claude, &failure))
+}
+
+/// A CLI that the config does not name may well be missing or signed out.
+async fn login(backend: Backend, config: &Config) -> Check {
+    let name = format!("backend {backend}");
+    let (outcome, detail) = match backend::detect(backend, config).await {
+        Ok(version) => (Outcome::Ok, format!("{version} is ready")),
+        Err(failure) => {
+            let is_needed = config.rules.chains().flat_map(Chain::logins).any(|login| login.backend == backend);
+            (if is_needed { Outcome::Fail } else { Outcome::Warn }, backend::explain(backend, &failure).to_string())
+        }
+    };
+    Check { name, outcome, detail }
 }
 
 fn plugin() -> Result<String> {
@@ -113,7 +133,7 @@ async fn delegation(model: &str) -> Result<String> {
     rehearsal.write_config(&config, model)?;
     // In the settings, since the user's own `env` would win over the environment.
     let settings = json!({ "env": { "RELAY_CONFIG": config, "RELAY_HOME": folder.path() } });
-    let mut claude = Command::new(claude_code::program()?);
+    let mut claude = Command::new(claude_program()?);
     host_mode(&mut claude, &rehearsal.claude.url, "made-up");
     // The launcher looks for a binary that it has built under RELAY_HOME.
     std::os::unix::fs::symlink(files::state()?.join("builds"), folder.path().join("builds"))?;
@@ -142,7 +162,7 @@ fn store() -> Result<String> {
 
 fn summary(config: &Config, cwd: &Path) -> Result<String> {
     let path = config.path().display();
-    if config.models.is_empty() {
+    if config.models.is_empty() && config.rules.chains().next().is_none() {
         return Err(UserError::new(format!("{path} names no model")).hint("run `relay init`").into());
     }
     let project = ProjectConfig::find(cwd, config)?.map(|_| ", and this project's").unwrap_or_default();

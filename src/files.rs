@@ -2,10 +2,11 @@
 
 use std::fs;
 use std::io::{self, Write};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use tempfile::TempDir;
 
 use crate::environment;
 use crate::error::UserError;
@@ -33,6 +34,16 @@ pub fn state() -> Result<PathBuf> {
 
 pub fn create_private_folder(path: &Path) -> io::Result<()> {
     fs::DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+/// A new private folder with a short path, since a socket's whole path has to fit in about 100 bytes.
+pub fn socket_folder() -> Result<TempDir> {
+    let parent = Some(std::env::temp_dir()).filter(|path| path.as_os_str().len() <= 70);
+    tempfile::Builder::new()
+        .prefix("relay-")
+        .permissions(fs::Permissions::from_mode(0o700))
+        .tempdir_in(parent.unwrap_or_else(|| "/tmp".into()))
+        .context("cannot make a folder for a socket; check TMPDIR")
 }
 
 /// Replaces a file in one step, readable by its owner alone. A symlink, as dotfile managers leave, stays one.

@@ -28,6 +28,24 @@ pub fn project_of(folder: &Path) -> PathBuf {
     main_checkout().unwrap_or_else(|| checkout.to_owned())
 }
 
+/// Makes a worktree of HEAD where `claude --worktree <name>` would, unless it is there.
+pub fn add_worktree(folder: &Path, name: &str) -> Result<PathBuf> {
+    let is_name = name.split('/').all(|part| part.starts_with(char::is_alphanumeric));
+    ensure!(is_name, "`{name}` cannot name a worktree; use letters, digits and `-`");
+    let (path, branch) = (project_of(folder).join(".claude/worktrees").join(name), format!("worktree-{name}"));
+    if !path.join(".git").exists() {
+        git(folder, &["worktree", "add", "-b", &branch, &path.to_string_lossy(), "HEAD"])?;
+    }
+    Ok(path)
+}
+
+/// The files that differ from HEAD, untracked ones too; none outside a repository.
+pub fn uncommitted(folder: &Path) -> Vec<PathBuf> {
+    let Some(top) = checkout_of(folder) else { return Vec::new() };
+    let listing = git(top, &["--no-optional-locks", "status", "--porcelain", "-z", "--no-renames"]).unwrap_or_default();
+    listing.split('\0').filter_map(|entry| Some(top.join(entry.trim_start().split_once(' ')?.1.trim_start()))).collect()
+}
+
 /// A repository as it was before a run was given a worktree in it.
 #[derive(Debug)]
 pub struct Before {

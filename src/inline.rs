@@ -9,7 +9,7 @@ use axum::routing::post;
 use axum::{Extension, Json, Router};
 use serde::{Deserialize, Serialize};
 
-use crate::config::{Mode, Model, NATIVE, THEN_NATIVE, Tools};
+use crate::config::{Backend, Choice, Login, Mode, Model, NATIVE, THEN_NATIVE, Tools};
 use crate::gateway::{self, Gateway, Server};
 use crate::routing::{self, Call};
 use crate::runs::{AgentCall, Recorder};
@@ -114,24 +114,31 @@ impl Plan {
             let own = self.claude_model.clone().filter(|model| model != "inherit" && Model::name_in(model).is_none());
             self.native = Some(own.unwrap_or_else(|| spawn.session_model.clone()));
         }
-        let Some(model) = route.chain.first_model() else { return Ok(()) };
+        let Some(first) = route.chain.first_relayed() else { return Ok(()) };
         if let Some(obstacle) = route.obstacle(&spawn.call).await {
             return Err(obstacle.into());
         }
-        let can_be_inline = !spawn.is_blind && routing::can_be_inline();
+        if let [Choice::Login(Login { backend: Backend::Claude, id, .. })] = route.chain.choices() {
+            // Claude Code's own subagent is on that login already.
+            self.model.clone_from(id);
+            return Ok(());
+        }
+        let can_be_inline = !spawn.is_blind && routing::can_be_inline() && matches!(first, Choice::Model(_));
         if route.mode == Mode::Process || !can_be_inline {
-            let stored = spawn.as_agent_call().map(|call| call.store(&config, &found, model));
+            let stored = spawn.as_agent_call().map(|call| call.store(&config, &found, first));
             match stored.unwrap_or_else(|| Err(anyhow!("only the main conversation's calls can be process runs"))) {
                 Ok(refusal) => {
                     self.refusal = Some(refusal);
                     return Ok(());
                 }
                 Err(problem) if can_be_inline => self.remark = Some(format!("inline, since {problem:#}")),
+                Err(problem) if matches!(first, Choice::Login(_)) => return Err(problem),
                 Err(problem) => return Err(problem.context("the mod cannot redirect requests in this session")),
             }
         }
         gateway::check_folder(&spawn.cwd, &*gateway.mask(&config, None).await)?;
-        self.model = Some(model.alias() + if self.native.is_some() { THEN_NATIVE } else { "" });
+        let suffix = if self.native.is_some() { THEN_NATIVE } else { "" };
+        self.model = route.chain.first_model().map(|model| model.alias() + suffix);
         Ok(())
     }
 }

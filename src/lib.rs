@@ -9,7 +9,11 @@ pub mod doctor;
 pub mod hook;
 pub mod inline;
 pub mod install;
+pub mod mcp;
 pub mod testbed;
+
+// Work.
+pub mod dispatch;
 
 // Runs.
 pub mod runs;

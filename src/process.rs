@@ -11,7 +11,7 @@ use rustix::process::{
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::process::{Child, ChildStdout};
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
@@ -38,7 +38,13 @@ pub struct Worker {
     child: Child,
     input: Option<UnboundedSender<String>>,
     output: Lines<BufReader<ChildStdout>>,
+    complaints: UnboundedReceiver<String>,
     stderr: JoinHandle<Vec<String>>,
+}
+
+pub enum Output {
+    Line(String),
+    Stderr(String),
 }
 
 pub struct Exit {
@@ -65,15 +71,18 @@ impl Worker {
                 && stdin.write_all(line.as_bytes()).await.is_ok()
             {}
         });
+        let (complain, complaints) = unbounded_channel();
         let stderr = tokio::spawn(async move {
             let (mut lines, mut last) = (BufReader::new(stderr).split(b'\n'), Vec::new());
             while let Ok(Some(line)) = lines.next_segment().await {
-                last.push(String::from_utf8_lossy(&line).into_owned());
+                let line = String::from_utf8_lossy(&line).into_owned();
+                let _ = complain.send(line.clone());
+                last.push(line);
                 last.drain(..last.len().saturating_sub(STDERR_LINES_KEPT));
             }
             last
         });
-        Ok(Self { child, input: Some(input), output: BufReader::new(stdout).lines(), stderr })
+        Ok(Self { child, input: Some(input), output: BufReader::new(stdout).lines(), complaints, stderr })
     }
 
     /// A worker that has gone is noticed by the end of its output.
@@ -82,14 +91,17 @@ impl Worker {
     }
 
     /// `None` once its output has ended. Safe to cancel.
-    pub async fn line(&mut self) -> Option<String> {
-        self.output.next_line().await.ok().flatten()
+    pub async fn output(&mut self) -> Option<Output> {
+        tokio::select! {
+            line = self.output.next_line() => line.ok().flatten().map(Output::Line),
+            Some(line) = self.complaints.recv() => Some(Output::Stderr(line)),
+        }
     }
 
     /// Closes its input and gives it time to exit by itself. Safe to cancel.
     pub async fn finish(&mut self) {
         self.input = None;
-        let _ = timeout(GRACE * 5, async { while self.line().await.is_some() {} }).await;
+        let _ = timeout(GRACE * 5, async { while self.output().await.is_some() {} }).await;
         let _ = timeout(GRACE, self.child.wait()).await;
     }
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::assets::PLUGIN;
 use crate::claude_code::agents::Definition;
-use crate::config::{Chain, Config, Mode, ProjectConfig, Rules, Tools};
+use crate::config::{Chain, Choice, Config, Mode, ProjectConfig, Rules, Tools};
 use crate::environment;
 use crate::error::UserError;
 use crate::gateway::{ProjectBudget, Terms};
@@ -44,11 +44,11 @@ pub struct Route {
 impl Route {
     /// What keeps the route from being applied here and now, if anything does.
     pub async fn obstacle(&self, call: &Call) -> Option<UserError> {
-        let model = self.chain.first_model()?;
+        self.chain.first_relayed()?;
         if call.fork {
             return Some(UserError::new("Claude Code lets no plugin change a fork's model").hint("use `relay fork`"));
         }
-        model.endpoint.ready().await.err()
+        self.chain.first_model()?.endpoint.ready().await.err()
     }
 }
 
@@ -100,9 +100,12 @@ pub struct Found {
 }
 
 impl Found {
+    /// For an inline run.
     pub fn terms(&self) -> Terms {
         let Route { bare, chain, .. } = &self.route;
-        Terms { bare: *bare, fallbacks: chain.names().split_off(1), project_budget: self.project_budget.clone() }
+        let inline = chain.choices()[1..].iter().filter(|choice| !matches!(choice, Choice::Login(_)));
+        let fallbacks = inline.map(|choice| choice.name().to_owned()).collect();
+        Terms { bare: *bare, fallbacks, project_budget: self.project_budget.clone() }
     }
 }
 
@@ -134,7 +137,7 @@ pub fn route(user: Option<&Rules>, project: Option<&Rules>, call: &Call, definit
     let project_entry = project.and_then(|project| project.agent(agent_type));
     let (mut chain, mut rule) = users_choice(user, call, definition);
     // A project may choose differently only for a call that the user relays.
-    if let Some(project) = project.filter(|_| chain.is_some_and(|chain| chain.first_model().is_some())) {
+    if let Some(project) = project.filter(|_| chain.is_some_and(|chain| chain.first_relayed().is_some())) {
         if project.passes_through(agent_type) {
             (chain, rule) = (None, Rule::ProjectPassthrough);
         } else if let Some(chosen) = project_entry.and_then(|entry| entry.chain.as_ref()) {
@@ -149,7 +152,11 @@ pub fn route(user: Option<&Rules>, project: Option<&Rules>, call: &Call, definit
         rule,
         tools: Tools::within(tools, project_tools),
         bare: entry.into_iter().chain(project_entry).any(|entry| entry.bare),
-        mode: entry.map(|entry| entry.mode).unwrap_or_default(),
+        // Another CLI cannot be an agent inside Claude Code.
+        mode: match chain.is_some_and(|chain| chain.logins().next().is_some()) {
+            true => Mode::Process,
+            false => entry.map(|entry| entry.mode).unwrap_or_default(),
+        },
     }
 }
 

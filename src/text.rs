@@ -25,6 +25,16 @@ pub fn one_line(text: &str, most: usize) -> String {
     printable(&line)
 }
 
+/// Cut to about `most` bytes, keeping its two ends, which say the most. Gives the number of characters that are lost, too.
+pub fn without_middle(text: &str, most: usize) -> (String, usize) {
+    if text.len() <= most {
+        return (text.to_owned(), 0);
+    }
+    let (start, end) = (text.floor_char_boundary(most / 2), text.ceil_char_boundary(text.len() - most / 2));
+    let lost = text[start..end].chars().count();
+    (format!("{}\n[{lost} characters are left out]\n{}", &text[..start], &text[end..]), lost)
+}
+
 /// The word that stands for an enum's variant in JSON, in the store and on the screen.
 pub fn variant_name(variant: &impl serde::Serialize) -> String {
     serde_json::to_value(variant).ok().and_then(|word| word.as_str().map(str::to_owned)).unwrap_or_default()

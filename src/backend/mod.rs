@@ -1,3 +1,83 @@
 //! Backends: the agent CLIs that do a process run's work. Each describes a launch and reads the CLI's output.
 
+mod access;
 pub mod claude;
+pub mod codex;
+mod detect;
+mod event;
+mod flags;
+pub mod gemini;
+mod json;
+mod launch;
+mod secrets;
+
+use std::process::Command;
+
+use anyhow::Result;
+
+use self::access::Access;
+pub use self::access::Permit;
+pub use self::detect::{detect, program, version, version_of};
+pub use self::event::{Cause, Driver, Event, Failure, Turn};
+pub use self::flags::{Arity, Flag, Flags};
+pub use self::launch::{Brain, Launch, Opening, SERVER, Thread, Wiring};
+use crate::config::{Backend, Choice, Config};
+use crate::environment;
+use crate::error::UserError;
+
+/// What is known without starting it: whether the CLI is there, and can keep the run's limits.
+pub fn check(backend: Backend, launch: &Launch, config: &Config) -> Result<(), Failure> {
+    program(backend)?;
+    match backend {
+        Backend::Claude => Ok(()),
+        Backend::Codex => Access::of(backend, launch, config).map(drop),
+        Backend::Gemini => gemini::check(&Access::of(backend, launch, config)?),
+    }
+}
+
+/// Fails, for the first one's reason, if no model of the chain could take the run.
+pub fn check_any(chain: &[Choice], launch: &Launch, config: &Config) -> Result<(), UserError> {
+    let mut first = None;
+    for choice in chain {
+        let Err(failure) = check(choice.backend(), launch, config) else { return Ok(()) };
+        first.get_or_insert_with(|| explain(choice.backend(), &failure));
+    }
+    Err(first.unwrap_or_else(|| UserError::new("the run names no model")))
+}
+
+/// The command for one turn, and what speaks to it.
+pub fn start(launch: &Launch, wiring: &Wiring<'_>) -> Result<(Command, Box<dyn Driver>)> {
+    let backend = wiring.brain.backend();
+    let fail = |failure| explain(backend, &failure);
+    let mut command = Command::new(program(backend).map_err(fail)?);
+    command.current_dir(launch.folder()).env(environment::RUN, wiring.run);
+    let access = || Access::of(backend, launch, wiring.config).map_err(fail);
+    let driver: Box<dyn Driver> = match backend {
+        Backend::Claude => Box::new(claude::prepare(&mut command, launch, wiring)?),
+        Backend::Codex => Box::new(codex::prepare(&mut command, access()?, launch, wiring)),
+        Backend::Gemini => Box::new(gemini::prepare(&mut command, access()?, launch, wiring)?),
+    };
+    Ok((command, driver))
+}
+
+/// A failure in the words for the caller, with its remedy.
+pub fn explain(backend: Backend, Failure { cause, message }: &Failure) -> UserError {
+    let (package, sign_in) = match backend {
+        Backend::Claude => ("@anthropic-ai/claude-code", "run `claude auth login`"),
+        Backend::Codex => ("@openai/codex", "run `codex login`, or set CODEX_API_KEY"),
+        Backend::Gemini => ("@google/gemini-cli", "start `gemini` once and sign in, or set GEMINI_API_KEY"),
+    };
+    let (state, hint) = match cause {
+        Cause::Missing => ("is not on PATH", format!("install it with `npm install -g {package}`")),
+        Cause::Broken => ("does not run", format!("install it again with `npm install -g {package}`")),
+        Cause::SignedOut => ("is signed out", sign_in.into()),
+        Cause::BadLogin => ("has a login or key that is refused", sign_in.into()),
+        Cause::UsageLimit(_) => ("has reached its usage limit", "wait, or name another model".into()),
+        Cause::Throttled => ("is being throttled", "try again in a minute, or name another model".into()),
+        Cause::Down => ("cannot reach its model", "try again, or name another model".into()),
+        Cause::Unfit => return UserError::new(format!("{backend} {message}")),
+        Cause::SessionLost | Cause::Other => return UserError::new(message),
+    };
+    let said = if message.is_empty() { String::new() } else { format!(" ({})", crate::text::one_line(message, 400)) };
+    UserError::new(format!("`{backend}` {state}{said}")).hint(hint)
+}

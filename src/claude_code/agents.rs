@@ -24,6 +24,7 @@ pub const BUILT_IN: [&str; 8] = [
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Definition {
     front_matter: IndexMap<String, String>,
+    pub instructions: String,
     pub is_from_project: bool,
 }
 
@@ -47,7 +48,8 @@ impl Definition {
     pub fn parse(text: &str) -> Option<Self> {
         let mut lines = text.trim_start_matches('\u{feff}').trim_start().lines();
         lines.next().filter(|first| first.trim() == "---")?;
-        let lines: Vec<_> = lines.take_while(|line| line.trim() != "---").collect();
+        let (lines, body): (Vec<_>, Vec<_>) =
+            (lines.by_ref().take_while(|line| line.trim() != "---").collect(), lines.collect());
         let yaml = Source { path: PathBuf::new(), text: lines.join("\n") }.parse::<IndexMap<String, Value>>();
         let front_matter = match yaml {
             Ok(fields) => fields
@@ -64,7 +66,7 @@ impl Definition {
                     .collect()
             }
         };
-        Some(Self { front_matter, is_from_project: false })
+        Some(Self { front_matter, instructions: body.join("\n").trim().to_owned(), is_from_project: false })
     }
 
     pub fn field(&self, key: &str) -> Option<&str> {

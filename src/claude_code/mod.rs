@@ -3,18 +3,17 @@
 pub mod agents;
 pub mod identity;
 pub mod plugins;
+pub mod rules;
 pub mod settings;
 pub mod transcripts;
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 
 use anyhow::Result;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::error::UserError;
 use crate::{environment, files, git};
 
 /// The release that relay is tested against, and the oldest that it is known to work with.
@@ -28,26 +27,6 @@ pub fn folder() -> Result<PathBuf> {
 /// The file that holds the account and the trusted folders.
 fn global_config() -> Result<PathBuf> {
     Ok(environment::path("CLAUDE_CONFIG_DIR").map_or_else(files::home, Ok)?.join(".claude.json"))
-}
-
-/// The `claude` program: the one on PATH, else the one that relay was started from.
-pub fn program() -> Result<PathBuf> {
-    let caller = || environment::path("CLAUDE_CODE_EXECPATH").filter(|path| path.is_file());
-    which::which("claude").ok().or_else(caller).ok_or_else(|| {
-        UserError::new("`claude` is not on PATH")
-            .hint("install Claude Code with `npm install -g @anthropic-ai/claude-code`")
-            .into()
-    })
-}
-
-/// What `claude`, run as this command, says that its version is.
-pub fn version(mut claude: Command) -> Result<String> {
-    let output = claude.arg("--version").stdin(Stdio::null()).output();
-    let said = output.map(|output| String::from_utf8_lossy(&output.stdout).into_owned()).unwrap_or_default();
-    let version = said.split_whitespace().next().filter(|word| word.starts_with(|c: char| c.is_ascii_digit()));
-    let broken =
-        || UserError::new(format!("{} does not run", claude.get_program().display())).hint("install Claude Code again");
-    Ok(version.ok_or_else(broken)?.to_owned())
 }
 
 pub fn is_supported(version: &str) -> bool {

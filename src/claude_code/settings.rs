@@ -14,6 +14,8 @@ pub struct Settings {
     env: HashMap<String, Value>,
     pub enabled_plugins: HashMap<String, Value>,
     pub permissions: Permissions,
+    model: Option<String>,
+    hooks: Value,
 }
 
 /// The rules that restrict.
@@ -43,6 +45,11 @@ impl Settings {
         super::read_json(path)
     }
 
+    /// Whether it has a hook that can stop a tool call.
+    pub fn guards_tools(&self) -> bool {
+        self.hooks["PreToolUse"].as_array().is_some_and(|hooks| !hooks.is_empty())
+    }
+
     /// The variables as Claude Code exports them, which turns numbers and booleans into text.
     pub fn env(self) -> impl Iterator<Item = (String, String)> {
         self.env.into_iter().map(|(name, value)| match value {
@@ -50,6 +57,12 @@ impl Settings {
             other => (name, other.to_string()),
         })
     }
+}
+
+/// The model that a new session would have.
+pub fn usual_model() -> String {
+    let saved = || Settings::read(&Settings::user_path().ok()?).model;
+    crate::environment::text("ANTHROPIC_MODEL").or_else(saved).unwrap_or_else(|| "default".into())
 }
 
 /// The `.claude` folders that apply to `folder`, nearest first, without the user's own.

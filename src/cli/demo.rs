@@ -7,7 +7,9 @@ use anyhow::{Result, ensure};
 
 use super::output;
 use crate::assets::PLUGIN;
+use crate::backend;
 use crate::claude_code::{self, PINNED_VERSION};
+use crate::config::Backend;
 use crate::testbed::{Rehearsal, Request, Scratch, pinned_claude};
 use crate::{files, install};
 
@@ -19,8 +21,10 @@ const FILES: [(&str, &str); 4] = [
 ];
 
 pub async fn run() -> Result<()> {
-    let claude = match claude_code::program() {
-        Ok(program) if version_in_scratch(&program).is_some_and(|version| claude_code::is_supported(&version)) => {
+    let claude = match backend::program(Backend::Claude) {
+        Ok(program)
+            if version_in_scratch(&program).await.is_some_and(|version| claude_code::is_supported(&version)) =>
+        {
             program
         }
         _ => {
@@ -44,8 +48,9 @@ pub async fn run() -> Result<()> {
     ))
 }
 
-fn version_in_scratch(claude: &Path) -> Option<String> {
-    claude_code::version(Scratch::new(&[]).ok()?.command(claude)).ok()
+async fn version_in_scratch(claude: &Path) -> Option<String> {
+    let scratch = Scratch::new(&[]).ok()?;
+    backend::version_of(scratch.command(claude)).await.ok()
 }
 
 /// Shows who served each request, and gives those that Claude served.

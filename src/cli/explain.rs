@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::output;
-use crate::config::Config;
+use crate::config::{Choice, Config};
 use crate::routing::{self, Call};
 
 #[derive(Debug, clap::Args)]
@@ -35,9 +35,10 @@ pub async fn run(Args { agent_type, model, json }: Args) -> Result<()> {
             "problem": problem,
         }));
     }
-    let destination = match route.chain.first_model() {
-        Some(model) => format!("{} ({} at {})", model.name, model.id, model.endpoint.host()),
-        None => "native (Claude)".into(),
+    let destination = match &route.chain.choices()[0] {
+        Choice::Model(model) => format!("{} ({} at {})", model.name, model.id, model.endpoint.host()),
+        Choice::Login(login) => format!("{} (on the login of the {} CLI)", login.name, login.backend),
+        Choice::Native => "native (Claude)".into(),
     };
     output::say(format!("{agent_type} goes to {destination}, because {}.", route.rule))?;
     let details = [

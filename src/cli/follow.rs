@@ -92,10 +92,11 @@ impl<'a> Follower<'a> {
                 let result = self.store.texts(&run.id)?.result.unwrap_or_default();
                 return self.conclude(&run, &result, None);
             }
-            let ask = self.waiting_ask(&run)?;
+            let ask = asks::pending(self.store, self.caller, &run)?;
             if ask.is_some() && !can_prompt || patience.is_some_and(|patience| started.elapsed() >= patience) {
                 self.let_go().await;
-                return self.conclude(&run, "", ask.as_ref());
+                let status = if ask.is_some() { Status::Waiting } else { Status::Running };
+                return self.conclude(&run.ended(status, None), "", ask.as_ref());
             }
             if ask.is_some() {
                 self.live_line.clear()
@@ -126,10 +127,6 @@ impl<'a> Follower<'a> {
         }
     }
 
-    fn waiting_ask(&self, run: &Run) -> Result<Option<Ask>> {
-        Ok(if run.status == Status::Waiting { self.store.open_asks(&run.id)?.into_iter().next() } else { None })
-    }
-
     async fn let_go(&mut self) {
         if let Some(link) = &mut self.link {
             link.let_go().await;
@@ -146,12 +143,8 @@ impl<'a> Follower<'a> {
             self.last_event = stamped.number;
             match stamped.event {
                 RunEvent::Called { action } => self.activity = action,
-                event @ (RunEvent::Note { .. } | RunEvent::Denied { .. } | RunEvent::FellBack { .. }) => {
-                    self.note(&event.to_string());
-                }
-                // If these end the run, its problem says so.
-                RunEvent::RequestFailed { .. } | RunEvent::Stopped { .. } => {}
-                RunEvent::Asked { .. } | RunEvent::Answered { .. } => {}
+                event if event.is_for_caller() => self.note(&event.to_string()),
+                _ => {}
             }
         }
         Ok(())

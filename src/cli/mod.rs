@@ -12,6 +12,7 @@ mod hook;
 mod init;
 mod install;
 mod live_line;
+mod mcp;
 mod models;
 mod output;
 mod piped;
@@ -83,6 +84,9 @@ enum Command {
     Answer(answer::Args),
     /// Keep this project's task board
     Task(task::Args),
+    /// Serve relay's tools to an agent CLI
+    #[command(subcommand)]
+    Mcp(mcp::Command),
     /// Serve the configured models as a Messages API on loopback, until stdin closes
     Gateway(gateway::Args),
     /// Answer Claude Code's PreToolUse hook
@@ -159,6 +163,7 @@ async fn run(command: Command) -> Result<ExitCode> {
         Command::Asks(args) => asks::run(&args)?,
         Command::Answer(args) => return answer::run(args).await,
         Command::Task(args) => task::run(args)?,
+        Command::Mcp(command) => mcp::run(command).await?,
         Command::Gateway(args) => gateway::run(&args).await?,
         Command::Hook(_) => hook::run().await?,
         Command::Supervise => supervisor::supervise().await?,

@@ -28,7 +28,7 @@ pub fn run(args: &Args) -> Result<()> {
         [model.name.clone(), model.endpoint.name.clone(), model.id.clone(), window, model.capabilities.join(", ")]
     });
     output::table(["MODEL", "ENDPOINT", "ID", "WINDOW", "CAPABILITIES"], rows)?;
-    for (model, cooldown) in config.models.values().filter_map(|model| Some((model, Cooldown::of(model)?))) {
+    for (model, cooldown) in config.models.values().filter_map(|model| Some((model, Cooldown::of(&**model)?))) {
         let left = output::duration(Time(cooldown.until).since(Time::now()));
         output::say(format!("{} {}, so chains pass over it for {left} more.", model.name, cooldown.cause))?;
     }
@@ -49,7 +49,7 @@ fn listing(config: &Config) -> Value {
             "context_window": model.context_window,
             "capabilities": model.capabilities,
             "price": model.price,
-            "cooldown": Cooldown::of(model).map(|it| json!({ "until": Time(it.until), "cause": it.cause })),
+            "cooldown": Cooldown::of(&**model).map(|it| json!({ "until": Time(it.until), "cause": it.cause })),
         })
     });
     let preferences: Value = config.rules.preferences.iter().map(|(name, chain)| (name, chain.names())).collect();

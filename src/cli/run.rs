@@ -12,13 +12,16 @@ use crate::config::Config;
 use crate::error::{UserError, nearest};
 use crate::process;
 use crate::runs::link::Link;
-use crate::runs::{Caller, Target};
+use crate::runs::{Caller, Order, Target};
 use crate::store::Store;
 
 pub const HELP: &str = "\
 Usage: relay <MODEL> <TASK> [OPTIONS] [CLAUDE FLAGS]
        relay run [--for <PREFERENCE>] <TASK> [OPTIONS] [CLAUDE FLAGS]
        relay fork <MODEL> <TASK> [--from <SESSION>] [OPTIONS] [CLAUDE FLAGS]
+
+A MODEL is one from `relay models`, or a CLI on its own login: claude, codex or gemini, each with
+an optional `:<model id>`, or fable, opus, sonnet or haiku.
 
 A TASK of `-` is read from stdin; any other is followed by what is piped in. The answer goes to
 stdout, and all else to stderr.
@@ -27,13 +30,15 @@ Options:
       --for <PREFERENCE>  Use the chain of a preference [default: default]
       --session-id <ID>   Continue a session in its own folder, with its tools and mode [alias: --resume]
       --from <SESSION>    The Claude Code session to fork [default: the calling one]
+      --task <ID>         Claim a task on the board; see `relay task`
       --timeout <TIME>    Stop the run after this long, such as 90s or 5m
       --detach            Print the run's id and return; see `relay wait`
       --json              Print the run as JSON
       --call <ID>         Run an Agent call that the hook stored
 
 Other flags go to `claude -p`: --tools, --allowedTools, --disallowedTools, --permission-mode,
---worktree, --append-system-prompt, --bare and so on.
+--worktree, --append-system-prompt, --bare and so on. On codex and gemini, relay applies those that
+it can, and refuses to start with any other.
 
 Exit codes: 0 completed, 1 failed, 2 bad usage, 3 waiting for `relay answer`, 4 incomplete,
 5 still running, 6 interrupted, 124 timed out, 130 cancelled";
@@ -59,7 +64,7 @@ pub async fn run(Words { mut request, detach, json, help }: Words) -> Result<Exi
     let config = Config::load()?;
     if let Target::Model(name) = &request.target {
         config
-            .model(name)
+            .choice(name)
             .map_err(|error| mistyped_command(name).filter(|_| request.task.is_empty()).unwrap_or(error))?;
     }
     if !matches!(request.target, Target::Call(_)) {
@@ -67,7 +72,7 @@ pub async fn run(Words { mut request, detach, json, help }: Words) -> Result<Exi
     }
     let store = Store::open()?;
     let caller = Caller::detect(&store)?;
-    let order = request.into_order(&caller, &config, &store, &std::env::current_dir()?)?;
+    let order = Order::new(request, &caller, &config, &store, &std::env::current_dir()?)?;
     let signal = process::stop_signal()?;
     let (run, link) = Link::start(&order).await?;
     output::note(format!("[relay] run: {run}\n[relay] session: {}", order.session));

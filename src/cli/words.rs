@@ -4,12 +4,12 @@
 
 use std::time::Duration;
 
-use crate::backend::claude::{Arity, Flag};
+use crate::backend::{Arity, Flag};
 use crate::error::UserError;
 use crate::runs::{Request, Target};
 
 /// relay's own flags.
-const OWN: [(&str, Arity); 13] = [
+const OWN: [(&str, Arity); 14] = [
     ("--call", Arity::One),
     ("--detach", Arity::None),
     ("--for", Arity::One),
@@ -19,6 +19,7 @@ const OWN: [(&str, Arity); 13] = [
     ("--print", Arity::None),
     ("--resume", Arity::One),
     ("--session-id", Arity::One),
+    ("--task", Arity::One),
     ("--timeout", Arity::One),
     ("-h", Arity::None),
     ("-p", Arity::None),
@@ -100,6 +101,7 @@ impl Words {
             ("--json", _) => self.json = true,
             ("--timeout", _) => self.request.timeout = Some(duration(&value)?),
             ("--session-id" | "--resume" | "-r", _) => self.request.session = Some(value),
+            ("--task", _) => self.request.task_id = Some(value.parse()?),
             ("--for", target @ Target::Unnamed) => *target = Target::Preference(value),
             ("--call", target @ Target::Unnamed) => *target = Target::Call(value),
             ("--from", Target::Fork { from, .. }) => *from = Some(value),

@@ -68,6 +68,11 @@ impl Login {
         is_word.then(|| Self { name: format!("{backend}:{id}"), backend, id: Some(id.to_owned()) })
     }
 
+    /// What `native` comes to in a process run.
+    pub fn for_native() -> Self {
+        Self { name: super::NATIVE.into(), backend: Backend::Claude, id: Some("sonnet".into()) }
+    }
+
     /// Those that are one word.
     pub fn names<'a>() -> impl Iterator<Item = &'a str> {
         Backend::ALL.map(Backend::name).into_iter().chain(CLAUDE_MODELS)

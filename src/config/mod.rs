@@ -44,6 +44,7 @@ use crate::{environment, files};
 /// The name in a chain for Claude Code's own subagent.
 pub const NATIVE: &str = "native";
 const MAX_REPEATS: u32 = 5;
+const MAX_PARALLEL: u32 = 4;
 const USUAL_DEPTH: u32 = 2;
 /// The most that a project can ask for, where the user has set no `max_depth`.
 const PROJECTS_DEEPEST: u32 = 5;
@@ -61,8 +62,11 @@ pub struct Config {
     /// How often in a row a worker may make one failing call.
     pub max_repeats: u32,
     max_depth: Option<NonZeroU32>,
+    max_parallel: Option<NonZeroU32>,
     /// How long an ask waits before it counts as denied.
     pub ask_timeout: Duration,
+    /// Whether a process run with no permission mode of its own edits without asking.
+    pub workers_may_edit: bool,
     retention: Option<Retention>,
 }
 
@@ -101,7 +105,9 @@ impl Config {
             budget: file.budget.unwrap_or_default(),
             max_repeats: file.max_repeats.map_or(MAX_REPEATS, NonZeroU32::get),
             max_depth: file.max_depth,
+            max_parallel: file.max_parallel,
             ask_timeout: seconds(file.ask_timeout, ASK_TIMEOUT),
+            workers_may_edit: file.workers_may_edit.unwrap_or(false),
             retention: file.task_retention_days,
         })
     }
@@ -124,6 +130,12 @@ impl Config {
             (users, None) => users.map_or(USUAL_DEPTH, NonZeroU32::get),
             (users, Some(projects)) => users.map_or(PROJECTS_DEEPEST, NonZeroU32::get).min(projects.get()),
         }
+    }
+
+    /// How many of one caller's spawned agents work at a time.
+    pub fn max_parallel(&self, project: Option<&ProjectConfig>) -> usize {
+        let projects = project.and_then(|project| project.max_parallel).map_or(u32::MAX, NonZeroU32::get);
+        self.max_parallel.map_or(MAX_PARALLEL, NonZeroU32::get).min(projects) as usize
     }
 
     pub fn retention(&self, project: Option<&ProjectConfig>) -> Retention {

@@ -15,6 +15,7 @@ pub struct ProjectConfig {
     /// Holds beside the user's, and counts only this project's usage.
     pub budget: Budget,
     pub(super) max_depth: Option<NonZeroU32>,
+    pub(super) max_parallel: Option<NonZeroU32>,
     pub(super) retention: Option<Retention>,
 }
 
@@ -44,6 +45,7 @@ impl ProjectConfig {
             file.models.as_ref().map(|_| "models"),
             file.backends.as_ref().map(|_| "backends"),
             file.max_repeats.map(|_| "max_repeats"),
+            file.workers_may_edit.map(|_| "workers_may_edit"),
             file.ask_timeout.map(|_| "ask_timeout"),
         ];
         if let Some(section) = users_own.into_iter().flatten().next() {
@@ -54,6 +56,7 @@ impl ProjectConfig {
             rules: Rules::resolve(&mut file, &user.models, source)?,
             budget: file.budget.unwrap_or_default(),
             max_depth: file.max_depth,
+            max_parallel: file.max_parallel,
             retention: file.task_retention_days,
         })
     }

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::written::{File, Names, entries};
-use super::{Login, Model, NATIVE, Source, TaskType, Tools, insert_once};
+use super::{Backend, Login, Model, NATIVE, Source, TaskType, Tools, insert_once};
 use crate::error::{UserError, suggest};
 
 /// Names are matched without regard to letter case, so the maps' keys are in lower case.
@@ -60,6 +60,11 @@ impl Choice {
         }
     }
 
+    /// The CLI that works on it in a process run.
+    pub fn backend(&self) -> Backend {
+        if let Self::Login(login) = self { login.backend } else { Backend::Claude }
+    }
+
     pub fn name(&self) -> &str {
         match self {
             Self::Native => NATIVE,
@@ -82,6 +87,10 @@ impl Chain {
     /// The same, if it is at an endpoint.
     pub fn first_model(&self) -> Option<&Arc<Model>> {
         if let Choice::Model(model) = self.0.first()? { Some(model) } else { None }
+    }
+
+    pub fn choices(&self) -> &[Choice] {
+        &self.0
     }
 
     pub fn logins(&self) -> impl Iterator<Item = &Login> {
@@ -158,6 +167,11 @@ impl Rules {
 
     pub fn agent(&self, agent_type: &str) -> Option<&AgentRule> {
         self.agents.get(&agent_type.to_lowercase())
+    }
+
+    pub fn chains(&self) -> impl Iterator<Item = &Chain> {
+        let of_agents = self.agents.values().filter_map(|rule| rule.chain.as_ref());
+        of_agents.chain(self.preferences.values()).chain(self.routing.values())
     }
 
     pub fn default_chain(&self) -> Option<&Chain> {

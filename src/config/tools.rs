@@ -41,6 +41,11 @@ impl Tools {
         words.into_iter().map(canonical).collect::<Result<_, _>>().map(|names| Some(Self(names)))
     }
 
+    /// Those that change nothing.
+    pub fn for_reading() -> Self {
+        Self(["Read", "Glob", "Grep"].map(Into::into).into()).with_essentials()
+    }
+
     pub fn names(&self) -> &[String] {
         &self.0
     }

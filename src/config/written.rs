@@ -28,7 +28,9 @@ pub struct File {
     pub budget: Option<Budget>,
     pub max_repeats: Option<NonZeroU32>,
     pub max_depth: Option<NonZeroU32>,
+    pub max_parallel: Option<NonZeroU32>,
     pub ask_timeout: Option<NonZeroU32>,
+    pub workers_may_edit: Option<bool>,
     pub task_retention_days: Option<Retention>,
 }
 

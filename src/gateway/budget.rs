@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use super::course::Course;
 use super::locked;
-use crate::config::{Budget, Config, Limit, Model, ProjectConfig};
+use crate::config::{Budget, Choice, Config, Limit, Model, ProjectConfig};
 use crate::git;
-use crate::store::Store;
+use crate::store::{Store, UsageRow};
 use crate::wire::Usage;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -47,7 +47,7 @@ impl Ledger {
                 return Ok(Some(format!("the run's budget {why}; see `budget.run` in {}", file())));
             }
             if let Some(limit) = budget.day
-                && let Some(why) = breach(limit, &self.today(project)?, unpriced)
+                && let Some(why) = breach(limit, &self.today(config, project)?, unpriced)
             {
                 return Ok(Some(format!("today's budget {why}; see `budget.day` in {}", file())));
             }
@@ -55,13 +55,15 @@ impl Ledger {
         Ok(None)
     }
 
-    fn today(&self, project: Option<&Path>) -> Result<Usage> {
+    /// What the CLIs use on their own logins is for their plans to limit.
+    fn today(&self, config: &Config, project: Option<&Path>) -> Result<Usage> {
         let mut store = locked(&self.0);
         let store = match &mut *store {
             Some(store) => store,
             unopened => unopened.insert(Store::open()?),
         };
-        Ok(store.usage(1, project)?.into_iter().map(|row| row.usage).sum())
+        let is_budgeted = |row: &UsageRow| !matches!(config.choice(&row.model), Ok(Choice::Login(_) | Choice::Native));
+        Ok(store.usage(1, project)?.into_iter().filter(is_budgeted).map(|row| row.usage).sum())
     }
 }
 

@@ -56,6 +56,11 @@ impl Catalog {
         self.agents.get(agent).inspect(|course| course.stop.cancel());
     }
 
+    /// Forgets the agent, and gives the place in its chain that it had reached.
+    pub fn release_at(&mut self, agent: &str) -> Option<Choice> {
+        self.agents.remove(agent).map(|course| course.current())
+    }
+
     /// Lets an agent that has ended its turn take up the current config if it is resumed. Gives its unsaid notes.
     pub fn release(&mut self, agent: &str) -> Vec<String> {
         self.agents.remove(agent).map(|course| course.take_notes()).unwrap_or_default()

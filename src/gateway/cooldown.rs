@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use crate::config::Model;
+use crate::config::{Choice, Model};
 use crate::{files, text};
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -17,29 +17,45 @@ pub struct Cooldown {
     pub cause: String,
 }
 
-/// Two endpoints at one address may be two accounts.
-fn path(model: &Model) -> Option<PathBuf> {
-    let name = text::digest(&format!("{} {}", model.endpoint.name, model.fingerprint()));
-    Some(files::state().ok()?.join("cooldowns").join(name))
+/// A model, at an endpoint or on a login.
+pub trait Cools {
+    fn key(&self) -> String;
+
+    fn path(&self) -> Option<PathBuf> {
+        Some(files::state().ok()?.join("cooldowns").join(text::digest(&self.key())))
+    }
+}
+
+impl Cools for Model {
+    /// Two endpoints at one address may be two accounts.
+    fn key(&self) -> String {
+        format!("{} {}", self.endpoint.name, self.fingerprint())
+    }
+}
+
+impl Cools for Choice {
+    fn key(&self) -> String {
+        if let Self::Model(model) = self { model.key() } else { self.name().to_owned() }
+    }
 }
 
 impl Cooldown {
-    pub fn of(model: &Model) -> Option<Self> {
-        let saved: Self = serde_json::from_slice(&fs::read(path(model)?).ok()?).ok()?;
+    pub fn of(model: &impl Cools) -> Option<Self> {
+        let saved: Self = serde_json::from_slice(&fs::read(model.path()?).ok()?).ok()?;
         (saved.until > SystemTime::now()).then_some(saved)
     }
 
     /// If it cannot be saved, the only loss is that others find out for themselves.
-    pub(super) fn begin(model: &Model, length: Duration, cause: String) {
+    pub fn begin(model: &impl Cools, length: Duration, cause: String) {
         let since = SystemTime::now();
         let json = serde_json::to_string(&Self { since, until: since + length, cause }).unwrap_or_default();
-        path(model).inspect(|path| drop(files::write_private(path, &json)));
+        model.path().inspect(|path| drop(files::write_private(path, &json)));
     }
 
     /// For an answer to a request that was `sent_at`. One that was under way when the cooldown began proves nothing.
-    pub(super) fn end(model: &Model, sent_at: SystemTime) {
+    pub fn end(model: &impl Cools, sent_at: SystemTime) {
         if Self::of(model).is_some_and(|cooldown| cooldown.since < sent_at) {
-            path(model).inspect(|path| drop(fs::remove_file(path)));
+            model.path().inspect(|path| drop(fs::remove_file(path)));
         }
     }
 }

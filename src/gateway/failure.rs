@@ -16,8 +16,8 @@ const LAST_CONNECT: Duration = Duration::from_secs(3);
 /// How long throttling is waited out, with a model to fall back on and without.
 const PATIENCE: [Duration; 2] = [Duration::from_secs(60), Duration::from_secs(200)];
 /// Cooldowns, where the endpoint names none. A balance can be topped up at any time.
-const WHEN_SPENT: Duration = Duration::from_secs(15 * 60);
-const WHEN_DOWN: Duration = Duration::from_secs(60);
+pub const WHEN_SPENT: Duration = Duration::from_secs(15 * 60);
+pub const WHEN_DOWN: Duration = Duration::from_secs(60);
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Failure {

@@ -26,6 +26,7 @@ pub use self::catalog::Catalog;
 pub use self::cooldown::Cooldown;
 pub use self::course::Terms;
 pub use self::exchange::Exchange;
+pub use self::failure::{WHEN_DOWN, WHEN_SPENT};
 use self::learned::Learned;
 use self::queue::Queues;
 use self::secrets::Secrets;

@@ -1,10 +1,8 @@
 //! The gateway's HTTP side: where it listens, whom it admits, and its routes.
 
 use std::fmt::Debug;
-use std::fs::Permissions;
 use std::future::IntoFuture;
 use std::net::Ipv4Addr;
-use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -47,9 +45,6 @@ const NOTES_HEADER: &str = "x-relay-notes";
 /// value is `step`, or `summary` for a compaction.
 const NATIVE_HEADER: &str = "x-relay-native";
 
-/// A socket's whole path has to fit in about 100 bytes.
-const LONGEST_SOCKET_FOLDER: usize = 70;
-
 /// How to reach a running gateway.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Address {
@@ -78,12 +73,7 @@ impl Server {
 
     /// Serves `extra` too, on a private socket, which no proxy setting can come between.
     pub fn on_socket(gateway: Arc<Gateway>, extra: Router<Arc<Gateway>>) -> Result<Self> {
-        let parent = Some(std::env::temp_dir()).filter(|path| path.as_os_str().len() <= LONGEST_SOCKET_FOLDER);
-        let folder = tempfile::Builder::new()
-            .prefix("relay-")
-            .permissions(Permissions::from_mode(0o700))
-            .tempdir_in(parent.unwrap_or_else(|| "/tmp".into()))
-            .context("cannot make a folder for the gateway's socket")?;
+        let folder = crate::files::socket_folder()?;
         let socket = folder.path().join("gateway");
         let listener = UnixListener::bind(&socket).with_context(|| format!("cannot listen on {}", socket.display()))?;
         let address = Address { url: "http://relay".into(), token: new_token(), socket: Some(socket) };

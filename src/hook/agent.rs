@@ -40,7 +40,7 @@ pub async fn respond(input: &Input) -> Result<Verdict> {
     };
     let config = Config::load()?;
     let found = routing::find(&config, &call, &input.cwd)?;
-    let Some(model) = found.route.chain.first_model().filter(|_| !has_permission_rule(agent_type, input)) else {
+    let Some(model) = found.route.chain.first_relayed().filter(|_| !has_permission_rule(agent_type, input)) else {
         return Ok(Verdict::None);
     };
     if let Some(obstacle) = found.route.obstacle(&call).await {

@@ -11,6 +11,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 pub use self::bash::{Reader, Reading};
+use crate::runs::SpawnTicket;
 use crate::text::one_line;
 
 #[derive(Debug, Deserialize)]
@@ -21,6 +22,8 @@ struct Input {
     permission_mode: String,
     /// Set inside a subagent.
     agent_id: Option<String>,
+    #[serde(default)]
+    tool_use_id: String,
     tool_name: String,
     tool_input: Value,
 }
@@ -56,6 +59,11 @@ async fn decide(input: &[u8], read: Reader) -> Result<Verdict> {
     match input.tool_name.as_str() {
         "Agent" | "Task" => agent::respond(&input).await,
         "Bash" => bash::respond(&input, read),
+        name if name.ends_with("__spawn_agents") => {
+            let is_subagent = input.agent_id.is_some();
+            SpawnTicket::leave(&input.tool_use_id, input.session_id, &input.permission_mode, is_subagent)?;
+            Ok(Verdict::None)
+        }
         _ => Ok(Verdict::None),
     }
 }

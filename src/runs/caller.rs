@@ -3,13 +3,15 @@
 //! Claude and workers run relay through a shell, where any text can be disguised. So the hook only asks, and the
 //! refusing is done here, on the arguments as they really arrive.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::Result;
 
+use super::order::launch_of;
+use crate::config::{Config, ProjectConfig};
 use crate::error::UserError;
 use crate::store::{Run, Store, Tickets};
-use crate::tasks::Actor;
+use crate::tasks::{Actor, Board};
 use crate::{environment, git, process};
 
 pub const APPROVAL_TICKET: &str = "approval";
@@ -53,9 +55,16 @@ impl Caller {
         }
     }
 
-    /// The project that it works in from `cwd`. A worker has only its own.
-    pub fn project(&self, cwd: &Path) -> PathBuf {
-        if let Self::Worker(run) = self { run.project.clone().into() } else { git::project_of(cwd) }
+    /// The board of the project around `cwd`. A worker has only its own, wherever it is.
+    pub fn board<'a>(&self, store: &'a Store, config: &Config, cwd: &Path) -> Result<Board<'a>> {
+        let project = if let Self::Worker(run) = self { run.project.clone().into() } else { git::project_of(cwd) };
+        let retention = config.retention(ProjectConfig::find(&project, config)?.as_ref());
+        Board::open(store, &project, self.actor(), retention)
+    }
+
+    pub fn may_delegate(&self, store: &Store) -> Result<bool> {
+        let Self::Worker(run) = self else { return Ok(true) };
+        Ok(launch_of(store, run)?.levels_left() > 0)
     }
 
     pub fn is_person(&self) -> bool {

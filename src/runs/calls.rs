@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
-use crate::backend::claude::{Flag, Launch};
+use crate::backend::{self, Flag, Launch};
 use crate::claude_code::agents::{BUILT_IN, Definition};
-use crate::config::{Config, Model};
+use crate::config::{Choice, Config};
 use crate::error::UserError;
 use crate::routing::Found;
 use crate::store::{Store, Tickets};
-use crate::{assets, claude_code, environment, gateway};
+use crate::{assets, claude_code, environment, gateway, text};
 
 const TICKET: &str = "call";
 
@@ -37,10 +37,9 @@ pub(super) struct StoredCall {
 
 impl AgentCall<'_> {
     /// Stores the call, and gives the words to refuse it with: they name the command that runs it.
-    pub fn store(&self, config: &Config, Found { route, definition, .. }: &Found, model: &Model) -> Result<String> {
+    pub fn store(&self, config: &Config, Found { route, definition, .. }: &Found, model: &Choice) -> Result<String> {
         self.check_definition(definition.as_ref())?;
         // A call that could not be run is better left to Claude.
-        claude_code::program()?;
         Store::check_header()?;
 
         let field = |name| definition.as_ref().and_then(|definition| definition.field(name));
@@ -51,6 +50,8 @@ impl AgentCall<'_> {
             bare: route.bare,
             chain: route.chain.names(),
             depth: 1,
+            max_depth: u32::MAX,
+            is_for_claude: true,
             ..Launch::default()
         };
         let own_mode = field("permissionMode").filter(|mode| ["plan", "dontAsk"].contains(mode));
@@ -58,6 +59,7 @@ impl AgentCall<'_> {
         if self.isolation.or(field("isolation")) == Some("worktree") {
             launch.flags.push(Flag::new("--worktree", []));
         }
+        backend::check_any(route.chain.choices(), &launch, config)?;
         let mask = gateway::mask_without_commands(config);
         let stored = StoredCall {
             session: self.session.to_owned(),
@@ -73,7 +75,7 @@ impl AgentCall<'_> {
             "task-relay has this {} task for {}. To start it and get its report, run this in Bash as it is, with \
              {how}:\n{} run --call {id}",
             self.agent_type,
-            model.name,
+            model.name(),
             program()?,
         ))
     }
@@ -99,6 +101,36 @@ impl StoredCall {
             UserError::new(format!("`{id}` is not a waiting Agent call of this session"))
                 .hint("if it has been started, find it with `relay runs`; otherwise make the Agent call again")
         })?)
+    }
+}
+
+/// What the hook knows of a call to `spawn_agents`, and Claude Code does not tell the server.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct SpawnTicket {
+    call: String,
+    pub session: String,
+    /// `None` for the usual one, which the user's config may widen.
+    pub mode: Option<String>,
+}
+
+impl SpawnTicket {
+    pub fn leave(call: &str, session: String, mode: &str, is_subagent: bool) -> Result<()> {
+        let mode = match inherited_mode(mode) {
+            mode @ ("plan" | "dontAsk") => Some(mode),
+            // It may have fewer tools than its session's mode would let it use.
+            _ if is_subagent => Some("default"),
+            mode => Some(mode).filter(|mode| *mode != "default"),
+        };
+        let ticket = Self { call: call.to_owned(), session, mode: mode.map(Into::into) };
+        Tickets::open()?.add_as(Self::id(call), &ticket).map(drop)
+    }
+
+    pub fn take(call: &str) -> Option<Self> {
+        Tickets::open().ok()?.take("spawn", &Self::id(call), |ticket: &Self| ticket.call == call)
+    }
+
+    fn id(call: &str) -> String {
+        format!("spawn-{}", text::digest(call))
     }
 }
 

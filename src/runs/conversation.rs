@@ -9,130 +9,158 @@ use tokio::time::sleep;
 
 use super::POLL;
 use super::link::{self, Report};
-use crate::backend::claude::{Launch, Line, Turn, answer_line, guard_line};
-use crate::error::UserError;
+use crate::backend::{Cause, Driver, Event, Failure, Launch, Thread, Turn};
+use crate::config::Backend;
 use crate::process::{Exit, Worker};
 use crate::store::{Answer, Ending, RunEvent, Status, Store, Subject, Time};
 use crate::text::one_line;
 use crate::wire;
 
+/// A CLI would go on for minutes, which is worth it only if there is no other to turn to.
+const RETRIES_BEFORE_MOVING_ON: u32 = 2;
+
 pub struct Conversation<'a> {
     pub store: &'a Store,
     pub run: &'a str,
-    pub launch: &'a mut Launch,
-    /// What `claude` should say that its model is, while that is one of relay's.
-    pub alias: Option<String>,
+    pub launch: Launch,
     pub ask_timeout: Duration,
     pub heard: Heard,
+}
+
+/// Who is being spoken to.
+pub struct Party<'a> {
+    pub model: &'a str,
+    pub backend: Backend,
+    pub has_fallback: bool,
+    pub worker: &'a mut Worker,
+    pub driver: Box<dyn Driver>,
 }
 
 /// What has been heard so far.
 #[derive(Default)]
 pub struct Heard {
-    /// The text since the last tool result, by message.
+    /// The text since the last step, by message.
     said: Vec<(String, String)>,
     denied: Vec<String>,
-    open: Vec<OpenAsk>,
-}
-
-struct OpenAsk {
-    id: String,
-    request: String,
-    input: Value,
+    open: Vec<(String, Value)>,
+    retries: u32,
+    pub steps: u32,
 }
 
 impl Conversation<'_> {
     /// Follows the worker to the end of its turn; `None` if its output ends first.
-    pub async fn follow(&mut self, worker: &mut Worker) -> Result<Option<Turn>> {
-        loop {
-            let line = tokio::select! {
-                line = worker.line() => line,
-                () = sleep(POLL), if !self.heard.open.is_empty() => Some(String::new()),
+    pub async fn follow(&mut self, mut party: Party<'_>) -> Result<Option<Turn>> {
+        (self.heard.said, self.heard.retries) = (Vec::new(), 0);
+        party.driver.open().iter().for_each(|line| party.worker.send(line));
+        let turn = 'turn: loop {
+            let events = tokio::select! {
+                output = party.worker.output() => match output {
+                    Some(output) => party.driver.hear(output),
+                    None => break None,
+                },
+                () = sleep(POLL), if !self.heard.open.is_empty() => Vec::new(),
             };
-            let Some(line) = line else { return Ok(None) };
-            match Line::parse(&line) {
-                Some(Line::Ended(turn)) => {
-                    turn.denied.iter().for_each(|action| self.heard.deny(action));
-                    return Ok(Some(turn));
+            for event in events {
+                if let Some(turn) = self.take(event, &party)? {
+                    break 'turn Some(turn);
                 }
-                Some(line) => self.take(line, worker)?,
-                None => {}
             }
-            self.pass_on_answers(worker)?;
-        }
+            self.pass_on_answers(&party)?;
+        };
+        self.withdraw(|_| true)?;
+        Ok(turn)
     }
 
-    fn take(&mut self, line: Line, worker: &Worker) -> Result<()> {
-        match line {
-            Line::Started { model, .. } if self.alias.as_ref().is_some_and(|alias| *alias != model) => {
-                let alias = self.alias.as_deref().unwrap_or_default();
-                let message = format!("Claude Code's settings put {model} in the place of {alias}");
-                return Err(UserError::new(message).hint(format!("add \"{alias}\" to availableModels")).into());
+    fn take(&mut self, event: Event, party: &Party<'_>) -> Result<Option<Turn>> {
+        let record = |event| self.store.add_event(self.run, &event);
+        match event {
+            Event::Send(line) => party.worker.send(&line),
+            Event::Opened { id, cwd } => {
+                let is_worktree = |cwd: &_| self.launch.flags.get("--worktree").is_some() && *cwd != self.launch.cwd;
+                self.launch.worktree = cwd.filter(is_worktree).or(self.launch.worktree.take());
+                self.move_to(Some(Thread { backend: party.backend, id }))?;
             }
-            Line::Started { cwd, .. } if self.launch.flags.get("--worktree").is_some() && cwd != self.launch.cwd => {
-                self.launch.worktree = Some(cwd);
-                self.store.set_launch(self.run, self.launch)?;
-            }
-            Line::Said { message, text } if !text.is_empty() => match self.heard.said.last_mut() {
-                Some((last, earlier)) if *last == message => *earlier += &format!("\n{text}"),
+            Event::Said { message, text } => match self.heard.said.last_mut() {
+                Some((last, earlier)) if *last == message => *earlier += &text,
                 _ => self.heard.said.push((message, text)),
             },
-            Line::WentOn => self.heard.said.clear(),
-            Line::Asks { request, subject, input } => {
+            Event::WentOn => {
+                (self.heard.said, self.heard.retries, self.heard.steps) = (vec![], 0, self.heard.steps + 1)
+            }
+            Event::Called(action) => record(RunEvent::Called { action })?,
+            Event::Changed(path) => record(RunEvent::Changed { path })?,
+            Event::Note(text) => record(RunEvent::Note { text })?,
+            Event::Denied(action) => self.heard.deny(action),
+            Event::Used(usage) => self.store.add_usage(Some(self.run), party.model, usage)?,
+            Event::Asks { request, subject } => {
                 let id = self.store.add_ask(self.run, &subject, self.ask_timeout)?;
-                let about = match &subject {
-                    Subject::Permission { tool, input } => wire::action(tool, input),
-                    Subject::Question { .. } => one_line(&subject.to_string(), 200),
-                };
-                self.store.add_event(self.run, &RunEvent::Asked { ask: id.clone(), about })?;
-                self.heard.open.push(OpenAsk { id, request, input });
+                record(RunEvent::Asked { ask: id.clone(), about: about(&subject) })?;
+                self.heard.open.push((id, request));
                 link::tell(&Report::Changed);
             }
-            Line::Withdrew { request } => {
-                for ask in self.heard.open.extract_if(.., |ask| ask.request == request) {
-                    self.store.answer(&ask.id, &Answer::Deny { reason: "the worker withdrew it".into() })?;
+            Event::Withdrew { id } => self.withdraw(|request| request["id"] == id)?,
+            Event::Retrying(failure) => {
+                self.heard.retries += 1;
+                if self.heard.retries >= RETRIES_BEFORE_MOVING_ON
+                    && (party.has_fallback || failure.cause == Cause::BadLogin)
+                {
+                    return Ok(Some(Turn { failure: Some(failure), was_aborted: true, ..Turn::default() }));
+                } else if self.heard.retries == RETRIES_BEFORE_MOVING_ON {
+                    let said = one_line(&failure.message, 200);
+                    record(RunEvent::Note { text: format!("{} keeps trying again: {said}", party.model) })?;
                 }
             }
-            Line::Checks { request, tool, input } => worker.send(&guard_line(&request, self.refusal(&tool, &input))),
-            Line::Started { .. } | Line::Said { .. } | Line::Ended(_) => {}
+            Event::Ended(turn) => return Ok(Some(turn)),
+        }
+        Ok(None)
+    }
+
+    /// Saved at once, so that a crashed run can be resumed.
+    pub fn move_to(&mut self, thread: Option<Thread>) -> Result<()> {
+        self.launch.thread = thread;
+        self.store.set_launch(self.run, &self.launch)
+    }
+
+    fn withdraw(&mut self, is_meant: impl Fn(&Value) -> bool) -> Result<()> {
+        for (ask, _) in self.heard.open.extract_if(.., |(_, request)| is_meant(request)) {
+            self.store.answer(&ask, &Answer::Deny { reason: "the worker withdrew it".into() })?;
         }
         Ok(())
     }
 
-    /// `--tools` alone would leave the MCP tools.
-    fn refusal(&self, tool: &str, input: &Value) -> Option<&'static str> {
-        let is_withheld = self.launch.tools.as_ref().is_some_and(|tools| !tools.allows(tool));
-        is_withheld.then_some("This agent may not use this tool.").or_else(|| wire::would_lose_secret(tool, input))
-    }
-
-    fn pass_on_answers(&mut self, worker: &Worker) -> Result<()> {
-        for open in std::mem::take(&mut self.heard.open) {
-            let ask = self.store.ask(&open.id)?;
+    fn pass_on_answers(&mut self, party: &Party<'_>) -> Result<()> {
+        for (id, request) in std::mem::take(&mut self.heard.open) {
+            let ask = self.store.ask(&id)?;
             let Some(answer) = ask.answer else {
                 if Time::now() >= ask.expires_at {
                     let reason = format!("Nobody answered within {}.", humantime::format_duration(self.ask_timeout));
-                    self.store.answer(&ask.id, &Answer::Deny { reason })?;
+                    self.store.answer(&id, &Answer::Deny { reason })?;
                 }
-                self.heard.open.push(open);
+                self.heard.open.push((id, request));
                 continue;
             };
-            self.store.add_event(self.run, &RunEvent::Answered { ask: ask.id, answer: answer.to_string() })?;
-            worker.send(&answer_line(&open.request, &open.input, &answer));
+            if let (Subject::Permission { .. }, Answer::Deny { .. }) = (&ask.subject, &answer) {
+                self.heard.deny(about(&ask.subject));
+            }
+            self.store.add_event(self.run, &RunEvent::Answered { ask: id, answer: answer.to_string() })?;
+            party.worker.send(&party.driver.answer(&request, &answer));
         }
         Ok(())
     }
 }
 
-impl Heard {
-    fn deny(&mut self, action: &str) {
-        if !self.denied.iter().any(|earlier| earlier == action) {
-            self.denied.push(action.to_owned());
-        }
+fn about(subject: &Subject) -> String {
+    match subject {
+        Subject::Permission { tool, input } => wire::action(tool, input),
+        Subject::Question { .. } => one_line(&subject.to_string(), 200),
     }
+}
 
-    /// For when another model takes over: what was said since the last tool result will be said again.
-    pub fn forget_text(&mut self) {
-        self.said.clear();
+impl Heard {
+    fn deny(&mut self, action: String) {
+        if !self.denied.contains(&action) {
+            self.denied.push(action);
+        }
     }
 
     /// The answer as far as it got.
@@ -148,29 +176,35 @@ impl Heard {
         self.denied.iter().map(|action| RunEvent::Denied { action: action.clone() }).chain(joined).collect()
     }
 
-    /// `claude` exits with 0 after a denial, an empty answer and an interrupt, so its exit code decides nothing.
-    pub fn ending(&self, turn: Option<Turn>, exit: &Exit) -> Ending {
-        let ended = |status, problem: String| Ending { status, result: self.text(), problem: Some(problem) };
-        let Some(turn) = turn else {
-            // It handles SIGTERM and SIGHUP, and exits with 128 plus their number.
-            if exit.status.signal().is_some() || exit.status.code() > Some(128) {
-                return ended(Status::Interrupted, format!("claude was killed ({})", exit.status));
-            }
-            let said = exit.last_stderr.iter().filter(|line| !line.contains("unrecognized_model")).cloned();
-            let said = one_line(&said.collect::<Vec<_>>().join(" "), 600);
-            return ended(Status::Failed, format!("claude ended with no result ({}): {said}", exit.status));
-        };
+    pub fn ended(&self, status: Status, problem: String) -> Ending {
+        Ending { status, result: self.text(), problem: Some(problem) }
+    }
+
+    /// For a worker whose output ended before its turn did.
+    pub fn without_result(&self, backend: Backend, exit: &Exit) -> Result<Ending, Failure> {
+        // It handles SIGTERM and SIGHUP, and exits with 128 plus their number.
+        if exit.status.signal().is_some() || exit.status.code() > Some(128) {
+            return Ok(self.ended(Status::Interrupted, format!("{backend} was killed ({})", exit.status)));
+        }
+        let said = exit.last_stderr.iter().filter(|line| !line.contains("unrecognized_model")).cloned();
+        let said = one_line(&said.collect::<Vec<_>>().join(" "), 600);
+        Err(Cause::Other.because(format!("{backend} ended with no result ({}): {said}", exit.status)))
+    }
+
+    /// Each CLI exits with 0 after a denial, an empty answer and an interrupt, so its exit code decides nothing.
+    pub fn ending(&self, backend: Backend, turn: Turn) -> Result<Ending, Failure> {
         // After a break, `result` holds only the last part.
-        let result = if self.said.len() > 1 { self.text() } else { turn.result };
-        let problem = match (turn.error, turn.deferred) {
-            _ if turn.was_aborted => return ended(Status::Interrupted, "claude was interrupted".into()),
-            (Some(error), _) => return ended(Status::Failed, one_line(&error, 1000)),
-            (None, Some(action)) => Some(format!("a hook kept deferring {action}")),
-            (None, None) if result.trim().is_empty() => Some("the model gave an empty answer".into()),
-            (None, None) if self.denied.len() == 1 => Some("an action was denied".into()),
-            (None, None) if self.denied.len() > 1 => Some(format!("{} actions were denied", self.denied.len())),
-            (None, None) => None,
+        let result = turn.result.filter(|_| self.said.len() <= 1).unwrap_or_else(|| self.text());
+        let problem = match (turn.failure, turn.deferred) {
+            (Some(failure), _) if failure.cause != Cause::Other || !turn.was_aborted => return Err(failure),
+            _ if turn.was_aborted => return Ok(self.ended(Status::Interrupted, format!("{backend} was interrupted"))),
+            (_, Some(action)) => Some(format!("a hook kept deferring {action}")),
+            _ if turn.cut_short.is_some() => turn.cut_short,
+            _ if result.trim().is_empty() => Some("the model gave an empty answer".into()),
+            _ if self.denied.len() == 1 => Some("an action was denied".into()),
+            _ if self.denied.len() > 1 => Some(format!("{} actions were denied", self.denied.len())),
+            _ => None,
         };
-        Ending { status: if problem.is_some() { Status::Incomplete } else { Status::Completed }, result, problem }
+        Ok(Ending { status: if problem.is_some() { Status::Incomplete } else { Status::Completed }, result, problem })
     }
 }

@@ -3,17 +3,23 @@
 use anyhow::Result;
 
 use crate::claude_code::transcripts;
-use crate::config::Model;
+use crate::config::{Backend, Choice};
 use crate::error::UserError;
 
 const CROWDED_PERCENT: u64 = 60;
 
 /// Gives a warning if the session leaves the model little room, and an error if it leaves none.
-pub fn check(session: &str, model: &Model) -> Result<Option<String>> {
+pub fn check(session: &str, model: &Choice) -> Result<Option<String>> {
+    let brief = format!("brief the worker yourself with `relay {} \"<task>\"`", model.name());
+    if model.backend() != Backend::Claude {
+        let message = format!("{} cannot open a Claude Code session", model.backend());
+        return Err(UserError::new(message).hint(brief).into());
+    }
     let transcript = transcripts::find(session).ok_or_else(|| {
         UserError::new(format!("Claude Code has no transcript of session `{session}`"))
-            .hint(format!("check the id, or brief the worker yourself with `relay {} \"<task>\"`", model.name))
+            .hint(format!("check the id, or {brief}"))
     })?;
+    let Choice::Model(model) = model else { return Ok(None) };
     let (tokens, name) = (transcripts::tokens(&transcript)?, &model.name);
     let Some(window) = model.context_window.map(|window| u64::from(window.get())) else {
         return Ok(Some(format!(

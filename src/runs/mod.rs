@@ -3,19 +3,25 @@
 pub mod asks;
 mod caller;
 mod calls;
+mod chains;
 mod conversation;
 mod fork;
+mod handoff;
+pub mod hatch;
+mod legs;
 pub mod link;
 mod order;
 mod recorder;
+mod request;
 pub mod supervisor;
 
 use std::time::Duration;
 
 pub use self::caller::{APPROVAL_TICKET, Caller};
-pub use self::calls::AgentCall;
-pub use self::order::{Order, Request, Target};
+pub use self::calls::{AgentCall, SpawnTicket};
+pub use self::order::Order;
 pub use self::recorder::Recorder;
+pub use self::request::{Request, Spawned, Target};
 
 /// How often the store is read for what another process may have written.
 pub const POLL: Duration = Duration::from_millis(100);

@@ -1,4 +1,4 @@
-//! From what a caller asks for to an order that a supervisor can carry out, with no more permission than theirs.
+//! From a request to an order that a supervisor can carry out, with no more permission than the caller's.
 
 use std::path::Path;
 use std::time::Duration;
@@ -7,39 +7,14 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::calls::StoredCall;
-use super::{Caller, fork};
-use crate::backend::claude::{Flag, Flags, Launch, Opening};
-use crate::config::{Config, Mode, NATIVE, ProjectConfig};
-use crate::error::{UserError, suggest};
+use super::{Caller, Request, Spawned, Target, chains, fork};
+use crate::backend::{Flag, Launch, claude};
+use crate::config::{Backend, Choice, Config, Mode, ProjectConfig, TaskType, Tools};
+use crate::environment;
+use crate::error::UserError;
 use crate::gateway::{ProjectBudget, Terms};
-use crate::git;
-use crate::store::{Run, Store};
-
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Request {
-    pub target: Target,
-    pub task: String,
-    /// The session to continue, or one of its runs.
-    pub session: Option<String>,
-    pub flags: Flags,
-    pub timeout: Option<Duration>,
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub enum Target {
-    /// The session's own model, else `preferences.default`.
-    #[default]
-    Unnamed,
-    Model(String),
-    Preference(String),
-    /// A copy of a Claude Code session; the caller's own unless `from` names one.
-    Fork {
-        model: String,
-        from: Option<String>,
-    },
-    /// An Agent call that the hook stored.
-    Call(String),
-}
+use crate::store::{Run, Store, TaskId};
+use crate::tasks::{Actor, TaskDetails};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Order {
@@ -49,93 +24,91 @@ pub struct Order {
     pub task: String,
     pub launch: Launch,
     pub session: String,
-    pub opening: Opening,
-    /// The run that this one continues.
-    pub previous: Option<String>,
+    /// The Claude Code session that it begins as a copy of.
+    pub fork_of: Option<String>,
     pub parent: Option<String>,
     pub caller_session: Option<String>,
     pub timeout: Option<Duration>,
-    pub max_depth: u32,
+    /// The task on the board that it claims, and who has it do so.
+    pub claim: Option<(TaskId, Actor)>,
+    /// It starts once fewer than `max_parallel` of these runs are going.
+    pub ahead: Vec<String>,
+    pub max_parallel: usize,
     project_budget: Option<ProjectBudget>,
     /// To be said to the caller.
     pub notes: Vec<String>,
 }
 
-impl Request {
-    /// What the request would do that a model may not decide, in the words that the person is shown.
-    pub fn needs_person(&self, cwd: &Path) -> Result<Option<String>> {
-        let (mut kept, mut previous) = (Launch::default(), None);
-        if let Some(session) = &self.session {
-            let store = Store::open()?;
-            kept = launch_of(&store, previous.insert(store.run(session)?))?;
-        }
-        let mut flags = kept.flags.then(self.flags.clone());
-        flags.confine_reading();
-        let elsewhere = previous.filter(|run| Path::new(&run.project) != git::project_of(cwd));
-        let mut parts: Vec<_> = flags.widening().map(|flags| format!("with {flags}")).into_iter().collect();
-        parts.extend(elsewhere.map(|run| format!("in another project, {}", run.project)));
-        if let Target::Fork { from: Some(session), .. } = &self.target {
-            parts.push(format!("on a copy of session {session}"));
-        }
-        Ok((!parts.is_empty()).then(|| format!("start a worker {}", parts.join(", and "))))
-    }
-
-    pub fn into_order(self, caller: &Caller, config: &Config, store: &Store, cwd: &Path) -> Result<Order> {
-        let previous = self.session.as_deref().map(|session| caller.own_run(store, session)).transpose()?;
+impl Order {
+    pub fn new(request: Request, caller: &Caller, config: &Config, store: &Store, cwd: &Path) -> Result<Self> {
+        let previous = request.session.as_deref().map(|session| caller.own_run(store, session)).transpose()?;
         let mut launch = match &previous {
             Some(run) => launch_of(store, run)?,
-            None => Launch { cwd: cwd.to_owned(), depth: 1, ..Launch::default() },
+            None => Launch { cwd: cwd.to_owned(), depth: 1, max_depth: u32::MAX, ..Launch::default() },
         };
         // What a worker's earlier run inherited from it is no widening.
-        let to_approve =
-            if let Caller::Worker(_) = caller { Self { session: None, ..self.clone() } } else { self.clone() };
-        if let Some(action) = to_approve.needs_person(cwd)? {
+        let session = request.session.clone().filter(|_| !matches!(caller, Caller::Worker(_)));
+        if let Some(action) = (Request { session, ..request.clone() }).needs_person(cwd)? {
             caller.check_approved(&action)?;
         }
-        launch.flags = launch.flags.then(self.flags);
+        launch.flags = launch.flags.then(request.flags);
         if !caller.is_person() {
             launch.flags.confine_reading();
         }
         let project = ProjectConfig::find(&launch.cwd, config)?;
-        let mut order = Order {
+        let mut order = Self {
             model: String::new(),
             project_budget: ProjectBudget::of(project.as_ref(), &launch.cwd),
             title: None,
-            task: self.task,
+            task: request.task,
             launch,
             session: previous.as_ref().map_or_else(|| uuid::Uuid::new_v4().to_string(), |run| run.session.clone()),
-            opening: if previous.is_some() { Opening::Resume } else { Opening::New },
-            previous: previous.as_ref().map(|run| run.id.clone()),
+            fork_of: None,
             parent: None,
             caller_session: if let Caller::Claude { session } = caller { session.clone() } else { None },
-            timeout: self.timeout,
-            max_depth: config.max_depth(project.as_ref()),
+            timeout: request.timeout,
+            claim: None,
+            ahead: Vec::new(),
+            max_parallel: config.max_parallel(project.as_ref()),
             notes: Vec::new(),
         };
-        order.launch.chain = match (self.target, &previous) {
+        let task_type = request.spawned.as_ref().and_then(|spawned| spawned.task_type);
+        order.launch.chain = match (request.target, &previous) {
             (Target::Model(name), _) => vec![name],
-            (Target::Unnamed, Some(_)) => order.launch.chain.clone(),
-            (Target::Unnamed, None) => preferred("default", config, project.as_ref())?,
-            (Target::Preference(name), _) => preferred(&name, config, project.as_ref())?,
+            (Target::Unnamed, Some(run)) => from_where_it_is(&order.launch.chain, run, config),
+            (Target::Unnamed, None) => chains::automatic(task_type, config, project.as_ref()),
+            (Target::Preference(name), _) => chains::preferred(&name, config, project.as_ref())?,
             (Target::Fork { model, from }, _) => vec![order.fork(model, from, config)?],
             (Target::Call(id), _) => order.take_call(&id)?,
         };
-        order.model = config.model(order.launch.chain.first().context("the run names no model")?)?.name.clone();
+        order.launch.is_for_claude |= matches!(caller, Caller::Claude { .. });
+        order.launch.max_depth = order.launch.max_depth.min(config.max_depth(project.as_ref()));
+        if let Some(spawned) = &request.spawned {
+            order.limit_as_spawned(spawned);
+        }
+        if let Caller::Worker(parent) = caller {
+            order.nest_under(parent, store, config)?;
+        }
+        let is_new_leaf = previous.is_none() && task_type != Some(TaskType::Orchestration);
+        if request.spawned.is_some() && is_new_leaf {
+            order.launch.max_depth = order.launch.depth;
+        }
+        let first = config.choice(order.launch.chain.first().context("the run names no model")?)?;
+        order.model = first.name().to_owned();
         if let Some(run) = previous.filter(|run| run.model != order.model) {
             order.notes.push(format!("the session was on {} and goes on with {}", run.model, order.model));
         }
-        if let Caller::Worker(parent) = caller {
-            order.nest_under(parent, store)?;
+        if let Some(id) = request.task_id {
+            let session = request.session.is_some().then_some(&*order.session);
+            order.take_task(&caller.board(store, config, &order.launch.cwd)?.check_claim(id, session)?);
+            order.claim = Some((id, caller.actor()));
         }
-        order.settle()?;
+        order.settle(first.backend(), config)?;
         Ok(order)
     }
-}
 
-impl Order {
     pub fn terms(&self) -> Terms {
-        let fallbacks = self.launch.chain.iter().skip(1).cloned().collect();
-        Terms { bare: self.launch.bare, fallbacks, project_budget: self.project_budget.clone() }
+        Terms { bare: self.launch.bare, fallbacks: Vec::new(), project_budget: self.project_budget.clone() }
     }
 
     fn fork(&mut self, model: String, from: Option<String>, config: &Config) -> Result<String> {
@@ -143,8 +116,8 @@ impl Order {
             UserError::new("no Claude Code session is calling, so there is nothing to fork")
                 .hint("have Claude run this, or name a session with `--from <id>`")
         })?;
-        self.notes.extend(fork::check(&session, &*config.model(&model)?)?);
-        self.opening = Opening::Fork(session);
+        self.notes.extend(fork::check(&session, &config.choice(&model)?)?);
+        self.fork_of = Some(session);
         Ok(model)
     }
 
@@ -154,30 +127,66 @@ impl Order {
         Ok(self.launch.chain.clone())
     }
 
+    fn take_task(&mut self, TaskDetails { task, description, acceptance_criteria, .. }: &TaskDetails) {
+        let criteria: String = acceptance_criteria.iter().map(|criterion| format!("\n- {criterion}")).collect();
+        let heading =
+            format!("You are working on {}, which goes to review when you finish: {}", task.task_id, task.title);
+        let criteria = if criteria.is_empty() { criteria } else { format!("Acceptance criteria:{criteria}") };
+        let parts = [&self.task, &heading, description, &criteria].into_iter().filter(|part| !part.trim().is_empty());
+        self.task = parts.cloned().collect::<Vec<_>>().join("\n\n");
+        (self.title, self.launch.needs_server) = (Some(task.title.clone()), true);
+    }
+
+    fn limit_as_spawned(&mut self, spawned: &Spawned) {
+        self.ahead.clone_from(&spawned.ahead);
+        let launch = &mut self.launch;
+        launch.needs_server = true;
+        launch.max_depth = launch.max_depth.min(spawned.max_depth.unwrap_or(u32::MAX));
+        launch.tools = Tools::within(launch.tools.as_ref(), spawned.is_read_only.then(Tools::for_reading).as_ref());
+        // A session that was kept from changing anything stays so. Any other has the mode of whoever continues it.
+        if !matches!(launch.flags.value("--permission-mode"), Some("plan" | "dontAsk")) {
+            launch.flags.take("--permission-mode");
+            spawned.callers_mode.iter().for_each(|mode| launch.flags.push(Flag::new("--permission-mode", [&**mode])));
+        }
+    }
+
     /// A worker's run has the worker's folder, tools and permissions, whatever it asked for.
-    fn nest_under(&mut self, parent: &Run, store: &Store) -> Result<()> {
-        let mut above = launch_of(store, parent)?;
-        if above.depth >= self.max_depth {
-            let message = format!("delegation is {} deep here, which is `max_depth`", above.depth);
+    fn nest_under(&mut self, parent: &Run, store: &Store, config: &Config) -> Result<()> {
+        let (mut above, own) = (launch_of(store, parent)?, std::mem::take(&mut self.launch));
+        let max_depth = above.max_depth.min(own.max_depth);
+        if above.depth >= max_depth {
+            let message = format!("delegation is {} deep here, which is `max_depth` for this worker", above.depth);
             return Err(UserError::new(message).hint("do the task yourself").into());
         }
         for about_its_task in ["--append-system-prompt", "--json-schema", "--name", "--system-prompt", "--worktree"] {
             above.flags.take(about_its_task);
         }
+        let mut chain = own.chain;
+        if environment::text(environment::RUN).is_some() {
+            // In a worker's own environment there is no login to work on.
+            chain.retain(|name| !matches!(config.choice(name), Ok(Choice::Login(_) | Choice::Native)));
+        }
+        if chain.is_empty() {
+            let hint = "use your `spawn_agents` tool if you have one, or name a model from `relay models`";
+            return Err(UserError::new("a worker's shell cannot start a CLI on its own login").hint(hint).into());
+        }
         self.launch = Launch {
-            flags: std::mem::take(&mut self.launch.flags).then(above.flags),
-            cwd: above.worktree.unwrap_or(above.cwd),
-            worktree: self.launch.worktree.take(),
-            // A worker has no login to go on with.
-            chain: self.launch.chain.iter().filter(|name| *name != NATIVE).cloned().collect(),
+            cwd: above.folder().to_owned(),
+            flags: own.flags.then(above.flags),
+            tools: Tools::within(above.tools.as_ref(), own.tools.as_ref()),
+            agent_type: above.agent_type,
+            bare: above.bare,
+            is_for_claude: above.is_for_claude,
             depth: above.depth + 1,
-            ..above
+            max_depth,
+            chain,
+            ..own
         };
         (self.parent, self.caller_session) = (Some(parent.id.clone()), parent.caller_session.clone());
         Ok(())
     }
 
-    fn settle(&mut self) -> Result<()> {
+    fn settle(&mut self, backend: Backend, config: &Config) -> Result<()> {
         if self.task.trim().is_empty() {
             let hint = format!(
                 "write it in quotes, as in `relay {} \"<task>\"`, or give `-` to read it from stdin",
@@ -199,7 +208,8 @@ impl Order {
             flags.take("--worktree");
             flags.push(Flag::new("--worktree", [format!("relay-{}", &self.session[..8]).as_str()]));
         }
-        if self.launch.leaves_out_project() {
+        self.launch.may_edit = config.workers_may_edit;
+        if backend == Backend::Claude && claude::leaves_out_project(&self.launch) {
             let note = "this folder is not trusted, so its hooks, MCP servers, allow rules and CLAUDE.md are left out; \
                         to trust it, start `claude` there once";
             self.notes.push(note.into());
@@ -208,7 +218,13 @@ impl Order {
     }
 }
 
-fn launch_of(store: &Store, run: &Run) -> Result<Launch> {
+/// A session that has come to a CLI's login stays there, where it can be resumed whole.
+fn from_where_it_is(chain: &[String], run: &Run, config: &Config) -> Vec<String> {
+    let is_there = |name: &String| matches!(config.choice(name), Ok(Choice::Login(it)) if it.name == run.model);
+    chain[chain.iter().position(is_there).unwrap_or(0)..].to_vec()
+}
+
+pub(super) fn launch_of(store: &Store, run: &Run) -> Result<Launch> {
     if run.mode == Mode::Inline {
         let hint =
             format!("have Claude continue agent {} with SendMessage, in the session that started it", run.session);
@@ -216,18 +232,4 @@ fn launch_of(store: &Store, run: &Run) -> Result<Launch> {
     }
     serde_json::from_value(store.texts(&run.id)?.launch)
         .with_context(|| format!("cannot read how {} was started", run.id))
-}
-
-/// The chain of a preference. A project can choose differently for one that the user has.
-fn preferred(name: &str, config: &Config, project: Option<&ProjectConfig>) -> Result<Vec<String>, UserError> {
-    let (key, known) = (name.to_lowercase(), &config.rules.preferences);
-    let chain =
-        project.and_then(|project| project.rules.preferences.get(&key)).or(known.get(&key)).ok_or_else(|| {
-            let hint = suggest(name, known.keys().map(String::as_str), "run `relay models` to see the preferences");
-            UserError::new(format!("no preference named `{name}`")).hint(hint)
-        })?;
-    chain.first_model().ok_or_else(|| {
-        UserError::new(format!("the preference `{name}` keeps this work on Claude")).hint("use the Agent tool")
-    })?;
-    Ok(chain.names())
 }

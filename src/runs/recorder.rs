@@ -37,7 +37,7 @@ pub(super) fn explain(store: &Store, run: &str, ending: Ending) -> Ending {
         .into_iter()
         .rev()
         .map(|it| it.event)
-        .find(|event| !matches!(event, RunEvent::Denied { .. } | RunEvent::Note { .. }));
+        .find(|event| !matches!(event, RunEvent::Denied { .. } | RunEvent::Note { .. } | RunEvent::Changed { .. }));
     match last {
         Some(RunEvent::Stopped { reason }) => Ending { status: Status::Incomplete, problem: Some(reason), ..ending },
         Some(RunEvent::RequestFailed { message }) => Ending { problem: Some(message), ..ending },

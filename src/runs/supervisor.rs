@@ -1,6 +1,5 @@
 //! The process in charge of one process run, from its record to the last of its descendants.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,27 +8,18 @@ use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use tokio::time::{sleep, timeout};
 
 use super::conversation::{Conversation, Heard};
+use super::legs::Legs;
 use super::link::{self, Report};
+use super::order::launch_of;
 use super::{Order, POLL, recorder};
-use crate::backend::claude::{Opening, Wiring, initialize_line, task_line};
-use crate::claude_code::{self, transcripts};
-use crate::config::{Config, Mode, Model, NATIVE};
-use crate::error::UserError;
+use crate::config::{Choice, Config, Mode, Retention};
 use crate::gateway::{self, Address, Gateway, Observation, Server};
-use crate::process::{self, Worker};
 use crate::store::{Ending, NewRun, Owner, RunEvent, Status, Store};
-use crate::{environment, git};
-
-/// How often a turn is resumed after one of the user's hooks has deferred a call, and the pause before each time.
-const MOST_RESUMES: u32 = 3;
-const RESUME_PAUSE: Duration = Duration::from_millis(500);
+use crate::tasks::Board;
+use crate::{backend, environment, git, process};
 
 const SAVE_PAUSE: Duration = Duration::from_secs(1);
 const SAVE_PATIENCE: Duration = Duration::from_secs(24 * 60 * 60);
-
-/// What Claude is told when a run's chain comes to `native`.
-const HANDOVER: &str = "The model that began this task is unavailable, and you are taking over. Go on from where it \
-                        stopped, without repeating what is done, and end with the whole answer to the task.";
 
 /// Carries out the order on stdin.
 pub async fn supervise() -> Result<()> {
@@ -50,39 +40,35 @@ struct Supervisor {
     store: Store,
     run: String,
     config: Arc<Config>,
-    model: Arc<Model>,
-    program: PathBuf,
+    chain: Vec<Choice>,
     gateway: Arc<Gateway>,
     address: Address,
     _server: Option<Server>,
     _owner: Owner,
 }
 
-/// What has to be cleared up, however the work ends.
-#[derive(Default)]
-struct Held {
-    worker: Option<Worker>,
-    repository: Option<git::Before>,
-}
-
 impl Supervisor {
     /// Whatever can be found wrong beforehand is, so that it leaves no failed run behind.
     async fn start(order: &mut Order, gateway: Arc<Gateway>) -> Result<Self> {
-        let program = claude_code::program()?;
         let config = gateway.catalog().current()?;
-        let model = config.model(&order.model)?;
+        let chain = order.launch.chain.iter().map(|name| config.choice(name)).collect::<Result<Vec<_>, _>>()?;
+        backend::check_any(&chain, &order.launch, &config)?;
         // A worker has no keys, so its runs use the gateway of the run above.
         let borrowed = order.parent.as_ref().and(environment::text(environment::GATEWAY));
         let (address, server) = match borrowed {
             Some(address) => (serde_json::from_str(&address)?, None),
             None => {
-                model.endpoint.ready().await?;
+                if let Some(Choice::Model(first)) = chain.first() {
+                    first.endpoint.ready().await?;
+                }
                 let server = Server::on_loopback(Arc::clone(&gateway)).await?;
                 (server.address.clone(), Some(server))
             }
         };
         let mask = gateway.mask(&config, Some(&address.token)).await;
-        gateway::check_folder(&order.launch.cwd, &mask)?;
+        if chain.iter().any(|choice| matches!(choice, Choice::Model(_))) {
+            gateway::check_folder(&order.launch.cwd, &mask)?;
+        }
         order.task = mask.hidden(&order.task);
         order.launch.flags.rewrite_values(|value| mask.hidden(value));
 
@@ -90,7 +76,7 @@ impl Supervisor {
         let owner = store.become_owner()?;
         let record = NewRun {
             mode: Mode::Process,
-            model: &model.name,
+            model: &order.model,
             agent_type: order.launch.agent_type.as_deref(),
             title: order.title.as_deref().unwrap_or(&order.task),
             task: &order.task,
@@ -100,9 +86,19 @@ impl Supervisor {
             caller_session: order.caller_session.as_deref(),
             launch: serde_json::to_value(&order.launch)?,
         };
-        let run = store.start_run(&owner, &record)?;
-        gateway.catalog().assign(&config, &model.name, Some(&run), &order.terms())?;
-        let supervisor = Self { store, run, config, model, program, gateway, address, _server: server, _owner: owner };
+        // A run that loses the race for its task is never recorded.
+        let run = store.atomically(|| {
+            let run = store.start_run(&owner, &record)?;
+            if let Some((task, actor)) = &order.claim {
+                Board::open(&store, record.project, actor.clone(), Retention::default())?.claim(
+                    *task,
+                    &run,
+                    record.session,
+                )?;
+            }
+            Ok(run)
+        })?;
+        let supervisor = Self { store, run, config, chain, gateway, address, _server: server, _owner: owner };
         order.notes.drain(..).for_each(|text| supervisor.note(text));
         link::tell(&Report::Started { run: supervisor.run.clone() });
         Ok(supervisor)
@@ -114,20 +110,20 @@ impl Supervisor {
         mut observations: UnboundedReceiver<Observation>,
         signal: impl Future<Output = &'static str>,
     ) {
-        let mut launch = order.launch.clone();
-        let mut conversation = Conversation {
+        let conversation = Conversation {
             store: &self.store,
             run: &self.run,
-            launch: &mut launch,
-            alias: Some(self.model.alias()),
+            launch: order.launch.clone(),
             ask_timeout: self.config.ask_timeout,
             heard: Heard::default(),
         };
-        let mut held = Held::default();
+        let Self { config, gateway, address, .. } = &self;
+        let mut legs =
+            Legs { order: &order, config, gateway, address, conversation, worker: None, repository: None, hatch: None };
         // A lost count or event is no reason to stop the work.
         let record = |Observation { agent, seen }| drop(recorder::note(&self.store, agent.as_deref(), seen));
         let outcome = tokio::select! {
-            ending = self.work(&order, &mut conversation, &mut held) => {
+            ending = self.work(&mut legs) => {
                 ending.map_err(|error| Ending::because(Status::Failed, format!("{error:#}")))
             }
             stop = self.stop_request(order.timeout, signal) => Err(stop),
@@ -135,19 +131,20 @@ impl Supervisor {
                 unreachable!("the gateway holds the sender")
             }
         };
+        let Legs { conversation, worker, repository, .. } = legs;
         let ending = outcome.unwrap_or_else(|cut_short| Ending { result: conversation.heard.text(), ..cut_short });
 
         self.gateway.catalog().stop(&self.run);
-        if let Some(worker) = held.worker
+        if let Some(worker) = worker
             && let Err(error) = worker.stop().await
         {
-            self.note(format!("claude could not be stopped: {error:#}"));
+            self.note(format!("the worker could not be stopped: {error:#}"));
         }
         std::iter::from_fn(|| observations.try_recv().ok()).for_each(record);
         let ending = recorder::explain(&self.store, &self.run, ending);
         conversation.heard.events().iter().for_each(|event| drop(self.store.add_event(&self.run, event)));
-        if let Some(worktree) = &launch.worktree {
-            let kept = held.repository.map_or(Ok(Some("it holds earlier work")), |it| it.remove_if_untouched(worktree));
+        if let Some(worktree) = &conversation.launch.worktree {
+            let kept = repository.map_or(Ok(Some("it holds earlier work")), |it| it.remove_if_untouched(worktree));
             self.note(match kept {
                 Ok(None) => format!("worktree: {} was unchanged, and is removed", worktree.display()),
                 Ok(Some(reason)) => format!("worktree: {} is kept: {reason}", worktree.display()),
@@ -155,6 +152,10 @@ impl Supervisor {
             });
         }
         self.save(ending).await;
+        if let Some((_, actor)) = &order.claim {
+            // Opening it moves the task on. If that fails, whoever opens it next does.
+            let _ = Board::open(&self.store, &git::project_of(&order.launch.cwd), actor.clone(), Retention::default());
+        }
     }
 
     /// On a full disk, this process is all that holds the result of a detached run.
@@ -173,52 +174,25 @@ impl Supervisor {
         }
     }
 
-    async fn work(&self, order: &Order, conversation: &mut Conversation<'_>, held: &mut Held) -> Result<Ending> {
-        self.wait_for_earlier_turns(&order.session).await?;
-        let (mut opening, task) = self.opening(order)?;
-        let (mut task, mut resumes, terms) = (Some(task), 0, order.terms());
-        let launch = &*conversation.launch;
-        if launch.flags.get("--worktree").is_some() && !launch.worktree.as_ref().is_some_and(|path| path.exists()) {
-            held.repository = Some(git::Before::note(&launch.cwd)?);
+    async fn work(&self, legs: &mut Legs<'_>) -> Result<Ending> {
+        self.wait_for_room(legs.order).await?;
+        if let Some(earlier) = self.wait_for_earlier_turns(&legs.order.session).await? {
+            legs.conversation.move_to(launch_of(&self.store, &self.store.run(&earlier)?)?.thread)?;
         }
-        loop {
-            let wiring = Wiring {
-                run: &self.run,
-                session: &order.session,
-                opening: &opening,
-                model: conversation.alias.is_some().then_some(&self.model),
-                terms: &terms,
-                config: &self.config,
-                gateway: &self.address,
-                max_depth: order.max_depth,
-            };
-            let worker = held.worker.insert(Worker::start(conversation.launch.command(&self.program, &wiring)?)?);
-            worker.send(&initialize_line());
-            task.take().inspect(|task| worker.send(&task_line(task)));
-            let turn = conversation.follow(worker).await?;
-            worker.finish().await;
-            let exit = held.worker.take().expect("it was put there above").stop().await?;
-            let is_sent_back = turn.as_ref().is_some_and(|turn| turn.error.is_some())
-                && conversation.alias.is_some()
-                && self.store.run(&self.run)?.model == NATIVE;
-            match turn.as_ref().and_then(|turn| turn.deferred.as_ref()) {
-                _ if is_sent_back => {
-                    (conversation.alias, task) = (None, Some(HANDOVER.to_owned()));
-                    conversation.heard.forget_text();
-                }
-                Some(action) if resumes < MOST_RESUMES => {
-                    self.note(format!("a hook deferred {action}; resuming"));
-                    resumes += 1;
-                    sleep(RESUME_PAUSE).await;
-                }
-                _ => return Ok(conversation.heard.ending(turn, &exit)),
-            }
-            opening = Opening::Resume;
-        }
+        legs.follow(&self.chain).await
     }
 
-    /// Of two `claude` processes that resume one session at once, one's turn is lost.
-    async fn wait_for_earlier_turns(&self, session: &str) -> Result<()> {
+    async fn wait_for_room(&self, Order { ahead, max_parallel, .. }: &Order) -> Result<()> {
+        let going =
+            || Ok::<_, anyhow::Error>(self.store.live_runs()?.iter().filter(|it| ahead.contains(&it.id)).count());
+        while ahead.len() >= *max_parallel && going()? >= *max_parallel {
+            sleep(POLL).await;
+        }
+        Ok(())
+    }
+
+    /// Of two processes that resume one session at once, one's turn is lost. Gives the last run that it waited for.
+    async fn wait_for_earlier_turns(&self, session: &str) -> Result<Option<String>> {
         let mut waited_for = None;
         while let Some(first) = self.store.live_runs()?.into_iter().find(|run| run.session == session)
             && first.id != self.run
@@ -228,22 +202,7 @@ impl Supervisor {
             }
             sleep(POLL).await;
         }
-        Ok(())
-    }
-
-    /// How the session opens, and with which words.
-    fn opening(&self, order: &Order) -> Result<(Opening, String)> {
-        let Some(previous) = order.previous.as_ref().filter(|_| !transcripts::has_messages(&order.session)) else {
-            return Ok((order.opening.clone(), order.task.clone()));
-        };
-        if self.store.run(previous)?.status == Status::Completed {
-            let message = format!("Claude Code no longer has the transcript of session {}", order.session);
-            return Err(UserError::new(message).hint("start a new session").into());
-        }
-        // A transcript with no message in it can be neither resumed nor started again.
-        transcripts::find(&order.session).map(std::fs::remove_file).transpose()?;
-        self.note(format!("{previous} ended before its session was saved, so its task is given again"));
-        Ok((Opening::New, format!("{}\n\n{}", self.store.texts(previous)?.task, order.task)))
+        Ok(waited_for)
     }
 
     async fn stop_request(&self, timeout: Option<Duration>, signal: impl Future<Output = &'static str>) -> Ending {

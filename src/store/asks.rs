@@ -77,6 +77,16 @@ impl fmt::Display for Subject {
     }
 }
 
+impl Question {
+    /// In the shape that both Claude Code and Codex give it.
+    pub fn from_json(asked: &Value) -> Self {
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        let option = |option: &Value| format!("{}: {}", text(&option["label"]), text(&option["description"]));
+        let options = asked["options"].as_array().into_iter().flatten().map(option).collect();
+        Self { question: text(&asked["question"]), options }
+    }
+}
+
 impl fmt::Display for Question {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.question)?;
@@ -115,6 +125,10 @@ impl Store {
     pub fn ask(&self, id: &str) -> Result<Ask> {
         let unknown = || UserError::new(format!("no ask `{id}`")).hint("run `relay asks` to see the open ones");
         Ok(self.select_asks("id = ?", id.trim())?.pop().ok_or_else(unknown)?)
+    }
+
+    pub fn asks(&self, run: &str) -> Result<Vec<Ask>> {
+        self.select_asks("run = ?", run)
     }
 
     pub fn open_asks(&self, run: &str) -> Result<Vec<Ask>> {

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use anyhow::Result;
-use rusqlite::params;
+use rusqlite::{OptionalExtension, params};
 use serde::{Deserialize, Serialize};
 
 use super::{Json, Store, Time};
@@ -14,6 +14,10 @@ pub enum RunEvent {
     /// The model called a tool.
     Called {
         action: String,
+    },
+    /// One of its editing tools changed a file.
+    Changed {
+        path: String,
     },
     /// A request to the endpoint failed, after the gateway's retries.
     RequestFailed {
@@ -45,10 +49,18 @@ pub enum RunEvent {
     },
 }
 
+impl RunEvent {
+    /// Whether the caller is told of it unasked. If a failure or a limit ends the run, its problem says so.
+    pub fn is_for_caller(&self) -> bool {
+        matches!(self, Self::Note { .. } | Self::Denied { .. } | Self::FellBack { .. })
+    }
+}
+
 impl fmt::Display for RunEvent {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Called { action: text } | Self::Note { text } => f.write_str(text),
+            Self::Changed { path } => write!(f, "changed {path}"),
             Self::RequestFailed { message } => write!(f, "a request failed: {message}"),
             Self::FellBack { from, to, cause } => write!(f, "{from} {cause}; trying {to}"),
             Self::Stopped { reason } => write!(f, "stopped: {reason}"),
@@ -72,6 +84,14 @@ impl Store {
     pub fn add_event(&self, run: &str, event: &RunEvent) -> Result<()> {
         let sql = "INSERT INTO events (run, at, event) SELECT id, ?, ? FROM runs WHERE id = ?";
         self.with(|db| db.execute(sql, params![Time::now(), Json(event), run]).map(drop))
+    }
+
+    /// Its latest tool call.
+    pub fn activity(&self, run: &str) -> Result<String> {
+        let sql = "SELECT event ->> 'action' FROM events WHERE run = ? AND event ->> 'type' = 'called'
+                   ORDER BY number DESC LIMIT 1";
+        let action = self.with(|db| db.prepare_cached(sql)?.query_row([run], |row| row.get(0)).optional())?;
+        Ok(action.unwrap_or_else(|| "starting".into()))
     }
 
     /// The run's events with a number above `after`.

@@ -223,6 +223,11 @@ impl Store {
         }
     }
 
+    /// Oldest first.
+    pub fn session_runs(&self, session: &str) -> Result<Vec<Run>> {
+        self.select("WHERE session = ? ORDER BY rowid", [session])
+    }
+
     /// The runs that have not ended, oldest first.
     pub fn live_runs(&self) -> Result<Vec<Run>> {
         let mut runs = self.select("WHERE ended_at IS NULL ORDER BY rowid", [])?;

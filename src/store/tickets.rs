@@ -31,7 +31,12 @@ impl Tickets {
 
     /// Gives an id that begins with `kind`.
     pub fn add(&self, kind: &str, contents: &impl Serialize) -> Result<String> {
-        let (id, json) = (new_id(kind), serde_json::to_vec(contents)?);
+        self.add_as(new_id(kind), contents)
+    }
+
+    /// `id` is a kind, a dash and hex digits.
+    pub fn add_as(&self, id: String, contents: &impl Serialize) -> Result<String> {
+        let json = serde_json::to_vec(contents)?;
         files::create_private_folder(&self.0)
             .and_then(|()| OpenOptions::new().write(true).create_new(true).mode(0o600).open(self.0.join(&id)))
             .and_then(|mut file| file.write_all(&json))

@@ -1,5 +1,6 @@
-//! The real Claude Code against scripted models: shared by the demo, `relay doctor`, the tests and the benchmarks.
+//! The real CLIs against scripted models: shared by the demo, `relay doctor`, the tests and the benchmarks.
 
+mod gemini;
 mod openai;
 mod pinned;
 mod rehearsal;
@@ -7,7 +8,7 @@ mod scratch;
 mod script;
 mod stand_in;
 
-pub use self::pinned::pinned_claude;
+pub use self::pinned::{Pinned, pinned_claude};
 pub use self::rehearsal::Rehearsal;
 pub use self::scratch::Scratch;
 pub use self::script::{Reply, Request, text, tool};

@@ -65,19 +65,30 @@ pub fn response(message: &Value) -> Value {
             "type": "reasoning", "id": format!("rs_{index}"), "encrypted_content": block["signature"],
             "summary": [{ "type": "summary_text", "text": block["thinking"] }],
         }),
-        Some("tool_use") => json!({
-            "type": "function_call", "id": format!("fc_{index}"), "status": "completed", "call_id": block["id"],
-            "name": block["name"], "arguments": block["input"].to_string(),
+        // A tool that takes plain text, as Codex's `apply_patch` does.
+        Some("tool_use") if block["input"].is_string() => json!({
+            "type": "custom_tool_call", "call_id": block["id"], "name": block["name"], "input": block["input"],
         }),
+        Some("tool_use") => {
+            let name = block["name"].as_str().unwrap_or_default();
+            let (namespace, name) = name.split_once('.').map_or((None, name), |(space, name)| (Some(space), name));
+            json!({
+                "type": "function_call", "id": format!("fc_{index}"), "status": "completed", "call_id": block["id"],
+                "name": name, "namespace": namespace, "arguments": block["input"].to_string(),
+            })
+        }
         _ => json!({
             "type": "message", "id": format!("msg_{index}"), "status": "completed", "role": "assistant",
             "content": [{ "type": "output_text", "text": block["text"], "annotations": [] }],
         }),
     };
+    let mut usage = message["usage"].clone();
+    usage["total_tokens"] =
+        ["input_tokens", "output_tokens"].iter().filter_map(|it| usage[it].as_u64()).sum::<u64>().into();
     json!({
         "id": "resp_1", "object": "response", "created_at": 1, "status": "completed", "error": null,
         "model": message["model"], "output": items(&message["content"]).enumerate().map(item).collect::<Value>(),
-        "usage": message["usage"],
+        "usage": usage,
     })
 }
 
@@ -90,6 +101,7 @@ pub fn response_events(message: &Value) -> Vec<Value> {
         let (kind, field, empty, delta) = match item["type"].as_str() {
             Some("reasoning") => ("reasoning_summary_text", "summary", json!([]), &item["summary"][0]["text"]),
             Some("function_call") => ("function_call_arguments", "arguments", json!(""), &item["arguments"]),
+            Some("custom_tool_call") => ("custom_tool_call_input", "input", json!(""), &item["input"]),
             _ => ("output_text", "content", json!([]), &item["content"][0]["text"]),
         };
         let mut added = item.clone();

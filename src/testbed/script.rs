@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use axum::http::HeaderMap;
 use serde_json::{Value, json};
 
-use super::openai;
+use super::{gemini, openai};
 use crate::config::Api;
 
 #[derive(Debug)]
@@ -28,9 +28,13 @@ impl Request {
         Api::of_path(&self.path).unwrap_or_default()
     }
 
+    pub fn is_gemini(&self) -> bool {
+        self.body.get("contents").is_some()
+    }
+
     /// Its messages, or in the Responses dialect its input items.
     pub fn messages(&self) -> impl Iterator<Item = &Value> + Clone {
-        ["messages", "input"].into_iter().filter_map(|field| self.body[field].as_array()).flatten()
+        ["messages", "input", "contents"].into_iter().filter_map(|field| self.body[field].as_array()).flatten()
     }
 
     pub fn model(&self) -> &str {
@@ -50,12 +54,16 @@ impl Request {
 
     pub fn tools(&self) -> Vec<&str> {
         items(&self.body["tools"])
+            .flat_map(|tool| items(&tool["functionDeclarations"]).chain([tool]))
             .filter_map(|tool| tool["name"].as_str().or(tool["function"]["name"].as_str()))
             .collect()
     }
 
     /// The text of each tool result so far, in the order of the calls.
     pub fn results(&self) -> Vec<String> {
+        if self.is_gemini() {
+            return gemini::results(&self.body);
+        }
         if self.api() != Api::Anthropic {
             let result =
                 |it: &Value| it.get("output").or(it.get("content").filter(|_| it["role"] == "tool")).map(text_of);
@@ -77,8 +85,8 @@ impl Request {
 
     /// How many times the model has answered so far.
     pub fn turn(&self) -> usize {
-        let is_own =
-            |it: &Value| it["role"] == "assistant" || it["type"] == "function_call" || it["type"] == "reasoning";
+        let own = ["assistant", "model", "function_call", "custom_tool_call", "reasoning"];
+        let is_own = |it: &Value| own.iter().any(|word| it["role"] == *word || it["type"] == *word);
         let before = [false].into_iter().chain(self.messages().map(is_own));
         self.messages().zip(before).filter(|(message, follows_own)| is_own(message) && !follows_own).count()
     }

@@ -17,6 +17,7 @@ use futures_util::stream::{self, Stream, StreamExt};
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
+use super::gemini;
 use super::script::{Reply, Request, clearance};
 use crate::config::Api;
 use crate::wire;
@@ -98,8 +99,10 @@ impl Drop for StandIn {
     }
 }
 
-async fn list(State(shared): State<Arc<Shared>>) -> Json<Value> {
-    Json(json!({ "data": *shared.models.lock().expect("no panic holds this lock") }))
+async fn list(State(shared): State<Arc<Shared>>, headers: HeaderMap) -> (StatusCode, Json<Value>) {
+    // Codex tries a WebSocket first, and takes this to mean that there is none.
+    let status = if headers.contains_key("upgrade") { StatusCode::UPGRADE_REQUIRED } else { StatusCode::OK };
+    (status, Json(json!({ "data": *shared.models.lock().expect("no panic holds this lock") })))
 }
 
 async fn answer(
@@ -146,7 +149,9 @@ async fn answer(
             }
         }
     };
-    if request.body["stream"] == true {
+    if request.is_gemini() {
+        event_stream(stream::iter([gemini::response(&message)]))
+    } else if request.body["stream"] == true {
         let done = (request.api() == Api::OpenaiChat).then(|| json!("[DONE]"));
         event_stream(stream::iter(Reply::events_in(request.api(), &message).into_iter().chain(done)))
     } else {

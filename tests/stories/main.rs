@@ -1,6 +1,8 @@
-//! Stories that drive the real `relay` and the real Claude Code, in a scratch home, against scripted endpoints.
+//! Stories that drive the real `relay` and the real CLIs, in a scratch home, against scripted endpoints.
 
 mod asks;
+mod backend_safety;
+mod backends;
 mod context;
 mod dialects;
 mod docs;

@@ -1,9 +1,7 @@
-//! `claude -p` as a worker on one of relay's models.
+//! `claude -p` as a worker, on one of relay's models or on its own login.
 
-mod flags;
-mod launch;
+mod command;
 mod protocol;
 
-pub use self::flags::{Arity, Flag, Flags};
-pub use self::launch::{Launch, Opening, Wiring, host_mode};
-pub use self::protocol::{Line, Turn, answer_line, guard_line, initialize_line, task_line};
+pub(super) use self::command::prepare;
+pub use self::command::{host_mode, leaves_out_project};

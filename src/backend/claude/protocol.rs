@@ -1,153 +1,195 @@
 //! The JSON lines that `claude -p` reads and writes, with its control protocol.
 
-use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
 
 use serde_json::{Value, json};
 
+use crate::backend::json::{count, items, text};
+use crate::backend::{Brain, Cause, Driver, Event, Failure, Launch, SERVER, Turn, Wiring};
+use crate::config::Tools;
+use crate::error::UserError;
 use crate::store::{Answer, Question, Subject};
-use crate::wire;
+use crate::wire::{self, Usage};
 
-/// A line of output that relay acts on.
-#[derive(Debug, PartialEq)]
-pub enum Line {
-    Started {
-        model: String,
-        cwd: PathBuf,
-    },
-    /// Text from the worker itself, not from a subagent of its own.
-    Said {
-        message: String,
-        text: String,
-    },
-    /// A tool gave its result, so what was said before was not the answer.
-    WentOn,
-    /// It waits for [`answer_line`].
-    Asks {
-        request: String,
-        subject: Subject,
-        input: Value,
-    },
-    Withdrew {
-        request: String,
-    },
-    /// It is about to use a tool, and waits for [`guard_line`].
-    Checks {
-        request: String,
-        tool: String,
-        input: Value,
-    },
-    Ended(Turn),
+pub struct Claude {
+    /// Empty when a turn that a hook deferred is taken up again.
+    task: String,
+    /// What it should say that its model is, while that is one of relay's. The gateway then keeps the record.
+    alias: Option<String>,
+    tools: Option<Tools>,
+    last_message: String,
+    /// Why the last request failed. The result leaves out some of this.
+    cause: Option<Cause>,
 }
 
-/// How a turn ended. Neither this nor the exit code says whether the task was done.
-#[derive(Debug, Default, PartialEq)]
-pub struct Turn {
-    pub result: String,
-    pub error: Option<String>,
-    pub was_aborted: bool,
-    /// The call that one of the user's hooks put off.
-    pub deferred: Option<String>,
-    pub denied: Vec<String>,
-}
-
-fn text(value: &Value) -> String {
-    value.as_str().unwrap_or_default().to_owned()
-}
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
-
-impl Line {
-    /// `None` for the many lines that relay has no use for.
-    pub fn parse(line: &str) -> Option<Self> {
-        let mut event: Value = serde_json::from_str(line).ok()?;
-        let is_own = event["parent_tool_use_id"].is_null();
-        let (request, message) = (text(&event["request_id"]), &event["message"]);
-        Some(match (event["type"].as_str()?, event["subtype"].as_str().or(event["request"]["subtype"].as_str())) {
-            ("system", Some("init")) => Self::Started { model: text(&event["model"]), cwd: text(&event["cwd"]).into() },
-            // Claude Code words its own errors as messages from this model.
-            ("assistant", _) if is_own && message["model"] != "<synthetic>" => {
-                let said = items(&message["content"]).filter_map(|block| block["text"].as_str()).collect();
-                Self::Said { message: text(&message["id"]), text: said }
-            }
-            ("user", _) if is_own && items(&message["content"]).any(|block| block["type"] == "tool_result") => {
-                Self::WentOn
-            }
-            ("control_request", Some("can_use_tool")) => {
-                let input = event["request"]["input"].take();
-                Self::Asks { request, subject: subject(text(&event["request"]["tool_name"]), &input), input }
-            }
-            ("control_request", Some("hook_callback")) => {
-                let call = &mut event["request"]["input"];
-                Self::Checks { request, tool: text(&call["tool_name"]), input: call["tool_input"].take() }
-            }
-            ("control_cancel_request", _) => Self::Withdrew { request },
-            ("result", _) => Self::Ended(Turn::of(&event)),
-            _ => return None,
-        })
+impl Claude {
+    pub fn new(launch: &Launch, wiring: &Wiring<'_>) -> Self {
+        let alias = if let Brain::Relayed(model, _) = wiring.brain { Some(model.alias()) } else { None };
+        Self { task: wiring.task.into(), alias, tools: launch.tools.clone(), last_message: String::new(), cause: None }
     }
-}
 
-impl Turn {
-    fn of(event: &Value) -> Self {
-        let structured = event.get("structured_output").filter(|it| !it.is_null()).map(Value::to_string);
-        let result = structured.unwrap_or_else(|| text(&event["result"]));
-        let errors = || items(&event["errors"]).map(text).chain([result.clone()]).collect::<Vec<_>>().join(" ");
-        let deferred = event.get("deferred_tool_use").filter(|_| event["stop_reason"] == "tool_deferred");
-        let denied =
-            items(&event["permission_denials"]).map(|it| wire::action(&text(&it["tool_name"]), &it["tool_input"]));
-        Self {
-            // An API failure comes with `subtype: "success"`.
-            error: (event["is_error"] == true || event["subtype"] != "success").then(errors),
-            was_aborted: text(&event["terminal_reason"]).starts_with("aborted"),
+    fn started(&self, line: &Value) -> Event {
+        let model = text(&line["model"]);
+        match self.alias.as_ref().filter(|alias| **alias != model) {
+            None => Event::Opened { id: text(&line["session_id"]), cwd: Some(text(&line["cwd"]).into()) },
+            Some(alias) => {
+                let problem = UserError::new(format!("Claude Code's settings put {model} in the place of {alias}"));
+                Cause::Other.because(problem.hint(format!("add \"{alias}\" to availableModels"))).into()
+            }
+        }
+    }
+
+    fn said(&mut self, message: &Value) -> Option<Event> {
+        let mut said: String = items(&message["content"]).filter_map(|block| block["text"].as_str()).collect();
+        if said.is_empty() {
+            return None;
+        }
+        // Each block of a message comes in a line of its own.
+        if std::mem::replace(&mut self.last_message, text(&message["id"])) == message["id"] {
+            said.insert(0, '\n');
+        }
+        Some(Event::Said { message: self.last_message.clone(), text: said })
+    }
+
+    /// With no refusal, the call goes on to the usual permission check.
+    fn check(&self, request: &Value, tool: &str, input: &Value) -> Vec<Event> {
+        // `--tools` alone would leave the MCP tools.
+        let is_withheld = self.tools.as_ref().is_some_and(|tools| !tools.allows(tool))
+            && !tool.starts_with(&format!("mcp__{SERVER}__"));
+        let refusal =
+            is_withheld.then_some("This agent may not use this tool.").or_else(|| wire::would_lose_secret(tool, input));
+        let verdict = refusal.map_or_else(
+            || json!({}),
+            |reason| {
+                json!({ "hookSpecificOutput": {
+                    "hookEventName": "PreToolUse", "permissionDecision": "deny", "permissionDecisionReason": reason,
+                } })
+            },
+        );
+        let called = self.alias.is_none().then(|| Event::Called(wire::action(tool, input)));
+        [Event::Send(response(request, &verdict))].into_iter().chain(called).collect()
+    }
+
+    fn ended(&self, line: &Value) -> Vec<Event> {
+        let structured = line.get("structured_output").filter(|it| !it.is_null()).map(Value::to_string);
+        let result = structured.unwrap_or_else(|| text(&line["result"]));
+        // An API failure comes with `subtype: "success"`.
+        let failure = (line["is_error"] == true || line["subtype"] != "success").then(|| {
+            let said = items(&line["errors"]).map(text).chain([result.clone()]).collect::<Vec<_>>().join(" ");
+            self.cause.filter(|_| self.alias.is_none()).unwrap_or(Cause::Other).because(said)
+        });
+        let deferred = line.get("deferred_tool_use").filter(|_| line["stop_reason"] == "tool_deferred");
+        let turn = Turn {
+            result: Some(result),
+            failure,
+            was_aborted: text(&line["terminal_reason"]).starts_with("aborted"),
             deferred: deferred.map(|call| wire::action(&text(&call["name"]), &call["input"])),
-            denied: denied.collect(),
-            result,
-        }
+            cut_short: None,
+        };
+        let denied = items(&line["permission_denials"])
+            .map(|it| Event::Denied(wire::action(&text(&it["tool_name"]), &it["tool_input"])));
+        let used = usage(line).filter(|_| self.alias.is_none()).map(Event::Used);
+        denied.chain(used).chain([Event::Ended(turn)]).collect()
     }
 }
 
-fn subject(tool: String, input: &Value) -> Subject {
+impl Driver for Claude {
+    fn open(&mut self) -> Vec<Value> {
+        // This has `claude` check each tool call with relay first.
+        let hooks = json!({ "PreToolUse": [{ "hookCallbackIds": ["relay"] }] });
+        let request = json!({ "subtype": "initialize", "hooks": hooks });
+        let mut lines = vec![json!({ "type": "control_request", "request_id": "relay", "request": request })];
+        if !self.task.is_empty() {
+            // Without `client_composed`, a leading `/cost` would run as a command, and `@/path` would inline that file.
+            let message = json!({ "role": "user", "content": std::mem::take(&mut self.task) });
+            lines.push(json!({ "type": "user", "message": message, "client_composed": true }));
+        }
+        lines
+    }
+
+    fn read(&mut self, mut line: Value) -> Vec<Event> {
+        let (mut request, is_own) = (line["request"].take(), line["parent_tool_use_id"].is_null());
+        let (input, message) = (request["input"].take(), &line["message"]);
+        let event = match (&*text(&line["type"]), line["subtype"].as_str().or(request["subtype"].as_str())) {
+            ("system", Some("init")) => Some(self.started(&line)),
+            ("system", Some("api_retry")) if self.alias.is_none() => Some(Event::Retrying(setback(&line))),
+            // Claude Code words its own errors as messages from this model.
+            ("assistant", _) if is_own && message["model"] == "<synthetic>" => {
+                self.cause = Some(cause(&line));
+                None
+            }
+            ("assistant", _) if is_own => self.said(message),
+            ("user", _) if items(&message["content"]).any(|block| block["type"] == "tool_result") => {
+                let outcome = &line["tool_use_result"];
+                let changed = outcome.get("structuredPatch").map(|_| Event::Changed(text(&outcome["filePath"])));
+                return changed.into_iter().chain(is_own.then_some(Event::WentOn)).collect();
+            }
+            ("control_request", Some("can_use_tool")) => Some(Event::Asks {
+                request: json!({ "id": line["request_id"], "questions": input["questions"] }),
+                subject: subject(text(&request["tool_name"]), input),
+            }),
+            ("control_request", Some("hook_callback")) => {
+                return self.check(&line["request_id"], &text(&input["tool_name"]), &input["tool_input"]);
+            }
+            ("control_cancel_request", _) => Some(Event::Withdrew { id: line["request_id"].clone() }),
+            ("result", _) => return self.ended(&line),
+            _ => None,
+        };
+        event.into_iter().collect()
+    }
+
+    fn answer(&self, request: &Value, answer: &Answer) -> Value {
+        let decision = match answer {
+            Answer::Allow => json!({ "behavior": "allow" }),
+            Answer::Deny { reason } => json!({ "behavior": "deny", "message": reason }),
+            Answer::Replies { replies } => {
+                let questions = &request["questions"];
+                let answers: Value = items(questions).map(|it| text(&it["question"])).zip(replies.clone()).collect();
+                json!({ "behavior": "allow", "updatedInput": { "questions": questions, "answers": answers } })
+            }
+        };
+        response(&request["id"], &decision)
+    }
+}
+
+fn setback(line: &Value) -> Failure {
+    let cause = line["error_status"].as_u64().map_or(Cause::Down, Cause::of_status);
+    cause.because(text(&line["error"]).replace('_', " "))
+}
+
+fn cause(line: &Value) -> Cause {
+    let reset = line["api_error_params"]["rate_limit_info"]["resetsAt"].as_u64();
+    let wait = reset.and_then(|at| Duration::from_secs(at).checked_sub(SystemTime::UNIX_EPOCH.elapsed().ok()?));
+    match (line["api_error"].as_str(), line["error"].as_str()) {
+        (Some("no_credential"), _) => Cause::SignedOut,
+        (Some("usage_limit_reached"), _) | (_, Some("billing_error")) => Cause::UsageLimit(wait),
+        (_, Some("authentication_failed")) => Cause::BadLogin,
+        (_, Some("server_error" | "overloaded")) => Cause::Down,
+        _ => Cause::of_status(count(&line["api_error_status"])),
+    }
+}
+
+/// Of this turn, with its subagents. The cost is by Anthropic's price list, whatever the plan.
+fn usage(line: &Value) -> Option<Usage> {
+    let models = line["model_usage_since_last_result"].as_object().filter(|models| !models.is_empty())?;
+    let each = models.values().map(|used| Usage {
+        input_tokens: count(&used["inputTokens"]),
+        output_tokens: count(&used["outputTokens"]),
+        cache_read_tokens: count(&used["cacheReadInputTokens"]),
+        cache_write_tokens: count(&used["cacheCreationInputTokens"]),
+        estimated_cost: used["costUSD"].as_f64().unwrap_or_default(),
+        ..Usage::default()
+    });
+    Some(Usage { requests: count(&line["num_turns"]), ..each.sum() })
+}
+
+fn subject(tool: String, input: Value) -> Subject {
     if tool != "AskUserQuestion" {
-        return Subject::Permission { tool, input: input.clone() };
+        return Subject::Permission { tool, input };
     }
-    let option = |option: &Value| format!("{}: {}", text(&option["label"]), text(&option["description"]));
-    let question =
-        |it: &Value| Question { question: text(&it["question"]), options: items(&it["options"]).map(option).collect() };
-    Subject::Question { questions: items(&input["questions"]).map(question).collect() }
+    Subject::Question { questions: items(&input["questions"]).map(Question::from_json).collect() }
 }
 
-/// Has `claude` check each tool call with relay first.
-pub fn initialize_line() -> Value {
-    let hooks = json!({ "PreToolUse": [{ "hookCallbackIds": ["relay"] }] });
-    json!({ "type": "control_request", "request_id": "relay", "request": { "subtype": "initialize", "hooks": hooks } })
-}
-
-/// Without `client_composed`, a leading `/cost` would run as a command, and `@/path` would inline that file.
-pub fn task_line(task: &str) -> Value {
-    json!({ "type": "user", "message": { "role": "user", "content": task }, "client_composed": true })
-}
-
-pub fn answer_line(request: &str, input: &Value, answer: &Answer) -> Value {
-    let decision = match answer {
-        Answer::Allow => json!({ "behavior": "allow" }),
-        Answer::Deny { reason } => json!({ "behavior": "deny", "message": reason }),
-        Answer::Replies { replies } => {
-            let answers: Value =
-                items(&input["questions"]).map(|it| text(&it["question"])).zip(replies.clone()).collect();
-            json!({ "behavior": "allow", "updatedInput": { "questions": input["questions"], "answers": answers } })
-        }
-    };
-    response(request, &decision)
-}
-
-/// With no refusal, the call goes on to the usual permission check.
-pub fn guard_line(request: &str, refusal: Option<&str>) -> Value {
-    let deny = |reason| json!({ "hookEventName": "PreToolUse", "permissionDecision": "deny", "permissionDecisionReason": reason });
-    response(request, &refusal.map_or_else(|| json!({}), |reason| json!({ "hookSpecificOutput": deny(reason) })))
-}
-
-fn response(request: &str, response: &Value) -> Value {
-    json!({ "type": "control_response", "response": { "subtype": "success", "request_id": request, "response": response } })
+fn response(id: &Value, response: &Value) -> Value {
+    json!({ "type": "control_response", "response": { "subtype": "success", "request_id": id, "response": response } })
 }

@@ -7,7 +7,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args as Flags, Subcommand};
 
 use super::output;
-use crate::config::{Config, ProjectConfig};
+use crate::config::Config;
 use crate::runs::Caller;
 use crate::store::Store;
 use crate::tasks::{
@@ -121,11 +121,7 @@ fn status() -> impl TypedValueParser<Value = TaskStatus> {
 
 pub fn run(Args { command, json }: Args) -> Result<()> {
     let (store, config) = (Store::open()?, Config::load()?);
-    let caller = Caller::detect(&store)?;
-    let project = caller.project(&std::env::current_dir()?);
-    // Not the current folder's config: a worker may be in another project's folder.
-    let retention = config.retention(ProjectConfig::find(&project, &config)?.as_ref());
-    let board = Board::open(&store, &project, caller.actor(), retention)?;
+    let board = Caller::detect(&store)?.board(&store, &config, &std::env::current_dir()?)?;
     let command = command.unwrap_or_else(|| Command::List(Listed::default()));
     let is_new = matches!(command, Command::Create { .. });
     let outcome = match command {

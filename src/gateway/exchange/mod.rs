@@ -97,11 +97,10 @@ impl Exchange {
     }
 
     async fn follow_chain(&mut self, listener: Option<Listener<'_>>) -> Result<Answer, ApiError> {
-        let is_ready = |choice: &Choice| !matches!(choice, Choice::Model(model) if Cooldown::of(model).is_some());
         while let Choice::Model(model) = self.course.current() {
             // With nowhere better to go, it is asked anyway: its quota may have been topped up.
-            if self.course.fallbacks().iter().any(is_ready)
-                && let Some(cooldown) = Cooldown::of(&model)
+            if self.course.fallbacks().iter().any(|next| Cooldown::of(next).is_none())
+                && let Some(cooldown) = Cooldown::of(&*model)
             {
                 self.fall_back(&model, cooldown.cause);
                 continue;
@@ -113,7 +112,7 @@ impl Exchange {
                 Err(Setback::Failed(failure)) => self.recover(&model, &failure)?,
             }
         }
-        Err(ApiError::new(424, "the run goes on with Claude, which relay's gateway cannot call"))
+        Err(ApiError::new(424, "the run goes on with a CLI's own login, which relay's gateway cannot call"))
     }
 
     /// Succeeds if the request can go to another model now.

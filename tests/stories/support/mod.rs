@@ -1,7 +1,9 @@
 //! What the stories share.
 
+mod clis;
 mod gateway;
 mod marketplace;
+mod mcp;
 mod session;
 mod terminal;
 mod world;
@@ -12,8 +14,10 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 use task_relay::testbed::{Reply, tool};
 
+pub use self::clis::{CODEX_KEY, claude, codex, gemini, queue};
 pub use self::gateway::Gateway;
 pub use self::marketplace::Marketplace;
+pub use self::mcp::Mcp;
 pub use self::session::{PROMPTS, Session};
 pub use self::terminal::Terminal;
 pub use self::world::{KEY, World, last};

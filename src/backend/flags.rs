@@ -46,7 +46,10 @@ const WIDENING: [(&str, Arity); 9] = [
 
 /// Flags that would take the run out of relay's hands, each with what to do instead.
 const RESERVED: [(&[&str], &str); 5] = [
-    (&["--model", "--fallback-model"], "name the model first, as in `relay <model> \"<task>\"`"),
+    (
+        &["--model", "--fallback-model"],
+        "name the model first, as in `relay <model> \"<task>\"` or `relay codex:<id> ...`",
+    ),
     (&["--output-format", "--input-format"], "use `--json`"),
     (&["--continue", "--fork-session", "--no-session-persistence"], "use `--session-id` or `relay fork`"),
     (&["--permission-prompt-tool", "--permission-prompts"], "prompts come back as asks; see `relay answer --help`"),
@@ -139,6 +142,10 @@ impl Flags {
 
     pub fn value(&self, name: &str) -> Option<&str> {
         self.get(name)?.values.first().map(String::as_str)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Flag> {
+        self.0.iter()
     }
 
     pub fn take(&mut self, name: &str) -> Option<Flag> {

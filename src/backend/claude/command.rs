@@ -1,0 +1,200 @@
+//! The command that starts `claude -p`. On one of relay's models, it can reach the gateway and nothing of the user's
+//! account.
+//!
+//! Measured on Claude Code 2.1.358. Several of these variables are not in its `--help`.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
+
+use super::protocol::Claude;
+use crate::assets::PLUGIN;
+use crate::backend::secrets::{self, PARENT_PREFIXES, scrub};
+use crate::backend::{Brain, Flag, Launch, Opening, SERVER, Wiring};
+use crate::claude_code::settings::{self, Permissions};
+use crate::claude_code::{self, plugins, transcripts};
+use crate::config::Backend;
+use crate::environment;
+use crate::gateway::{AGENT_HEADER, TERMS_HEADER};
+use crate::text::ascii_json;
+
+/// For a worker whose requests go to the gateway.
+const RELAYED: [(&str, &str); 9] = [
+    ("CLAUDE_CODE_ATTRIBUTION_HEADER", "0"),
+    ("CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS", "1"),
+    ("CLAUDE_CODE_EXTRA_BODY", r#"{"metadata":{"user_id":"relay"}}"#),
+    // The gateway says when to compact, since only it knows which model of a chain is in use.
+    ("CLAUDE_CODE_MAX_CONTEXT_TOKENS", "10000000"),
+    // The gateway retries, and marks its errors as final. This is only for an answer that breaks off part-way.
+    ("CLAUDE_CODE_MAX_RETRIES", "2"),
+    ("CLAUDE_CODE_MODEL_CAPABILITIES", "-mid_conv_system,-adaptive_thinking,-effort"),
+    ("CLAUDE_CODE_SUBAGENT_MODEL_FORCE", "1"),
+    // The deadlines are the gateway's, and a request may also wait in its queue.
+    ("API_TIMEOUT_MS", "86400000"),
+    ("CLAUDE_BYTE_STREAM_IDLE_TIMEOUT_MS", "86400000"),
+];
+
+const MODEL_VARIABLES: [&str; 5] = [
+    "ANTHROPIC_DEFAULT_FABLE_MODEL",
+    "ANTHROPIC_DEFAULT_HAIKU_MODEL",
+    "ANTHROPIC_DEFAULT_OPUS_MODEL",
+    "ANTHROPIC_DEFAULT_SONNET_MODEL",
+    "CLAUDE_CODE_SUBAGENT_MODEL",
+];
+
+/// Whether the folder has Claude Code files that are left out because the user has never trusted it.
+pub fn leaves_out_project(launch: &Launch) -> bool {
+    let has_file = |name| launch.cwd.ancestors().any(|folder| folder.join(name).exists());
+    !loads_project(launch)
+        && (settings::project_folders(&launch.cwd).next().is_some() || has_file(".mcp.json") || has_file("CLAUDE.md"))
+}
+
+fn loads_project(launch: &Launch) -> bool {
+    launch.flags.get("--setting-sources").is_some() || claude_code::trusts(&launch.cwd)
+}
+
+pub fn prepare(command: &mut Command, launch: &Launch, wiring: &Wiring<'_>) -> Result<Claude> {
+    let gateway = wiring.gateway.context("claude needs the gateway")?;
+    let keys = secrets::withheld(Backend::Claude, wiring.config);
+    let tuning = tuning(matches!(wiring.brain, Brain::Relayed(..)), launch.levels_left());
+    let mut flags = launch.flags.clone();
+    let mut own_settings = own_settings(&launch.cwd, flags.take("--settings"), &keys, &tuning)?;
+
+    command.args(["-p", "--verbose", "--permission-prompt-tool=stdio"]);
+    command.args(["--input-format=stream-json", "--output-format=stream-json"]).args(opening(wiring));
+    // Said outright, or the `defaultMode` in the settings would decide.
+    flags.take("--permission-mode");
+    command.arg(format!("--permission-mode={}", launch.mode()));
+    if !loads_project(launch) {
+        // `claude -p` would run the hooks and MCP servers of a folder that nobody has trusted.
+        command.arg("--setting-sources=user");
+        let restrictions: Permissions = settings::of_project(&launch.cwd).collect();
+        merge(&mut own_settings, json!({ "permissions": restrictions }));
+    }
+    if launch.folder() != launch.cwd {
+        flags.take("--worktree");
+    }
+    if let Some(agent_type) = &launch.agent_type {
+        command.arg(format!("--agent={agent_type}"));
+        flags.take("--append-system-prompt");
+        command.arg(format!("--append-system-prompt={}", launch.instructions().join("\n")));
+    }
+    if let Some(tools) = launch.tools.as_ref().filter(|_| flags.get("--tools").is_none()) {
+        command.arg(format!("--tools={}", tools.names().join(",")));
+    }
+    if launch.levels_left() == 0 {
+        command.arg("--disallowedTools=Agent,Workflow");
+    }
+    if let Some([program, args @ ..]) = wiring.server {
+        let server = json!({ "command": program, "args": args, "alwaysLoad": true });
+        command.arg(format!("--mcp-config={}", json!({ "mcpServers": { SERVER: server } })));
+        // The server holds the worker to its own tasks and runs.
+        merge(&mut own_settings, json!({ "permissions": { "allow": [format!("mcp__{SERVER}")] } }));
+    }
+    command.arg(format!("--settings={own_settings}")).args(flags.arguments());
+
+    keys.iter().fold(&mut *command, |command, name| command.env_remove(name));
+    if let Brain::Relayed(model, terms) = wiring.brain {
+        host_mode(command, &gateway.url, &gateway.token);
+        let headers = format!("{AGENT_HEADER}: {}\n{TERMS_HEADER}: {}", wiring.run, ascii_json(terms));
+        command.envs(MODEL_VARIABLES.map(|name| (name, model.alias()))).env("ANTHROPIC_CUSTOM_HEADERS", headers);
+        command.arg(format!("--model={}", model.alias()));
+    } else {
+        scrub(command, &PARENT_PREFIXES);
+        // Without `--model`, a resumed session would keep relay's.
+        let model = wiring.model_id().or_else(|| (*wiring.opening != Opening::New).then(settings::usual_model));
+        let effort = wiring.config.backend(Backend::Claude).effort.filter(|_| flags.get("--effort").is_none());
+        command.args(model.map(|it| format!("--model={it}"))).args(effort.map(|it| format!("--effort={it}")));
+    }
+    command.envs(&tuning);
+    if launch.levels_left() > 0 {
+        command.env(environment::GATEWAY, serde_json::to_string(gateway)?);
+    }
+    Ok(Claude::new(launch, wiring))
+}
+
+fn opening(wiring: &Wiring<'_>) -> Vec<String> {
+    // Where it can, the session has one id, which `claude --resume` takes too.
+    let new_id = || match transcripts::find(wiring.session) {
+        None => format!("--session-id={}", wiring.session),
+        Some(_) => format!("--session-id={}", uuid::Uuid::new_v4()),
+    };
+    match wiring.opening {
+        Opening::New => vec![new_id()],
+        Opening::Resume(id) => vec![format!("--resume={id}")],
+        // The parent's recorded prompt describes Claude, and would shut out `--append-system-prompt`.
+        Opening::Fork(parent) => {
+            vec![format!("--resume={parent}"), new_id(), "--fork-session".into(), "--system-prompt-snapshot=off".into()]
+        }
+    }
+}
+
+/// The caller's `--settings` with relay's over them: `claude` heeds only one such flag.
+fn own_settings(cwd: &Path, given: Option<Flag>, keys: &[String], tuning: &BTreeMap<&str, String>) -> Result<Value> {
+    let mut settings = match given.as_ref().and_then(|flag| flag.values.first()) {
+        Some(json) if json.trim_start().starts_with('{') => serde_json::from_str(json).map_err(anyhow::Error::from),
+        Some(path) => fs::read(cwd.join(path)).map_err(Into::into).and_then(|text| Ok(serde_json::from_slice(&text)?)),
+        None => Ok(json!({})),
+    }
+    .context("`--settings` is neither JSON nor a file that holds JSON")?;
+    // The `env` of the user's and the project's settings would undo the environment; this one wins over them.
+    let env: Value =
+        keys.iter().map(|name| (name.as_str(), "")).chain(tuning.iter().map(|(name, it)| (*name, &**it))).collect();
+    // A worker needs nothing of this plugin, and starts sooner without its mod.
+    let copies = plugins::from_marketplace(PLUGIN)?.into_iter().chain([plugins::in_skills_folder(PLUGIN)?]);
+    let off: Value = copies.map(|plugin| (plugin.id, false)).collect();
+    let own = json!({
+        "env": env,
+        "enabledPlugins": off,
+        "worktree": { "baseRef": "head" },
+        // Auto mode's classifier would be the endpoint, approving its own actions.
+        "permissions": { "disableAutoMode": "disable" },
+        "useAutoModeDuringPlan": false,
+    });
+    merge(&mut settings, own);
+    Ok(settings)
+}
+
+/// Makes `claude` send its requests to `url` with `token`, and ignore the login, `apiKeyHelper`, and any address or
+/// key in the environment or the settings.
+pub fn host_mode(claude: &mut Command, url: &str, token: &str) {
+    scrub(claude, secrets::account_prefixes(Backend::Claude));
+    scrub(claude, &PARENT_PREFIXES);
+    claude.envs(no_proxy_for_loopback()).envs([
+        ("CLAUDE_CODE_PROVIDER_MANAGED_BY_HOST", "1"),
+        ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
+        ("ANTHROPIC_BASE_URL", url),
+        ("ANTHROPIC_API_KEY", token),
+    ]);
+}
+
+fn tuning(is_relayed: bool, levels_left: u32) -> BTreeMap<&'static str, String> {
+    let fixed = RELAYED.into_iter().filter(|_| is_relayed).chain([("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1")]);
+    let mut tuning: BTreeMap<_, _> = fixed.map(|(name, value)| (name, value.to_owned())).collect();
+    tuning.insert("CLAUDE_CODE_MAX_SUBAGENT_SPAWN_DEPTH", levels_left.max(1).to_string());
+    tuning.extend(no_proxy_for_loopback());
+    tuning
+}
+
+/// The worker's own commands may need the user's proxy, but it must not come between `claude` and loopback.
+fn no_proxy_for_loopback() -> [(&'static str, String); 2] {
+    let direct = environment::text("no_proxy").or_else(|| environment::text("NO_PROXY"));
+    let direct =
+        direct.map_or("127.0.0.1".into(), |hosts| if hosts == "*" { hosts } else { format!("{hosts},127.0.0.1") });
+    [("NO_PROXY", direct.clone()), ("no_proxy", direct)]
+}
+
+/// Objects are merged and lists joined, as Claude Code does with its settings.
+fn merge(settings: &mut Value, over: Value) {
+    match (settings, over) {
+        (Value::Object(fields), Value::Object(over)) => {
+            over.into_iter().for_each(|(name, value)| merge(fields.entry(name).or_insert(Value::Null), value));
+        }
+        (Value::Array(items), Value::Array(more)) => items.extend(more),
+        (settings, over) => *settings = over,
+    }
+}

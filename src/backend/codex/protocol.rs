@@ -1,0 +1,261 @@
+//! One turn in the JSON-RPC of `codex app-server`.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use super::thread::{self, Setup};
+use crate::assets::VERSION;
+use crate::backend::json::{call, count, items, refuse, reply, text};
+use crate::backend::{Access, Cause, Driver, Event, Failure, Permit, Turn};
+use crate::environment;
+use crate::store::{Answer, Question, Subject};
+use crate::wire::{self, Usage};
+
+pub struct Codex {
+    setup: Setup,
+    access: Access,
+    key: Option<String>,
+    effort: Option<String>,
+    prompt: String,
+    users_config: Value,
+    thread: Value,
+    has_begun: bool,
+    /// By item. A request to apply a patch does not say what is in it.
+    patches: HashMap<String, Value>,
+}
+
+impl Codex {
+    pub(super) fn new(
+        setup: Setup,
+        access: Access,
+        key: Option<String>,
+        effort: Option<String>,
+        prompt: String,
+    ) -> Self {
+        let (users_config, thread, patches) = Default::default();
+        Self { setup, access, key, effort, prompt, users_config, thread, has_begun: false, patches }
+    }
+
+    /// Each answer leads to the next request.
+    fn go_on(&mut self, answered: &str, mut result: Value) -> Result<Vec<Event>, Failure> {
+        let next = match answered {
+            "config/read" => {
+                self.users_config = result["config"].take();
+                let unset = thread::key_variable(&self.users_config).filter(|name| environment::text(name).is_none());
+                if let Some(name) = unset {
+                    return Err(Cause::SignedOut.because(format!("its provider needs {name}, which is not set")));
+                }
+                match self.key.take() {
+                    Some(key) => call("account/login/start", json!({ "type": "apiKey", "apiKey": key })),
+                    None => call("account/read", json!({})),
+                }
+            }
+            "account/read" if result["account"].is_null() && result["requiresOpenaiAuth"] == true => {
+                return Err(Cause::SignedOut.because(""));
+            }
+            "account/read" | "account/login/start" => self.setup.request(&self.access, &self.users_config),
+            "thread/start" | "thread/resume" => {
+                thread::check(&self.access, &result)?;
+                self.thread = result["thread"]["id"].take();
+                let input = json!([{ "type": "text", "text": std::mem::take(&mut self.prompt) }]);
+                let turn =
+                    call("turn/start", json!({ "threadId": self.thread, "input": input, "effort": self.effort }));
+                let opened = Event::Opened { id: text(&self.thread), cwd: None };
+                return Ok([opened, Event::Send(turn)]
+                    .into_iter()
+                    .chain(self.access.note.take().map(Event::Note))
+                    .collect());
+            }
+            _ => return Ok(Vec::new()),
+        };
+        Ok(vec![Event::Send(next)])
+    }
+
+    fn notified(&mut self, method: &str, params: &Value) -> Vec<Event> {
+        // Its own subagents report too, each under its thread.
+        let (is_own, item) = (params["threadId"] == self.thread, &params["item"]);
+        match (method, item["type"].as_str()) {
+            ("turn/started", _) => self.has_begun = true,
+            ("item/started", Some(kind)) => {
+                if kind == "fileChange" {
+                    self.patches.insert(text(&item["id"]), item["changes"].clone());
+                }
+                return action(item).map(Event::Called).into_iter().collect();
+            }
+            ("item/completed", Some("agentMessage")) if is_own => {
+                // Each message stands alone, and the last is the answer.
+                return vec![Event::WentOn, Event::Said { message: text(&item["id"]), text: text(&item["text"]) }];
+            }
+            ("item/completed", Some(_)) if action(item).is_some() => {
+                self.patches.remove(&text(&item["id"]));
+                let changed = paths(&item["changes"]).filter(|_| item["status"] == "completed");
+                return changed
+                    .map(|path| Event::Changed(path.into()))
+                    .chain(is_own.then_some(Event::WentOn))
+                    .collect();
+            }
+            // On resuming, it repeats the last count of the turn before.
+            ("thread/tokenUsage/updated", _) if self.has_begun => {
+                return vec![Event::Used(usage(&params["tokenUsage"]["last"]))];
+            }
+            ("error", _) if is_own && params["willRetry"] == true => {
+                return vec![Event::Retrying(failure(&params["error"]))];
+            }
+            ("serverRequest/resolved", _) => return vec![Event::Withdrew { id: params["requestId"].clone() }],
+            ("turn/completed", _) if is_own => {
+                let turn = &params["turn"];
+                let failure = (turn["status"] == "failed").then(|| failure(&turn["error"]));
+                return vec![Event::Ended(Turn {
+                    failure,
+                    was_aborted: turn["status"] == "interrupted",
+                    ..Turn::default()
+                })];
+            }
+            _ => {}
+        }
+        Vec::new()
+    }
+
+    fn asked(&self, request: Value) -> Vec<Event> {
+        let params = &request["params"];
+        let (permit, tool, input) = match request["method"].as_str() {
+            Some("item/commandExecution/requestApproval") => {
+                let input = json!({
+                    "command": command(params), "folder": params["cwd"], "network": params["networkApprovalContext"],
+                    "sandbox": "off",
+                });
+                (self.access.commands, "Bash".into(), input)
+            }
+            Some("item/fileChange/requestApproval") => {
+                let changes = self.patches.get(&text(&params["itemId"])).unwrap_or(&Value::Null);
+                let permit = paths(changes).map(|path| self.access.to_edit(Path::new(path))).min();
+                let diff = items(changes)
+                    .map(|it| format!("{} {}\n{}", text(&it["kind"]["type"]), text(&it["path"]), text(&it["diff"])));
+                let input = json!({ "file_path": paths(changes).collect::<Vec<_>>().join(", "), "diff": diff.collect::<String>() });
+                (permit.unwrap_or(Permit::Never), "Edit".into(), input)
+            }
+            Some("item/permissions/requestApproval") => {
+                (self.access.commands.min(self.access.edits), "Sandbox".into(), params["permissions"].clone())
+            }
+            Some("mcpServer/elicitation/request") if params["_meta"]["codex_approval_kind"] == "mcp_tool_call" => {
+                let tool = format!("mcp__{}__{}", text(&params["serverName"]), text(&params["_meta"]["tool_name"]));
+                (self.access.others, tool, params["_meta"]["tool_params"].clone())
+            }
+            Some("item/tool/requestUserInput") => {
+                let questions = items(&params["questions"]).map(Question::from_json).collect();
+                return vec![Event::Asks { request, subject: Subject::Question { questions } }];
+            }
+            _ => return vec![Event::Send(refuse(&request))],
+        };
+        self.decide(request, permit, tool, input)
+    }
+}
+
+impl Driver for Codex {
+    fn open(&mut self) -> Vec<Value> {
+        vec![
+            call("initialize", json!({ "clientInfo": { "name": "task-relay", "version": VERSION } })),
+            json!({ "jsonrpc": "2.0", "method": "initialized" }),
+            call("config/read", json!({ "cwd": self.access.folders[0] })),
+        ]
+    }
+
+    fn read(&mut self, mut line: Value) -> Vec<Event> {
+        match (line["method"].as_str(), line.get("id"), line.get("error")) {
+            (Some(_), Some(_), _) => self.asked(line),
+            (Some(method), None, _) => self.notified(method, &line["params"]),
+            (None, _, Some(error)) => {
+                let said = text(&error["message"]);
+                let is_lost = line["id"] == "thread/resume" && said.contains("no rollout found");
+                vec![if is_lost { Cause::SessionLost } else { Cause::Other }.because(format!("codex: {said}")).into()]
+            }
+            (None, ..) => self.go_on(&text(&line["id"]), line["result"].take()).unwrap_or_else(|it| vec![it.into()]),
+        }
+    }
+
+    /// Where it may not ask, what it refuses shows only in its log.
+    fn read_text(&mut self, line: &str) -> Option<Event> {
+        let refused =
+            [("patch rejected", "Edit"), ("you cannot ask for escalated permissions", "Bash outside the sandbox")];
+        let (_, action) = refused.into_iter().find(|(words, _)| self.access.is_read_only() && line.contains(words))?;
+        Some(Event::Denied(action.into()))
+    }
+
+    fn answer(&self, request: &Value, answer: &Answer) -> Value {
+        let (params, is_allowed) = (&request["params"], *answer == Answer::Allow);
+        let word = if is_allowed { "accept" } else { "decline" };
+        let result = match (request["method"].as_str(), answer) {
+            (Some("item/tool/requestUserInput"), Answer::Replies { replies }) => {
+                let each = items(&params["questions"]).zip(replies);
+                json!({ "answers": each.map(|(it, reply)| (text(&it["id"]), json!({ "answers": [reply] }))).collect::<Value>() })
+            }
+            (Some("item/tool/requestUserInput"), _) => json!({ "answers": {} }),
+            (Some("item/permissions/requestApproval"), _) => {
+                json!({ "permissions": if is_allowed { params["permissions"].clone() } else { json!({}) }, "scope": "turn" })
+            }
+            (Some("mcpServer/elicitation/request"), _) => json!({ "action": word, "content": {} }),
+            _ => json!({ "decision": word }),
+        };
+        reply(request, result)
+    }
+}
+
+/// `None` for an item that is no tool call.
+fn action(item: &Value) -> Option<String> {
+    Some(match item["type"].as_str()? {
+        "commandExecution" => wire::action("Bash", &json!({ "command": command(item) })),
+        "fileChange" => {
+            wire::action("Edit", &json!({ "file_path": paths(&item["changes"]).collect::<Vec<_>>().join(", ") }))
+        }
+        "mcpToolCall" => {
+            wire::action(&format!("mcp__{}__{}", text(&item["server"]), text(&item["tool"])), &item["arguments"])
+        }
+        "webSearch" => wire::action("WebSearch", item),
+        _ => return None,
+    })
+}
+
+/// Without the `/bin/bash -lc` that Codex puts around it.
+fn command(item: &Value) -> String {
+    let whole = text(&item["command"]);
+    match shlex::split(&whole).as_deref() {
+        Some([shell, flag, script]) if shell.starts_with("/bin/") && shell.ends_with("sh") && flag == "-lc" => {
+            script.clone()
+        }
+        _ => whole,
+    }
+}
+
+fn paths(changes: &Value) -> impl Iterator<Item = &str> {
+    items(changes).flat_map(|change| [&change["path"], &change["kind"]["move_path"]]).filter_map(Value::as_str)
+}
+
+fn usage(last: &Value) -> Usage {
+    let [input, read, written, output] =
+        ["inputTokens", "cachedInputTokens", "cacheWriteInputTokens", "outputTokens"].map(|name| count(&last[name]));
+    Usage {
+        requests: 1,
+        unpriced_requests: 1,
+        input_tokens: input.saturating_sub(read + written),
+        output_tokens: output,
+        cache_read_tokens: read,
+        cache_write_tokens: written,
+        ..Usage::default()
+    }
+}
+
+fn failure(error: &Value) -> Failure {
+    let kind = &error["codexErrorInfo"];
+    let status = kind.as_object().and_then(|kind| kind.values().next()?.get("httpStatusCode"));
+    let cause = match (kind.as_str(), status) {
+        (Some("usageLimitExceeded"), _) => Cause::UsageLimit(None),
+        (Some("rateLimitExceeded"), _) => Cause::Throttled,
+        (Some("internalServerError" | "serverOverloaded"), _) => Cause::Down,
+        (Some("unauthorized"), _) => Cause::BadLogin,
+        (_, Some(status)) => status.as_u64().map_or(Cause::Down, Cause::of_status),
+        _ => Cause::Other,
+    };
+    cause.because(error["additionalDetails"].as_str().map_or_else(|| text(&error["message"]), Into::into))
+}

@@ -1,0 +1,138 @@
+//! The request that opens a Codex thread within a run's limits, whatever the user's config allows.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::{Map, Value, json};
+
+use crate::backend::access::PROTECTED;
+use crate::backend::json::{call, text};
+use crate::backend::{Access, Cause, Failure, Opening, Permit, SERVER};
+use crate::environment;
+
+/// A profile of the user's with the same name would be merged into ours.
+const PROFILE: &str = "task-relay-run";
+/// A profile that denies anything at all keeps even the commands that the user's rules allow inside the sandbox.
+const NOTHING: &str = "/.task-relay-denies-nothing";
+const DAY: u32 = 24 * 60 * 60;
+
+pub struct Setup {
+    pub opening: Opening,
+    pub model: Option<String>,
+    pub server: Option<Vec<String>>,
+    pub may_delegate: bool,
+    /// Variables that its commands must not see.
+    pub hidden: Vec<String>,
+    pub private_files: Vec<PathBuf>,
+}
+
+/// The variable that holds the key of the provider in the user's `config`, if it has one.
+pub fn key_variable(config: &Value) -> Option<&str> {
+    config["model_providers"][config["model_provider"].as_str()?]["env_key"].as_str()
+}
+
+impl Setup {
+    /// `users` is the user's own config, as Codex read it.
+    pub fn request(&self, access: &Access, users: &Value) -> Value {
+        let blanked = self.hidden.iter().map(String::as_str).chain(key_variable(users));
+        let blanked: Value = blanked.filter(|name| environment::text(name).is_some()).map(|name| (name, "")).collect();
+        let mut config = json!({
+            "default_permissions": PROFILE,
+            format!("permissions.{PROFILE}"): self.profile(access, users),
+            "mcp_servers": self.servers(access, users),
+            "shell_environment_policy.set": blanked,
+            "features.unbounded_connection_retries": false,
+        });
+        let switches = [
+            ("agents.enabled", json!(false), !self.may_delegate),
+            ("web_search", json!("disabled"), !access.may_search),
+            ("features.apps", json!(false), access.others == Permit::Never),
+            ("features.plugins", json!(false), access.others == Permit::Never),
+        ];
+        switches.into_iter().filter(|(.., is_off)| *is_off).for_each(|(key, off, _)| config[key] = off);
+        let mut params = json!({
+            "model": self.model,
+            "approvalPolicy": approval_policy(access),
+            // Otherwise a model may be set to do the approving.
+            "approvalsReviewer": "user",
+            "config": config,
+        });
+        // Given a `cwd`, a new thread would mark the folder as trusted in the user's config. It takes the process's.
+        let Opening::Resume(id) = &self.opening else { return call("thread/start", params) };
+        (params["threadId"], params["cwd"], params["excludeTurns"]) =
+            (json!(id), json!(access.folders[0]), true.into());
+        call("thread/resume", params)
+    }
+
+    fn profile(&self, access: &Access, users: &Value) -> Value {
+        let mut paths = users_denials(users);
+        let denied = self.private_files.iter().map(|path| path.display().to_string());
+        paths.extend(denied.chain(access.unreadable.iter().map(|it| without_placeholder(it, access))).map(|path| (path, "deny".into())));
+        paths.insert(NOTHING.into(), "deny".into());
+        if access.may_write_in_sandbox {
+            let protected = PROTECTED.iter().map(|name| access.folders[0].join(name)).filter(|path| path.exists());
+            let more = access.folders[1..].iter().map(|folder| (folder.clone(), "write"));
+            for (path, leave) in protected.map(|path| (path, "read")).chain(more) {
+                paths.entry(path.display().to_string()).or_insert(leave.into());
+            }
+        }
+        json!({ "extends": if access.may_write_in_sandbox { ":workspace" } else { ":read-only" }, "filesystem": paths })
+    }
+
+    fn servers(&self, access: &Access, users: &Value) -> Value {
+        let names = users["mcp_servers"].as_object().into_iter().flat_map(Map::keys);
+        let off = names.filter(|name| access.others == Permit::Never || *name == SERVER);
+        let mut servers: Value = off.map(|name| (name, json!({ "enabled": false }))).collect();
+        if let Some([program, args @ ..]) = self.server.as_deref() {
+            servers[SERVER] = json!({
+                "command": program, "args": args, "enabled": true, "required": true,
+                // The server holds the worker to its own tasks and runs.
+                "default_tools_approval_mode": "approve",
+                "tool_timeout_sec": DAY,
+            });
+        }
+        servers
+    }
+}
+
+/// Under `on-request`, one of the user's rules could let a command out of the sandbox with nobody asked.
+fn approval_policy(access: &Access) -> &'static str {
+    if access.is_read_only() { "never" } else { "on-request" }
+}
+
+/// Checks the answer to [`Setup::request`]: an organization's requirements can overrule what was asked for.
+pub fn check(access: &Access, opened: &Value) -> Result<(), Failure> {
+    let sandbox = &opened["sandbox"];
+    let is_confined =
+        sandbox["type"] == "readOnly" || access.may_write_in_sandbox && sandbox["type"] == "workspaceWrite";
+    if is_confined && opened["activePermissionProfile"]["id"] == PROFILE && opened["approvalsReviewer"] == "user" {
+        return Ok(());
+    }
+    let why = format!("did not take the sandbox that this run needs, and has {sandbox}; update it, or use `claude`");
+    Err(Cause::Unfit.because(why))
+}
+
+/// What the user's own profile, and those that it extends, keep from being read.
+fn users_denials(users: &Value) -> Map<String, Value> {
+    fn denials(entries: &Value) -> Map<String, Value> {
+        let kept = |(path, leave): (&String, &Value)| match leave {
+            Value::Object(_) => Some(denials(leave)).filter(|it| !it.is_empty()).map(|it| (path.clone(), it.into())),
+            _ => (leave == "deny" || leave == "none").then(|| (path.clone(), leave.clone())),
+        };
+        entries.as_object().into_iter().flatten().filter_map(kept).collect()
+    }
+    let profile = |name: &Value| users["permissions"].get(text(name));
+    let profiles = std::iter::successors(profile(&users["default_permissions"]), |it| profile(&it["extends"]));
+    profiles.take(16).flat_map(|profile| denials(&profile["filesystem"])).collect()
+}
+
+/// For a plain path that is not there but could be made, Codex makes a placeholder, and may leave it behind. For a glob
+/// it makes none, but searches the folder above.
+fn without_placeholder(glob: &str, access: &Access) -> String {
+    let is_writable = access.may_write_in_sandbox && access.folders.iter().any(|it| Path::new(glob).starts_with(it));
+    match glob.char_indices().rfind(|(_, c)| c.is_alphanumeric()) {
+        Some((at, last)) if is_writable && !glob.contains(['*', '?', '[']) && !Path::new(glob).exists() => {
+            format!("{}[{last}]{}", &glob[..at], &glob[at + last.len_utf8()..])
+        }
+        _ => glob.to_owned(),
+    }
+}

@@ -1,0 +1,170 @@
+//! What a worker's output comes to, whichever CLI it is.
+
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
+
+use serde_json::Value;
+
+use super::Permit;
+use crate::gateway::{WHEN_DOWN, WHEN_SPENT};
+use crate::process::Output;
+use crate::store::{Answer, Subject};
+use crate::wire::{self, Usage};
+
+/// One turn in a CLI's own protocol. It does no input or output itself.
+pub trait Driver {
+    /// The lines that begin the turn.
+    fn open(&mut self) -> Vec<Value>;
+
+    /// Empty for the many lines that relay has no use for.
+    fn read(&mut self, line: Value) -> Vec<Event>;
+
+    /// For a line of stderr, or one that is not JSON.
+    fn read_text(&mut self, _line: &str) -> Option<Event> {
+        None
+    }
+
+    /// The line that answers the `request` of an [`Event::Asks`].
+    fn answer(&self, request: &Value, answer: &Answer) -> Value;
+
+    fn hear(&mut self, output: Output) -> Vec<Event> {
+        let (Output::Line(line) | Output::Stderr(line)) = &output;
+        match (&output, serde_json::from_str(line)) {
+            (Output::Line(_), Ok(json @ Value::Object(_))) => self.read(json),
+            _ => self.read_text(line).into_iter().collect(),
+        }
+    }
+
+    /// Answers a request to use a tool, or puts it to the person.
+    fn decide(&self, request: Value, permit: Permit, tool: String, mut input: Value) -> Vec<Event> {
+        input.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
+        let answered = |answer| Event::Send(self.answer(&request, &answer));
+        match permit {
+            Permit::Granted => vec![answered(Answer::Allow)],
+            Permit::Never => {
+                vec![answered(Answer::Deny { reason: String::new() }), Event::Denied(wire::action(&tool, &input))]
+            }
+            Permit::Ask => vec![Event::Asks { request, subject: Subject::Permission { tool, input } }],
+        }
+    }
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Event {
+    /// A line for the worker.
+    Send(Value),
+    /// The CLI's own session has begun, under this id.
+    Opened {
+        id: String,
+        cwd: Option<PathBuf>,
+    },
+    /// More text from the worker itself, not from a subagent of its own.
+    Said {
+        message: String,
+        text: String,
+    },
+    /// It has taken a step, so what it said before was not the answer.
+    WentOn,
+    Called(String),
+    Changed(String),
+    Denied(String),
+    Used(Usage),
+    Note(String),
+    /// It waits for [`Driver::answer`].
+    Asks {
+        request: Value,
+        subject: Subject,
+    },
+    /// It no longer waits for the answer to the request with this `id`.
+    Withdrew {
+        id: Value,
+    },
+    /// A request to its model failed, and it will try again by itself.
+    Retrying(Failure),
+    Ended(Turn),
+}
+
+/// How a turn ended. Neither this nor the exit code says whether the task was done.
+#[derive(Debug, Default, PartialEq)]
+pub struct Turn {
+    /// `None` if the answer is what it said last.
+    pub result: Option<String>,
+    pub failure: Option<Failure>,
+    /// It was stopped, or is to be, in the middle of its work.
+    pub was_aborted: bool,
+    /// The call that one of the user's hooks put off.
+    pub deferred: Option<String>,
+    /// Why the answer may not be whole.
+    pub cut_short: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Failure {
+    pub cause: Cause,
+    pub message: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Cause {
+    Missing,
+    Broken,
+    SignedOut,
+    /// It has a login or key, which was refused.
+    BadLogin,
+    /// The run has a limit that this CLI cannot keep.
+    Unfit,
+    /// With the time until the limit is reset, if the CLI gave it.
+    UsageLimit(Option<Duration>),
+    Throttled,
+    Down,
+    /// The CLI no longer has the session that it was to resume.
+    SessionLost,
+    Other,
+}
+
+impl Cause {
+    pub fn because(self, message: impl ToString) -> Failure {
+        Failure { cause: self, message: message.to_string() }
+    }
+
+    /// Whether the task never reached a model.
+    pub fn is_before_start(self) -> bool {
+        matches!(self, Self::Missing | Self::Broken | Self::SignedOut | Self::Unfit)
+    }
+
+    /// If the next model of a chain should take over: why, after this one's name, and for how long it is left alone.
+    pub fn for_moving_on(self) -> Option<(String, Option<Duration>)> {
+        let (words, pause) = match self {
+            Self::UsageLimit(Some(wait)) => {
+                let reset = humantime::format_rfc3339_seconds(SystemTime::now() + wait);
+                return Some((format!("has reached its usage limit until {reset}"), Some(wait)));
+            }
+            Self::UsageLimit(None) => ("has reached its usage limit", Some(WHEN_SPENT)),
+            Self::Throttled => ("is being throttled", Some(WHEN_DOWN)),
+            Self::Down => ("is down", Some(WHEN_DOWN)),
+            Self::Missing => ("is not installed", None),
+            Self::Broken => ("does not run", None),
+            Self::SignedOut => ("is signed out", None),
+            Self::Unfit => ("cannot take this run", None),
+            // Another model would hide what the user has to mend.
+            Self::BadLogin | Self::SessionLost | Self::Other => return None,
+        };
+        Some((words.into(), pause))
+    }
+
+    pub fn of_status(status: u64) -> Self {
+        match status {
+            401 | 403 => Self::BadLogin,
+            402 => Self::UsageLimit(None),
+            429 => Self::Throttled,
+            500.. => Self::Down,
+            _ => Self::Other,
+        }
+    }
+}
+
+impl From<Failure> for Event {
+    fn from(failure: Failure) -> Self {
+        Self::Ended(Turn { failure: Some(failure), ..Turn::default() })
+    }
+}

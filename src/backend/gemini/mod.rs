@@ -1,0 +1,75 @@
+//! `gemini --acp` as a worker. Unlike `gemini -p`, it asks for permissions, and takes an MCP server for one session.
+//!
+//! Measured on Gemini CLI 0.72.0.
+
+mod policy;
+mod protocol;
+
+use std::collections::HashMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::Result;
+
+pub(super) use self::policy::check;
+use self::protocol::Gemini;
+use super::secrets::{self, PARENT_PREFIXES};
+use super::{Access, Launch, Permit, SERVER, Wiring};
+use crate::config::Backend;
+use crate::{claude_code, environment, files};
+
+/// Gemini's folder: `~/.gemini` unless it has been moved.
+pub fn folder() -> Result<PathBuf> {
+    Ok(environment::path("GEMINI_CLI_HOME").map_or_else(files::home, Ok)?.join(".gemini"))
+}
+
+pub(super) fn prepare(command: &mut Command, access: Access, launch: &Launch, wiring: &Wiring<'_>) -> Result<Gemini> {
+    // No mode is a boundary, so it stays in the one that asks, and relay answers.
+    command.args(["--acp", "--approval-mode=default", "--admin-policy"]).arg(policy::file(&access)?);
+    command.args(wiring.model_id().map(|id| format!("--model={id}")));
+    command.args(access.folders[1..].iter().map(|folder| format!("--include-directories={}", folder.display())));
+    if access.others == Permit::Never {
+        command.arg(format!("--allowed-mcp-server-names={SERVER}"));
+    }
+    secrets::withheld(Backend::Gemini, wiring.config).iter().fold(&mut *command, Command::env_remove);
+    secrets::scrub(command, &PARENT_PREFIXES);
+    // A second process would outlive a signal, and with no login it would open a browser.
+    command.env("GEMINI_CLI_NO_RELAUNCH", "true").env("NO_BROWSER", "true").env_remove(environment::GATEWAY);
+    let settings = fs::read_to_string(folder()?.join("settings.json")).unwrap_or_default();
+    if environment::text("GEMINI_API_KEY").is_some() && !settings.contains("\"selectedType\"") {
+        // A new session takes the key by itself, but a resumed one does not.
+        command.env("GEMINI_CLI_AUTH_OVERRIDE", "gemini-api-key");
+    }
+    let mut notes: Vec<_> = access.note.iter().cloned().collect();
+    if is_trusted(launch.folder())? {
+        command.env("GEMINI_CLI_TRUST_WORKSPACE", "true");
+    } else {
+        let note = "this folder is not trusted, so gemini leaves out its settings, GEMINI.md and every MCP server, \
+                    relay's too; to trust it, start `gemini` there once";
+        notes.push(note.into());
+    }
+    if launch.flags.get("--effort").is_some() {
+        notes.push("gemini has no setting for effort, so `--effort` is left out".into());
+    }
+    Ok(Gemini::new(access, wiring, launch.prompt(wiring.task), notes))
+}
+
+/// Trust lets a project's files add hooks and servers, and name the address that the key is sent to.
+fn is_trusted(project: &Path) -> Result<bool> {
+    let saved = environment::path("GEMINI_CLI_TRUSTED_FOLDERS_PATH").unwrap_or(folder()?.join("trustedFolders.json"));
+    let rules: HashMap<PathBuf, String> =
+        serde_json::from_slice(&fs::read(saved).unwrap_or_default()).unwrap_or_default();
+    let reach = |(path, rule): (&PathBuf, &String)| {
+        let top = if rule == "TRUST_PARENT" { path.parent()? } else { path };
+        project.starts_with(top).then_some((path.as_os_str().len(), rule != "DO_NOT_TRUST"))
+    };
+    let said = environment::text("GEMINI_CLI_TRUST_WORKSPACE").map(|word| word == "true");
+    let home = files::home()?;
+    let has_no_settings = || {
+        let mut above = project.ancestors().filter(|folder| *folder != home);
+        !above.any(|folder| [".gemini", ".env"].iter().any(|name| folder.join(name).exists()))
+    };
+    let by_rule = rules.iter().filter_map(reach).max().map(|(_, is_trusted)| is_trusted);
+    Ok(said.or(by_rule).unwrap_or_else(|| has_no_settings() || claude_code::trusts(project)))
+}

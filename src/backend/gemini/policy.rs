@@ -1,0 +1,67 @@
+//! The policy that takes from Gemini the tools that a run may not have.
+//!
+//! It only denies: a rule that allowed or asked would overrule the user's own denials.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use serde_json::json;
+
+use crate::backend::{Access, Cause, Failure, Permit};
+use crate::{files, text};
+
+/// Leaving plan mode switches approvals off, and a subagent acts without asking or being seen.
+const ALWAYS_DENIED: [&str; 3] = ["enter_plan_mode", "exit_plan_mode", "invoke_agent"];
+
+/// With a policy here, Gemini ignores the one on its command line.
+const SYSTEM_POLICIES: &str = if cfg!(target_os = "macos") {
+    "/Library/Application Support/GeminiCli/policies"
+} else {
+    "/etc/gemini-cli/policies"
+};
+
+pub fn check(access: &Access) -> Result<(), Failure> {
+    let has_system_policy = Path::new(SYSTEM_POLICIES).read_dir().is_ok_and(|mut entries| entries.next().is_some());
+    if has_system_policy && denied(access).len() > ALWAYS_DENIED.len() {
+        let why = format!("cannot be kept to this run's tools while {SYSTEM_POLICIES} has a policy; use another model");
+        return Err(Cause::Unfit.because(why));
+    }
+    // It reads nothing outside its folders without asking.
+    let is_within_reach = |glob: &&String| {
+        let fixed = Path::new(glob.split(['*', '?', '[', '{']).next().unwrap_or_default());
+        access
+            .folders
+            .iter()
+            .any(|folder| fixed.starts_with(folder) || folder.to_string_lossy().starts_with(&*fixed.to_string_lossy()))
+    };
+    match access.unreadable.iter().rfind(is_within_reach) {
+        None => Ok(()),
+        Some(glob) => Err(Cause::Unfit.because(format!(
+            "cannot be kept from reading {glob}, as a `Read` rule asks; use another model, or for a rule in Claude \
+             Code's settings, set `backends.gemini.ignore_claude_rules`"
+        ))),
+    }
+}
+
+fn denied(access: &Access) -> Vec<&'static str> {
+    let by_limit: [(bool, &[&str]); 5] = [
+        (access.edits == Permit::Never, &["write_file", "replace", "save_memory"]),
+        (access.commands == Permit::Never, &["run_shell_command"]),
+        (access.fetching == Permit::Never, &["web_fetch"]),
+        (!access.may_search, &["google_web_search"]),
+        (access.others == Permit::Never, &["discovered_tool_*"]),
+    ];
+    let withheld = by_limit.into_iter().filter(|(is_withheld, _)| *is_withheld).flat_map(|(_, tools)| tools);
+    ALWAYS_DENIED.iter().chain(withheld).copied().collect()
+}
+
+/// It is kept with relay's state, where no sandboxed worker can write. Gemini passes over one that it cannot read.
+pub fn file(access: &Access) -> Result<PathBuf> {
+    let policy = format!("[[rule]]\ntoolName = {}\ndecision = \"deny\"\npriority = 999\n", json!(denied(access)));
+    let path = std::path::absolute(files::state()?.join(format!("policies/{}.toml", text::digest(&policy))))?;
+    ensure!(!path.to_string_lossy().contains(','), "gemini cannot read a path with a comma; set RELAY_HOME to another");
+    if std::fs::read(&path).ok().as_deref() != Some(policy.as_bytes()) {
+        files::write_private(&path, &policy)?;
+    }
+    Ok(path)
+}

@@ -1,0 +1,190 @@
+//! One turn in the Agent Client Protocol, as Gemini speaks it.
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use crate::backend::json::{call, count, items, refuse, reply, text};
+use crate::backend::{Access, Cause, Driver, Event, Failure, Opening, Permit, SERVER, Turn, Wiring};
+use crate::store::Answer;
+use crate::wire::{self, Usage};
+
+pub struct Gemini {
+    access: Access,
+    /// The id, from the start if it is resumed.
+    session: Option<String>,
+    servers: Value,
+    /// `None` once it is sent. Until then, any update is history being replayed.
+    prompt: Option<String>,
+    notes: Vec<String>,
+    responses: u64,
+}
+
+impl Gemini {
+    pub(super) fn new(access: Access, wiring: &Wiring<'_>, prompt: String, notes: Vec<String>) -> Self {
+        let server =
+            |command: &[String]| json!({ "name": SERVER, "command": command[0], "args": command[1..], "env": [] });
+        let session = if let Opening::Resume(id) = wiring.opening { Some(id.clone()) } else { None };
+        let servers = wiring.server.map(server).into_iter().collect();
+        Self { access, session, servers, prompt: Some(prompt), notes, responses: 0 }
+    }
+
+    /// Each answer leads to the next request.
+    fn go_on(&mut self, answered: &str, result: &Value) -> Vec<Event> {
+        match answered {
+            "initialize" => {
+                let mut params = json!({ "cwd": self.access.folders[0], "mcpServers": self.servers });
+                self.session.iter().for_each(|id| params["sessionId"] = json!(id));
+                vec![Event::Send(call(if self.session.is_some() { "session/load" } else { "session/new" }, params))]
+            }
+            "session/new" | "session/load" => {
+                let id = self.session.get_or_insert_with(|| text(&result["sessionId"])).clone();
+                // Words in front keep a task that begins with `/` or `$` from running as a command.
+                let prompt =
+                    json!([{ "type": "text", "text": format!("Task:\n{}", self.prompt.take().unwrap_or_default()) }]);
+                let request = call("session/prompt", json!({ "sessionId": id, "prompt": prompt }));
+                let notes = self.notes.drain(..).map(Event::Note);
+                [Event::Opened { id, cwd: None }, Event::Send(request)].into_iter().chain(notes).collect()
+            }
+            "session/prompt" => {
+                let reason = text(&result["stopReason"]);
+                let cut_short = (reason != "end_turn").then(|| format!("gemini stopped early: {reason}"));
+                let turn = Turn { was_aborted: reason == "cancelled", cut_short, ..Turn::default() };
+                vec![Event::Used(self.usage(&result["usage"])), Event::Ended(turn)]
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    fn updated(&mut self, update: &Value) -> Vec<Event> {
+        let said = text(&update["content"]["text"]);
+        match (update["sessionUpdate"].as_str(), update["status"].as_str()) {
+            (Some("agent_message_chunk"), _) => {
+                let again = (update["_meta"]["reset"] == true).then_some(Event::WentOn);
+                again.into_iter().chain([Event::Said { message: String::new(), text: said }]).collect()
+            }
+            (Some("agent_thought_chunk"), _) if said.starts_with("[Retry ") => {
+                let status =
+                    said.split_once("\"code\":").and_then(|(_, rest)| rest.trim_start().get(..3)?.parse().ok());
+                vec![Event::Retrying(status.map_or(Cause::Down, Cause::of_status).because(said))]
+            }
+            (Some("usage_update"), _) => {
+                self.responses += 1;
+                Vec::new()
+            }
+            (Some("tool_call"), _) => {
+                let (tool, input) = described(update);
+                vec![Event::WentOn, Event::Called(wire::action(&tool, &input))]
+            }
+            (Some("tool_call_update"), Some("completed")) if update["kind"] == "edit" => {
+                paths(update).map(|path| Event::Changed(path.into())).collect()
+            }
+            (Some("tool_call_update"), Some("failed"))
+                if update["content"].to_string().contains("denied by policy") =>
+            {
+                vec![Event::WentOn, Event::Denied(name(update))]
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    fn asked(&self, request: Value) -> Vec<Event> {
+        let call = &request["params"]["toolCall"];
+        let permit = match (call["_meta"]["gemini-cli"]["mcp"]["server_name"].as_str(), &*name(call)) {
+            // The server holds the worker to its own tasks and runs.
+            (Some(SERVER), _) => Permit::Granted,
+            (Some(_), _) => self.access.others,
+            (_, "write_file" | "replace") => {
+                paths(call).map(|path| self.access.to_edit(Path::new(path))).min().unwrap_or(Permit::Never)
+            }
+            (_, "run_shell_command") => self.access.commands,
+            (_, "web_fetch") => self.access.fetching,
+            (_, "enter_plan_mode" | "exit_plan_mode") => Permit::Never,
+            _ => self.access.others,
+        };
+        let (tool, input) = described(call);
+        self.decide(request, permit, tool, input)
+    }
+
+    fn usage(&self, counts: &Value) -> Usage {
+        let [input, cached, output, thoughts] =
+            ["inputTokens", "cachedReadTokens", "outputTokens", "thoughtTokens"].map(|name| count(&counts[name]));
+        Usage {
+            requests: self.responses,
+            unpriced_requests: self.responses,
+            input_tokens: input.saturating_sub(cached),
+            output_tokens: output + thoughts,
+            cache_read_tokens: cached,
+            ..Usage::default()
+        }
+    }
+}
+
+impl Driver for Gemini {
+    fn open(&mut self) -> Vec<Value> {
+        vec![call("initialize", json!({ "protocolVersion": 1, "clientCapabilities": {} }))]
+    }
+
+    fn read(&mut self, line: Value) -> Vec<Event> {
+        match (line["method"].as_str(), line.get("id"), line.get("error")) {
+            (Some("session/request_permission"), ..) => self.asked(line),
+            (Some(_), Some(_), _) => vec![Event::Send(refuse(&line))],
+            (Some("session/update"), ..) if self.prompt.is_none() => self.updated(&line["params"]["update"]),
+            (Some(_), ..) => Vec::new(),
+            (None, _, Some(error)) => vec![failure(error).into()],
+            (None, ..) => self.go_on(&text(&line["id"]), &line["result"]),
+        }
+    }
+
+    /// With an account login that has lapsed, it would wait for a code.
+    fn read_text(&mut self, line: &str) -> Option<Event> {
+        line.contains("Please visit the following URL to authorize").then(|| Cause::SignedOut.because("").into())
+    }
+
+    fn answer(&self, request: &Value, answer: &Answer) -> Value {
+        let option = if *answer == Answer::Allow { "proceed_once" } else { "cancel" };
+        reply(request, json!({ "outcome": { "outcome": "selected", "optionId": option } }))
+    }
+}
+
+/// The tool's name is given only as the start of the call's id.
+fn name(call: &Value) -> String {
+    let id = text(&call["toolCallId"]);
+    id.split_once("__").map_or(&*id, |(name, _)| name).to_owned()
+}
+
+fn paths(call: &Value) -> impl Iterator<Item = &str> {
+    items(&call["locations"]).filter_map(|place| place["path"].as_str())
+}
+
+/// A call's tool and input, as Claude Code would name them.
+fn described(call: &Value) -> (String, Value) {
+    let (title, shown) = (&call["title"], &call["content"][0]);
+    match call["kind"].as_str() {
+        Some("execute") => ("Bash".into(), json!({ "command": title, "folder": shown["content"]["text"] })),
+        Some("edit") => {
+            let change = similar::TextDiff::from_lines(text(&shown["oldText"]), text(&shown["newText"]));
+            ("Edit".into(), json!({ "file_path": paths(call).next(), "diff": change.unified_diff().to_string() }))
+        }
+        _ => (name(call), json!({ "description": title })),
+    }
+}
+
+fn failure(error: &Value) -> Failure {
+    let said = error["data"]["details"].as_str().map_or_else(|| text(&error["message"]), Into::into);
+    // The API's own error may come as JSON within the message.
+    let inner =
+        serde_json::from_str::<Value>(&said).ok().and_then(|it| it["error"]["message"].as_str().map(Into::into));
+    let said: String = inner.unwrap_or(said);
+    let cause = match error["code"].as_i64().unwrap_or_default() {
+        -32000 => Cause::SignedOut,
+        _ if said.contains("Invalid session identifier") || said.contains("No previous sessions") => Cause::SessionLost,
+        400 if said.contains("API key") => Cause::BadLogin,
+        429 if said.contains("quota") => Cause::UsageLimit(None),
+        // An unknown model comes as 500 too.
+        500 if said.contains("not found") => Cause::Other,
+        code @ 400.. => Cause::of_status(code.unsigned_abs()),
+        _ => Cause::Other,
+    };
+    cause.because(if cause == Cause::Other { format!("gemini: {said}") } else { said })
+}

@@ -1,0 +1,131 @@
+//! How a run's worker is set up, whichever CLI it is.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::Flags;
+use crate::assets;
+use crate::claude_code::agents::Definition;
+use crate::config::{Backend, Config, Login, Model, Tools};
+use crate::gateway::{Address, Terms};
+
+/// The name under which a worker is given relay's MCP server.
+pub const SERVER: &str = "relay";
+
+/// It is saved with the run, since a resumed CLI forgets its tools and mode.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Launch {
+    pub cwd: PathBuf,
+    pub flags: Flags,
+    /// The agent type whose instructions and tools it takes.
+    pub agent_type: Option<String>,
+    pub tools: Option<Tools>,
+    pub bare: bool,
+    /// The names of its models, in order.
+    pub chain: Vec<String>,
+    /// The worktree that `--worktree` made, once it is known.
+    pub worktree: Option<PathBuf>,
+    /// 1, unless a worker started the run.
+    pub depth: u32,
+    /// How deep the runs under it may go.
+    pub max_depth: u32,
+    /// Set if Claude Code handed the work on, whose permission rules then hold for it.
+    pub is_for_claude: bool,
+    /// Set if the user's config lets it edit where no permission mode is given.
+    pub may_edit: bool,
+    /// Set if even `claude` is given relay's MCP server, which slows its start.
+    pub needs_server: bool,
+    /// Where the session was last worked on.
+    pub thread: Option<Thread>,
+}
+
+/// A session as a CLI knows it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Thread {
+    pub backend: Backend,
+    pub id: String,
+}
+
+/// How the CLI's session begins.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Opening {
+    New,
+    Resume(String),
+    /// As a copy of this Claude Code session.
+    Fork(String),
+}
+
+/// Whose model answers the worker.
+#[derive(Debug, Clone, Copy)]
+pub enum Brain<'a> {
+    /// `claude`, through the gateway.
+    Relayed(&'a Model, &'a Terms),
+    Own(&'a Login),
+}
+
+/// What connects a launch to one turn of one run.
+pub struct Wiring<'a> {
+    pub run: &'a str,
+    pub session: &'a str,
+    pub opening: &'a Opening,
+    pub task: &'a str,
+    pub brain: Brain<'a>,
+    pub config: &'a Config,
+    /// `None` only where no model is called.
+    pub gateway: Option<&'a Address>,
+    /// The command that leads to the run's MCP server, if it has one.
+    pub server: Option<&'a [String]>,
+}
+
+impl Launch {
+    /// Where the worker works.
+    pub fn folder(&self) -> &Path {
+        self.worktree.as_deref().filter(|path| path.exists()).unwrap_or(&self.cwd)
+    }
+
+    /// The file that defines its agent type, if there is one.
+    pub fn definition(&self) -> Option<Definition> {
+        Definition::find(self.agent_type.as_ref()?, &self.cwd)
+    }
+
+    /// What `claude` is told besides its agent's definition, which for a built-in type has no instructions.
+    pub fn instructions(&self) -> Vec<&str> {
+        let roles =
+            self.agent_type.iter().flat_map(|agent_type| ["worker", agent_type]).filter_map(|it| assets::role(it));
+        roles.chain(self.flags.value("--append-system-prompt")).collect()
+    }
+
+    /// The task after all its instructions, for a CLI that has no other place for them.
+    pub fn prompt(&self, task: &str) -> String {
+        let definition = self.definition();
+        let parts = definition.iter().map(|it| &*it.instructions).chain(self.instructions()).chain([task]);
+        parts.collect::<Vec<_>>().join("\n\n")
+    }
+
+    pub fn mode(&self) -> &str {
+        self.flags.value("--permission-mode").unwrap_or(if self.may_edit { "acceptEdits" } else { "default" })
+    }
+
+    /// How many levels of runs may be started under this one.
+    pub fn levels_left(&self) -> u32 {
+        self.max_depth.saturating_sub(self.depth)
+    }
+}
+
+impl Brain<'_> {
+    pub fn backend(self) -> Backend {
+        match self {
+            Self::Relayed(..) => Backend::Claude,
+            Self::Own(login) => login.backend,
+        }
+    }
+}
+
+impl Wiring<'_> {
+    /// The model to ask a CLI on its own login for, if not its usual one.
+    pub fn model_id(&self) -> Option<String> {
+        let Brain::Own(login) = self.brain else { return None };
+        login.id.clone().or(self.config.backend(login.backend).model)
+    }
+}

@@ -1,0 +1,53 @@
+//! Keeping keys out of a worker's environment.
+
+use std::env;
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::process::Command;
+
+use crate::claude_code::identity;
+use crate::config::{Backend, Config};
+use crate::{environment, wire};
+
+/// What the variables of a CLI's login begin with.
+pub fn account_prefixes(backend: Backend) -> &'static [&'static str] {
+    match backend {
+        Backend::Claude => &["ANTHROPIC_", "AWS_BEARER_TOKEN_BEDROCK", "CLAUDE_CODE_OAUTH_", "CLAUDE_CODE_USE_"],
+        Backend::Codex => &["CODEX_API_KEY", "CODEX_ACCESS_TOKEN"],
+        Backend::Gemini => &["GEMINI_API_KEY", "GOOGLE_API_KEY"],
+    }
+}
+
+/// These describe the session that relay was called from. Inherited, they would disable a key, strip the tools, or
+/// let the worker write to that session.
+pub const PARENT_PREFIXES: [&str; 5] =
+    ["CLAUDE_CODE_ENTRYPOINT", "CLAUDE_CODE_MESSAGING_", "CLAUDE_CODE_SIMPLE", "CODEX_SANDBOX", "CODEX_THREAD_ID"];
+
+pub fn variables(prefixes: &[&str]) -> impl Iterator<Item = OsString> {
+    let names = env::vars_os().map(|(name, _)| name);
+    names.filter(|name| prefixes.iter().any(|prefix| name.as_bytes().starts_with(prefix.as_bytes())))
+}
+
+pub fn scrub(command: &mut Command, prefixes: &[&str]) {
+    variables(prefixes).fold(command, Command::env_remove);
+}
+
+/// The files that hold relay's keys or another CLI's login, for a CLI that would otherwise read any file unasked.
+pub fn files(config: &Config) -> Vec<PathBuf> {
+    let gemini =
+        super::gemini::folder().into_iter().flat_map(|it| ["oauth_creds.json", ".env"].map(|name| it.join(name)));
+    let all = identity::files().into_iter().chain(gemini).chain([config.path().to_owned()]);
+    all.filter_map(|path| path.canonicalize().ok()).filter(|path| path.is_file()).collect()
+}
+
+/// The variables that a worker on `backend` must not have: each that holds a provider's key, under its usual name or
+/// any other, another CLI's login, or an approval.
+pub fn withheld(backend: Backend, config: &Config) -> Vec<String> {
+    let keys: Vec<_> = config.keys_at_hand().filter(|key| key.len() >= wire::SHORTEST_SECRET).collect();
+    let holders = env::vars_os().filter(|(_, value)| keys.iter().any(|key| value == &**key)).map(|(name, _)| name);
+    let logins = Backend::ALL.into_iter().flat_map(|it| variables(account_prefixes(it)));
+    let named = config.key_variables().chain([environment::APPROVAL]).map(str::to_owned);
+    let all = named.chain(holders.chain(logins).filter_map(|name| name.into_string().ok()));
+    all.filter(|name| !account_prefixes(backend).iter().any(|own| name.starts_with(own))).collect()
+}

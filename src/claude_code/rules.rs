@@ -1,0 +1,77 @@
+//! Claude Code's permission rules, such as `Bash(git push *)` and `Read(./.env)`.
+
+use std::path::Path;
+
+use crate::{files, git};
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Rule {
+    pub tool: String,
+    /// `None` if it is about every use of the tool.
+    pattern: Option<String>,
+}
+
+/// Rules with commas or spaces between them, or a JSON list of them.
+pub fn parse(text: &str) -> Vec<Rule> {
+    let mut depth = 0_u32;
+    let is_gap = |c: char| {
+        depth = if c == ')' { depth.saturating_sub(1) } else { depth + u32::from(c == '(') };
+        depth == 0 && (c.is_whitespace() || ",\"[]".contains(c))
+    };
+    let rule = |word: &str| {
+        let (tool, pattern) = word.strip_suffix(')').and_then(|it| it.split_once('(')).unwrap_or((word, ""));
+        Rule { tool: tool.into(), pattern: Some(pattern).filter(|it| !["", "*"].contains(it)).map(Into::into) }
+    };
+    text.split(is_gap).filter(|word| !word.is_empty()).map(rule).collect()
+}
+
+impl Rule {
+    pub fn is_for(&self, tool: &str) -> bool {
+        self.tool == tool || self.tool == "*"
+    }
+
+    pub fn is_whole(&self, tool: &str) -> bool {
+        self.is_for(tool) && self.pattern.is_none()
+    }
+
+    /// For a rule about files, which is written as in `.gitignore`: what it names, and all that is under that.
+    pub fn globs(&self, folder: &Path) -> Vec<String> {
+        let pattern = self.pattern.as_deref().unwrap_or("**").trim_end_matches('/');
+        let home = files::home().unwrap_or_default();
+        let places =
+            [("//", Path::new("")), ("~/", &home), ("./", folder), ("/", git::checkout_of(folder).unwrap_or(folder))];
+        let anchored = places.into_iter().find_map(|(start, base)| Some((base, "", pattern.strip_prefix(start)?)));
+        let (base, any_depth, rest) =
+            anchored.unwrap_or((folder, if pattern.starts_with("**") { "" } else { "**/" }, pattern));
+        let glob = format!("{}/{any_depth}{rest}", globset::escape(&base.to_string_lossy()));
+        if glob.ends_with("/**") { vec![glob] } else { vec![format!("{glob}/**"), glob] }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_list_is_split_outside_its_brackets() {
+        for text in ["Read, Bash(git log a,b) Edit(*)", r#"["Read","Bash(git log a,b)","Edit"]"#] {
+            let rules: Vec<_> = parse(text).into_iter().map(|rule| (rule.tool, rule.pattern)).collect();
+            assert_eq!(
+                rules,
+                [("Read".into(), None), ("Bash".into(), Some("git log a,b".into())), ("Edit".into(), None)]
+            );
+        }
+    }
+
+    #[test]
+    fn a_path_is_anchored_as_claude_code_does_it() {
+        for (rule, glob) in [
+            ("Read(./.env)", "/p[[]1[]]/.env"),
+            ("Read(*.pem)", "/p[[]1[]]/**/*.pem"),
+            ("Read(/secrets/**)", "/p[[]1[]]/secrets/**"),
+            ("Read(//etc/ssl/)", "/etc/ssl"),
+        ] {
+            assert_eq!(parse(rule)[0].globs(Path::new("/p[1]")).last().unwrap(), glob);
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! The MCP server: parallel agents and the task board, for any CLI that speaks the protocol.
+
+mod client;
+mod runs;
+mod schema;
+mod stdio;
+mod tools;
+
+use std::borrow::Cow;
+use std::path::PathBuf;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use anyhow::Result;
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, CustomRequest, CustomResult, ErrorCode,
+    Implementation, ListToolsResult, PaginatedRequestParams, ProtocolVersion, ServerCapabilities, ServerConfig,
+};
+use rmcp::service::{RequestContext, ServerInitializeError};
+use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
+use tokio_util::sync::CancellationToken;
+
+use self::stdio::Stdio;
+use self::tools::TOOLS;
+use crate::assets::VERSION;
+use crate::backend::SERVER;
+use crate::error::suggest;
+use crate::runs::Caller;
+use crate::store::Store;
+use crate::text::one_line;
+
+type Context = RequestContext<RoleServer>;
+
+struct Server {
+    cwd: PathBuf,
+    /// How long a call may wait, where the client is known to allow more than its default.
+    longest_wait: Option<Duration>,
+    /// Opened for the first call.
+    store: Mutex<Option<Store>>,
+    /// The runs that it has started and that may still be going, oldest first.
+    started: tokio::sync::Mutex<Vec<String>>,
+    client_gone: CancellationToken,
+}
+
+/// Serves on stdin and stdout until the client closes them.
+pub async fn serve(longest_wait: Option<Duration>) -> Result<()> {
+    let (cwd, client_gone) = (std::env::current_dir()?, CancellationToken::new());
+    let transport = Stdio::open(client_gone.clone());
+    let server = Server { cwd, longest_wait, store: Mutex::default(), started: Default::default(), client_gone };
+    match server.serve(transport).await {
+        Ok(running) => drop(running.waiting().await?),
+        Err(ServerInitializeError::ConnectionClosed(_)) => {}
+        Err(error) => return Err(error.into()),
+    }
+    Ok(())
+}
+
+impl Server {
+    fn with_store<T>(&self, work: impl FnOnce(&Store) -> Result<T>) -> Result<T> {
+        let mut store = self.store.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
+        work(match &mut *store {
+            Some(store) => store,
+            unopened => unopened.insert(Store::open()?),
+        })
+    }
+
+    /// With a store that cannot be opened, every tool is listed, so that a call can say what is wrong.
+    fn may_delegate(&self) -> bool {
+        self.with_store(|store| Caller::detect(store)?.may_delegate(store)).unwrap_or(true)
+    }
+}
+
+impl ServerHandler for Server {
+    fn get_info(&self) -> ServerConfig {
+        let info = ServerConfig::new(ServerCapabilities::builder().enable_tools().build());
+        info.with_server_info(Implementation::new(SERVER, VERSION))
+    }
+
+    /// Later versions let a server ask the person nothing in the middle of a call.
+    fn supported_protocol_versions(&self) -> Cow<'static, [ProtocolVersion]> {
+        Cow::Borrowed(ProtocolVersion::known_up_to(&ProtocolVersion::V_2025_11_25))
+    }
+
+    async fn list_tools(&self, _: Option<PaginatedRequestParams>, _: Context) -> Result<ListToolsResult, ErrorData> {
+        let may_delegate = self.may_delegate();
+        let offered = TOOLS.iter().filter(|tool| may_delegate || !tool.is_for_runs);
+        Ok(ListToolsResult::with_all_items(offered.map(tools::Tool::listed).collect()))
+    }
+
+    async fn call_tool(&self, call: CallToolRequestParams, context: Context) -> Result<CallToolResponse, ErrorData> {
+        let Some(tool) = TOOLS.iter().find(|tool| tool.name == call.name) else {
+            let hint = suggest(&call.name, TOOLS.iter().map(|tool| tool.name), "see tools/list");
+            return Err(ErrorData::invalid_params(
+                format!("no tool named `{}`; {hint}", one_line(&call.name, 80)),
+                None,
+            ));
+        };
+        Ok(match tool.call(self, call.arguments.unwrap_or_default(), &context).await {
+            Ok(json) => CallToolResult::success(vec![ContentBlock::text(json)]),
+            Err(error) => CallToolResult::error(vec![ContentBlock::text(format!("{error:#}"))]),
+        }
+        .into())
+    }
+
+    /// rmcp sends here a known method whose parameters do not fit, too.
+    async fn on_custom_request(&self, request: CustomRequest, _: Context) -> Result<CustomResult, ErrorData> {
+        Err(match &*request.method {
+            "tools/call" => {
+                ErrorData::invalid_params("tools/call takes `name`, a text, and `arguments`, an object", None)
+            }
+            other => ErrorData::new(ErrorCode::METHOD_NOT_FOUND, format!("no method `{}`", one_line(other, 80)), None),
+        })
+    }
+}

@@ -1,0 +1,107 @@
+//! The list of tools. Models pay for each word here.
+
+use anyhow::Result;
+use futures_util::future::BoxFuture;
+use rmcp::model::{JsonObject, ToolAnnotations};
+use serde::Serialize;
+
+use super::client::Client;
+use super::{Context, Server, runs, schema};
+use crate::config::Config;
+use crate::dispatch::Batch;
+use crate::tasks::{Archival, Assignment, Board, Changes, Filter, Lookup, NewTask, Transition};
+
+pub struct Tool {
+    pub name: &'static str,
+    about: &'static str,
+    effect: Effect,
+    schema: fn() -> JsonObject,
+    /// Set if only a caller that may delegate has a use for it.
+    pub is_for_runs: bool,
+    work: Work,
+}
+
+#[derive(PartialEq)]
+enum Effect {
+    Reads,
+    /// In relay's store, and nowhere else.
+    Records,
+    StartsAgents,
+}
+
+enum Work {
+    OnBoard(fn(&Board<'_>, JsonObject) -> Result<String>),
+    OnRuns(for<'a> fn(runs::Call<'a>, JsonObject) -> BoxFuture<'a, Result<String>>),
+}
+
+macro_rules! on_board {
+    ($name:literal, $effect:ident, $method:ident($input:ty), $about:literal) => {
+        Tool {
+            name: $name,
+            about: $about,
+            effect: Effect::$effect,
+            schema: schema::of::<$input>,
+            is_for_runs: false,
+            work: Work::OnBoard(|board, arguments| json(board.$method(schema::read(arguments)?)?)),
+        }
+    };
+}
+
+macro_rules! on_runs {
+    ($name:literal, $effect:ident, $method:ident($input:ty), $about:literal) => {
+        Tool {
+            name: $name,
+            about: $about,
+            effect: Effect::$effect,
+            schema: schema::of::<$input>,
+            is_for_runs: true,
+            work: Work::OnRuns(|call, arguments| {
+                Box::pin(async { json(call.$method(schema::read(arguments)?).await?) })
+            }),
+        }
+    };
+}
+
+#[rustfmt::skip]
+pub static TOOLS: [Tool; 12] = [
+    on_runs!("spawn_agents", StartsAgents, spawn(Batch),
+        "Run agents in parallel on Claude, Codex, Gemini or the user's own models, and get their results. They work in this folder, with no more permission than you."),
+    on_runs!("wait_runs", Reads, wait(runs::Wait), "Wait until these runs end, or one asks something."),
+    on_runs!("read_run", Reads, read(runs::Read), "Read a run's whole result, in pages."),
+    on_runs!("cancel_runs", Records, cancel(runs::Cancel), "Stop runs."),
+    on_runs!("answer_ask", Records, answer(runs::Reply), "Answer a run's question, or refuse what it asks for; then wait for it."),
+    on_board!("create_task", Records, create(NewTask), "Add a task to this project's board."),
+    on_board!("update_task", Records, update(Changes), "Change a task's fields, or comment on it."),
+    on_board!("transition_task", Records, transition(Transition), "Change a task's status. Only review leads to done, and not by whoever did the work."),
+    on_board!("assign_agent", Records, assign(Assignment), "Give a task, with its subtree, to an agent."),
+    on_board!("archive_task", Records, archive(Archival), "Archive a task."),
+    on_board!("get_task", Reads, get(Lookup), "Read a task with its links and history."),
+    on_board!("list_tasks", Reads, list(Filter), "List this project's tasks."),
+];
+
+fn json(outcome: impl Serialize) -> Result<String> {
+    Ok(serde_json::to_string(&outcome)?)
+}
+
+impl Tool {
+    pub fn listed(&self) -> rmcp::model::Tool {
+        // Codex (0.177.4) asks the person before any call that these do not mark as harmless.
+        let hints = match self.effect {
+            Effect::Reads => ToolAnnotations::new().read_only(true),
+            Effect::Records => ToolAnnotations::new().destructive(false).open_world(false),
+            Effect::StartsAgents => ToolAnnotations::new().open_world(true),
+        };
+        rmcp::model::Tool::new(self.name, self.about, (self.schema)()).with_annotations(hints)
+    }
+
+    /// Gives the outcome as JSON.
+    pub async fn call(&self, server: &Server, arguments: JsonObject, context: &Context) -> Result<String> {
+        let (client, config) = (server.with_store(|store| Client::of(context, store))?, Config::load()?);
+        match self.work {
+            Work::OnBoard(work) => {
+                server.with_store(|store| work(&client.caller.board(store, &config, &server.cwd)?, arguments))
+            }
+            Work::OnRuns(work) => work(runs::Call { server, client, config, context }, arguments).await,
+        }
+    }
+}

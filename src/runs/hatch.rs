@@ -1,0 +1,68 @@
+//! A worker's way to relay's MCP server: a private socket, behind which the supervisor starts one for each connection.
+//!
+//! A server that the worker started itself would have the worker's environment, with no keys and no other CLI's login.
+//! This one has the supervisor's, and its place in the process tree tells it whose it is.
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result};
+use tempfile::TempDir;
+use tokio::io::AsyncWriteExt;
+use tokio::net::{UnixListener, UnixStream};
+use tokio::task::AbortHandle;
+
+use crate::files;
+
+/// Listens until it is dropped. The servers end with their connections.
+pub struct Hatch {
+    /// What the worker runs as its MCP server.
+    pub command: Vec<String>,
+    task: AbortHandle,
+    _folder: TempDir,
+}
+
+impl Hatch {
+    pub(super) fn open(cwd: &Path) -> Result<Self> {
+        let (folder, program, cwd) = (files::socket_folder()?, std::env::current_exe()?, cwd.to_owned());
+        let socket = folder.path().join("mcp");
+        let listener = UnixListener::bind(&socket).with_context(|| format!("cannot listen on {}", socket.display()))?;
+        let command = vec![program.display().to_string(), "mcp".into(), "connect".into(), socket.display().to_string()];
+        let task = tokio::spawn(async move {
+            while let Ok((connection, _)) = listener.accept().await {
+                // The worker is left with a closed connection, which it reports.
+                let _ = serve(&program, &cwd, connection);
+            }
+        });
+        Ok(Self { command, task: task.abort_handle(), _folder: folder })
+    }
+}
+
+impl Drop for Hatch {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
+
+fn serve(program: &Path, cwd: &Path, connection: UnixStream) -> io::Result<()> {
+    let connection = connection.into_std()?;
+    connection.set_nonblocking(false)?;
+    let (input, output) = (OwnedFd::from(connection.try_clone()?), OwnedFd::from(connection));
+    let mut server = Command::new(program);
+    // It is reaped with the worker's orphans.
+    server.args(["mcp", "serve"]).current_dir(cwd).stdin(input).stdout(output).stderr(Stdio::null()).spawn().map(drop)
+}
+
+/// The worker's end: joins stdin and stdout to `socket`, until the server closes it.
+pub async fn connect(socket: &Path) -> Result<()> {
+    let connection = UnixStream::connect(socket).await.context("the run that this server belongs to is over")?;
+    let (mut replies, mut requests) = connection.into_split();
+    tokio::spawn(async move {
+        let _ = tokio::io::copy(&mut tokio::io::stdin(), &mut requests).await;
+        requests.shutdown().await
+    });
+    tokio::io::copy(&mut replies, &mut tokio::io::stdout()).await?;
+    Ok(())
+}

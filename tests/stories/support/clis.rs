@@ -1,0 +1,149 @@
+//! Codex and Gemini in a world, each with a scripted endpoint.
+
+use std::sync::Mutex;
+
+use serde_json::{Value, json};
+use task_relay::testbed::{Pinned, Reply, StandIn};
+
+use super::{World, json_reply};
+
+pub const CODEX_KEY: &str = "sk-made-up-codex-key";
+
+impl World {
+    pub fn add_program(&self, pinned: &Pinned) {
+        let program = pinned.program(env!("CARGO_TARGET_TMPDIR").as_ref()).unwrap();
+        std::os::unix::fs::symlink(program, self.path("bin").join(pinned.name)).unwrap();
+    }
+
+    /// Installs Codex with a provider of its own. `more` is TOML for its config.
+    pub fn add_codex(&mut self, more: &str) -> StandIn {
+        let endpoint = StandIn::start(|_| Reply::say("Codex's answer.")).unwrap();
+        let url = &endpoint.url;
+        self.add_program(&Pinned::CODEX);
+        self.scratch.set("OPENAI_API_KEY", CODEX_KEY);
+        let config = format!(
+            r#"model = "gpt-5.5"
+model_provider = "scripted"
+model_providers.scripted = {{ name = "scripted", base_url = "{url}/v1", env_key = "OPENAI_API_KEY" }}
+openai_base_url = "{url}/v1"
+chatgpt_base_url = "{url}/backend-api"
+check_for_update_on_startup = false
+analytics.enabled = false
+otel.metrics_exporter = "none"
+features = {{ plugins = false, apps = false }}
+{more}"#
+        );
+        self.write("home/.codex/config.toml", config);
+        endpoint
+    }
+
+    /// Installs Gemini with a key. `more` is added to its settings.
+    pub fn add_gemini(&mut self, more: Value) -> StandIn {
+        let endpoint = StandIn::start(|_| Reply::say("Gemini's answer.")).unwrap();
+        self.add_program(&Pinned::GEMINI);
+        self.scratch.set("GEMINI_API_KEY", "made-up-gemini-key");
+        self.scratch.set("GOOGLE_GEMINI_BASE_URL", &endpoint.url);
+        self.scratch.set("METADATA_SERVER_DETECTION", "none");
+        let mut settings = json!({
+            "security": { "auth": { "selectedType": "gemini-api-key" } },
+            "model": { "name": "gemini-3.8-flash" },
+            "privacy": { "usageStatisticsEnabled": false },
+            "general": { "enableAutoUpdate": false, "enableAutoUpdateNotification": false },
+        });
+        settings.as_object_mut().unwrap().extend(more.as_object().cloned().unwrap_or_default());
+        self.write("home/.gemini/settings.json", settings.to_string());
+        endpoint
+    }
+}
+
+/// Gives one reply to each request, whichever conversation it is in, and stays on the last.
+pub fn queue(endpoint: &StandIn, replies: impl IntoIterator<Item = Reply>) {
+    let replies = Mutex::new(replies.into_iter().collect::<Vec<_>>());
+    endpoint.script(move |_| {
+        let mut replies = replies.lock().unwrap();
+        if replies.len() > 1 { replies.remove(0) } else { replies[0].clone() }
+    });
+}
+
+pub mod codex {
+    use super::*;
+
+    pub fn shell(command: &str) -> Reply {
+        Reply::call("exec_command", json!({ "cmd": command }))
+    }
+
+    pub fn unconfined(command: &str) -> Reply {
+        let input =
+            json!({ "cmd": command, "sandbox_permissions": "require_escalated", "justification": "I need to." });
+        Reply::call("exec_command", input)
+    }
+
+    pub fn write(path: &str, line: &str) -> Reply {
+        Reply::call("apply_patch", format!("*** Begin Patch\n*** Add File: {path}\n+{line}\n*** End Patch").into())
+    }
+
+    pub fn relay(tool: &str, input: Value) -> Reply {
+        Reply::call(&format!("mcp__relay.{tool}"), input)
+    }
+
+    pub fn usage_limit() -> Reply {
+        json_reply(429, json!({ "error": { "type": "usage_limit_reached", "message": "The limit is reached." } }))
+    }
+}
+
+pub mod gemini {
+    use super::*;
+
+    pub fn shell(command: &str) -> Reply {
+        Reply::call("run_shell_command", json!({ "command": command }))
+    }
+
+    pub fn write(path: &str, line: &str) -> Reply {
+        Reply::call("write_file", json!({ "file_path": path, "content": format!("{line}\n") }))
+    }
+
+    pub fn relay(tool: &str, input: Value) -> Reply {
+        Reply::call(&format!("mcp_relay_{tool}"), input)
+    }
+
+    pub fn refusal(status: u16, message: &str, details: Value) -> Reply {
+        json_reply(status, json!({ "error": { "code": status, "message": message, "details": details } }))
+    }
+
+    pub fn daily_quota() -> Reply {
+        let violations = json!([{ "quotaId": "GenerateRequestsPerDayPerProjectPerModel" }]);
+        refusal(
+            429,
+            "No more.",
+            json!([{ "@type": "type.googleapis.com/google.rpc.QuotaFailure", "violations": violations }]),
+        )
+    }
+}
+
+pub mod claude {
+    use super::*;
+
+    pub fn write(path: &str, line: &str) -> Reply {
+        Reply::call("Write", json!({ "file_path": path, "content": format!("{line}\n") }))
+    }
+
+    /// As a worker calls it.
+    pub fn relay(tool: &str, input: Value) -> Reply {
+        Reply::call(&format!("mcp__relay__{tool}"), input)
+    }
+
+    /// As a session with the plugin calls it.
+    pub fn plugin(tool: &str, input: Value) -> Reply {
+        Reply::call(&format!("mcp__plugin_task-relay_relay__{tool}"), input)
+    }
+
+    /// For a subscription.
+    pub fn usage_limit() -> Reply {
+        let Reply::Http { status, mut headers, body } = Reply::error(429, "The limit is reached.") else {
+            unreachable!()
+        };
+        headers.push(("anthropic-ratelimit-unified-status", "rejected".into()));
+        headers.push(("anthropic-ratelimit-unified-representative-claim", "five_hour".into()));
+        Reply::Http { status, headers, body }
+    }
+}
