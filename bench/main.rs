@@ -1,10 +1,11 @@
-//! What relay adds, side by side with Claude Code alone: `cargo bench [-- inline|process|hook|gateway|commands]`.
+//! What relay adds, side by side with Claude Code alone: `cargo bench [-- inline|process|hook|gateway|backends|mcp|commands]`.
 //!
 //! The models are scripted, so this measures overhead and not a model's skill. Memory is read from `/proc`.
 
 mod commands;
 mod gateway;
 mod inline;
+mod mcp;
 mod process;
 
 use std::path::Path;
@@ -18,11 +19,13 @@ type Part = fn() -> Result<()>;
 
 fn main() -> Result<()> {
     let wanted: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    let parts: [(&str, Part); 5] = [
+    let parts: [(&str, Part); 7] = [
         ("inline", inline::run),
         ("process", process::run),
         ("hook", commands::hook),
         ("gateway", gateway::run),
+        ("backends", process::backends),
+        ("mcp", mcp::run),
         ("commands", commands::run),
     ];
     for (name, run) in parts.iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|it| it == name)) {

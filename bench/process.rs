@@ -1,8 +1,10 @@
-//! `relay <model>` beside a plain `claude -p` that is pointed at the same endpoint.
+//! `relay <model>` beside the same CLI by itself, pointed at the same endpoint.
 
 use std::fs::File;
 
 use anyhow::Result;
+use serde_json::Value;
+use task_relay::testbed::Pinned;
 
 use crate::{Machine, heading, medians, row, time};
 
@@ -23,6 +25,28 @@ pub fn run() -> Result<()> {
             time(command.args(args).stdin(File::open(plain.scratch.path("task.txt"))?))
         };
         row(what, medians(rounds, sample)?);
+    }
+    Ok(())
+}
+
+pub fn backends() -> Result<()> {
+    let Machine { scratch, worker, .. } = &mut Machine::new(false)?;
+    scratch.play_codex_at(&worker.url, "")?;
+    scratch.play_gemini_at(&worker.url, Value::Null)?;
+    for cli in [Pinned::CODEX, Pinned::GEMINI] {
+        scratch.add_program(&cli, env!("CARGO_TARGET_TMPDIR").as_ref())?;
+    }
+    heading("by itself", "through relay");
+    for (cli, flags) in [
+        ("claude", ["--verbose", "-p"]),
+        ("codex", ["exec", "--skip-git-repo-check"]),
+        ("gemini", ["--skip-trust", "-p"]),
+    ] {
+        let sample = |arm| match arm {
+            0 => time(scratch.command(cli).args(flags).arg("Say hello.")),
+            _ => time(scratch.command("relay").args([cli, "Say hello."])),
+        };
+        row(&format!("a short task on `{cli}`, ms"), medians(11, sample)?);
     }
     Ok(())
 }

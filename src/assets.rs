@@ -10,6 +10,7 @@ pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 pub const MANIFEST: &str = ".claude-plugin/plugin.json";
 pub const LAUNCHER: &str = "plugin/bin/relay";
 pub const CONFIG_TEMPLATE: &str = include_str!("../plugin/config-template.yaml");
+pub const SKILL_FOR_OTHER_CLIS: &str = include_str!("../plugin/other-clis/SKILL.md");
 pub const ERROR_RULES: &str = include_str!("../plugin/errors.yaml");
 
 static HOOKS: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/hooks");

@@ -21,6 +21,7 @@ pub use self::detect::{detect, program, version, version_of};
 pub use self::event::{Cause, Driver, Event, Failure, Turn};
 pub use self::flags::{Arity, Flag, Flags};
 pub use self::launch::{Brain, Launch, Opening, SERVER, Thread, Wiring};
+pub use self::secrets::variables;
 use crate::config::{Backend, Choice, Config};
 use crate::environment;
 use crate::error::UserError;

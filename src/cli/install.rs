@@ -4,24 +4,31 @@ use anyhow::Result;
 
 use super::output;
 use crate::assets::{PLUGIN, VERSION};
+use crate::backend::{codex, gemini};
 use crate::claude_code::plugins::{self, Plugin};
+use crate::config::{Backend, Config};
 use crate::error::UserError;
 use crate::files;
+use crate::install::servers::Registry;
 use crate::install::{self, Change, Outcome};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// The CLI whose plugin this is
-    host: Host,
+    /// The CLI that is to use relay
+    host: Backend,
 }
 
-#[derive(Debug, Clone, Copy, clap::ValueEnum)]
-enum Host {
-    /// Claude Code
-    Claude,
+#[derive(PartialEq)]
+enum Job {
+    Install,
+    Update,
+    Uninstall,
 }
 
-pub fn install(Args { host: Host::Claude }: Args) -> Result<()> {
+pub async fn install(Args { host }: Args) -> Result<()> {
+    if host != Backend::Claude {
+        return for_other_cli(host, Job::Install).await;
+    }
     refresh()?;
     let config = files::config()?;
     if install::add_config_template(&config)? {
@@ -30,7 +37,10 @@ pub fn install(Args { host: Host::Claude }: Args) -> Result<()> {
     Ok(())
 }
 
-pub fn update(Args { host: Host::Claude }: Args) -> Result<()> {
+pub async fn update(Args { host }: Args) -> Result<()> {
+    if host != Backend::Claude {
+        return for_other_cli(host, Job::Update).await;
+    }
     if plugins::from_marketplace(PLUGIN)?.is_none()
         && !install::is_installed(&plugins::in_skills_folder(PLUGIN)?.folder)
     {
@@ -39,7 +49,10 @@ pub fn update(Args { host: Host::Claude }: Args) -> Result<()> {
     refresh()
 }
 
-pub fn uninstall(Args { host: Host::Claude }: Args) -> Result<()> {
+pub async fn uninstall(Args { host }: Args) -> Result<()> {
+    if host != Backend::Claude {
+        return for_other_cli(host, Job::Uninstall).await;
+    }
     let own = plugins::in_skills_folder(PLUGIN)?;
     if install::is_installed(&own.folder) {
         let mut outcome = install::uninstall(&own.folder)?;
@@ -59,6 +72,36 @@ pub fn uninstall(Args { host: Host::Claude }: Args) -> Result<()> {
         output::say(format!("Kept your config, {}.", config.display()))?;
     }
     Ok(())
+}
+
+/// Codex and Gemini get the MCP server and a skill.
+async fn for_other_cli(host: Backend, job: Job) -> Result<()> {
+    let own = if host == Backend::Codex { codex::folder()? } else { gemini::folder()? };
+    let (registry, skill) = (Registry::of(host).await?, own.join("skills").join(PLUGIN));
+    let is_there = registry.has_server() || install::is_installed(&skill);
+    let mut outcome = match job {
+        Job::Uninstall if !is_there => return output::say(format!("relay is not installed in {host}.")),
+        Job::Update if !is_there => {
+            let message = format!("relay is not installed in {host}");
+            return Err(UserError::new(message).hint(format!("run `relay install {host}`")).into());
+        }
+        Job::Uninstall => {
+            registry.remove().await?;
+            output::say(format!("Removed the MCP server and the skill from {host}."))?;
+            install::uninstall(&skill)?
+        }
+        Job::Install | Job::Update => {
+            registry.add(&Config::load()?).await?;
+            let outcome = install::install_skill(&skill)?;
+            output::say(format!(
+                "{host} has relay {VERSION} from its next start: the MCP server, and a skill in {}.",
+                skill.display()
+            ))?;
+            outcome
+        }
+    };
+    outcome.changes.retain(|_, change| matches!(change, Change::Kept | Change::KeptBesideNew));
+    list(&outcome)
 }
 
 fn refresh() -> Result<()> {

@@ -48,11 +48,11 @@ pub struct Cli {
 
 #[derive(Debug, Subcommand)]
 enum Command {
-    /// Install the plugin, with a config that relays nothing yet
+    /// Install the plugin in Claude Code, or the MCP server and skill in Codex or Gemini
     Install(install::Args),
-    /// Refresh the installed plugin from this binary
+    /// Refresh what is installed, from this binary
     Update(install::Args),
-    /// Remove the plugin, keeping whatever you wrote
+    /// Remove what is installed, keeping whatever you wrote
     Uninstall(install::Args),
     /// Add a provider to the config
     Init(init::Args),
@@ -147,9 +147,9 @@ fn on_runtime(work: impl Future<Output = Result<ExitCode>>) -> Result<ExitCode> 
 
 async fn run(command: Command) -> Result<ExitCode> {
     match command {
-        Command::Install(args) => install::install(args)?,
-        Command::Update(args) => install::update(args)?,
-        Command::Uninstall(args) => install::uninstall(args)?,
+        Command::Install(args) => install::install(args).await?,
+        Command::Update(args) => install::update(args).await?,
+        Command::Uninstall(args) => install::uninstall(args).await?,
         Command::Init(args) => init::run(&args).await?,
         Command::Doctor(args) => return doctor::run(&args).await,
         Command::Demo => demo::run().await?,

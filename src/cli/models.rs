@@ -4,7 +4,8 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::output;
-use crate::config::Config;
+use crate::backend;
+use crate::config::{Choice, Config, Login};
 use crate::gateway::Cooldown;
 use crate::store::Time;
 
@@ -21,16 +22,24 @@ pub fn run(args: &Args) -> Result<()> {
         return output::json(&listing(&config));
     }
     if config.models.is_empty() {
-        return output::say(format!("{} names no models. Run `relay init` to add one.", config.path().display()));
+        output::say(format!("{} names no models. Run `relay init` to add one.", config.path().display()))?;
     }
     let rows = config.models.values().map(|model| {
         let window = model.context_window.map_or("?".into(), |tokens| tokens.to_string());
         [model.name.clone(), model.endpoint.name.clone(), model.id.clone(), window, model.capabilities.join(", ")]
     });
-    output::table(["MODEL", "ENDPOINT", "ID", "WINDOW", "CAPABILITIES"], rows)?;
-    for (model, cooldown) in config.models.values().filter_map(|model| Some((model, Cooldown::of(&**model)?))) {
+    if !config.models.is_empty() {
+        output::table(["MODEL", "ENDPOINT", "ID", "WINDOW", "CAPABILITIES"], rows)?;
+    }
+    let logins = logins(&config);
+    if !logins.is_empty() {
+        let names: Vec<_> = logins.iter().map(Choice::name).collect();
+        output::say(format!("\nOn their CLIs' own logins: {}.", names.join(", ")))?;
+    }
+    let all = config.models.values().cloned().map(Choice::Model).chain(logins);
+    for (cooldown, model) in all.filter_map(|model| Some((Cooldown::of(&model)?, model))) {
         let left = output::duration(Time(cooldown.until).since(Time::now()));
-        output::say(format!("{} {}, so chains pass over it for {left} more.", model.name, cooldown.cause))?;
+        output::say(format!("{} {}, so chains pass over it for {left} more.", model.name(), cooldown.cause))?;
     }
     if !config.rules.preferences.is_empty() {
         output::say("")?;
@@ -38,6 +47,12 @@ pub fn run(args: &Args) -> Result<()> {
         output::table(["PREFERENCE", "MODELS"], rows)?;
     }
     Ok(())
+}
+
+/// Those whose CLI is installed, and whose name the user has not given to a model.
+fn logins(config: &Config) -> Vec<Choice> {
+    let built_in = Login::names().flat_map(|name| config.choice(name)).filter(|it| matches!(it, Choice::Login(_)));
+    built_in.filter(|login| backend::program(login.backend()).is_ok()).collect()
 }
 
 fn listing(config: &Config) -> Value {
@@ -53,5 +68,6 @@ fn listing(config: &Config) -> Value {
         })
     });
     let preferences: Value = config.rules.preferences.iter().map(|(name, chain)| (name, chain.names())).collect();
-    json!({ "models": models.collect::<Value>(), "preferences": preferences })
+    let logins: Value = logins(config).iter().map(Choice::name).collect();
+    json!({ "models": models.collect::<Value>(), "logins": logins, "preferences": preferences })
 }

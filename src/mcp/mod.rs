@@ -13,8 +13,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, CustomRequest, CustomResult, ErrorCode,
-    Implementation, ListToolsResult, PaginatedRequestParams, ProtocolVersion, ServerCapabilities, ServerConfig,
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
+    PaginatedRequestParams, ProtocolVersion, ServerCapabilities, ServerConfig,
 };
 use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
@@ -100,15 +100,5 @@ impl ServerHandler for Server {
             Err(error) => CallToolResult::error(vec![ContentBlock::text(format!("{error:#}"))]),
         }
         .into())
-    }
-
-    /// rmcp sends here a known method whose parameters do not fit, too.
-    async fn on_custom_request(&self, request: CustomRequest, _: Context) -> Result<CustomResult, ErrorData> {
-        Err(match &*request.method {
-            "tools/call" => {
-                ErrorData::invalid_params("tools/call takes `name`, a text, and `arguments`, an object", None)
-            }
-            other => ErrorData::new(ErrorCode::METHOD_NOT_FOUND, format!("no method `{}`", one_line(other, 80)), None),
-        })
     }
 }

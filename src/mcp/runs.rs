@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
 use rmcp::model::ProgressNotificationParam;
+use rmcp::service::ElicitationError;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::time::sleep;
@@ -205,13 +206,12 @@ impl Call<'_> {
     async fn put_to_person(&self, ask: &Ask) -> Result<()> {
         let Subject::Permission { .. } = ask.subject else { return Ok(()) };
         let (question, left) = (format!("{} asks for {}", ask.run, ask.subject), ask.expires_at.since(Time::now()));
-        if let Ok(Some(Consent { allow })) =
-            self.context.peer.elicit_with_timeout(printable(&question), Some(left)).await
-        {
-            let answer = if allow { Answer::Allow } else { Answer::Deny { reason: "The user said no.".into() } };
-            self.server.with_store(|store| store.answer(&ask.id, &answer))?;
-        }
-        Ok(())
+        let answer = match self.context.peer.elicit_with_timeout(printable(&question), Some(left)).await {
+            Ok(Some(Consent { allow: true })) => Answer::Allow,
+            Ok(Some(_)) | Err(ElicitationError::UserDeclined) => Answer::Deny { reason: "The user said no.".into() },
+            Ok(None) | Err(_) => return Ok(()),
+        };
+        self.server.with_store(|store| store.answer(&ask.id, &answer)).map(drop)
     }
 }
 

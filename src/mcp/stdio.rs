@@ -71,6 +71,12 @@ fn parse(line: &[u8]) -> Result<ClientJsonRpcMessage, Value> {
             refusal(&Value::Null, ErrorCode::PARSE_ERROR, &format!("not JSON ({error}); send one message on each line"))
         })?;
     let has_id = json["id"].is_string() || json["id"].is_i64();
+    let (name, arguments) = (&json["params"]["name"], &json["params"]["arguments"]);
+    if has_id && json["method"] == "tools/call" && !(name.is_string() && (arguments.is_object() || arguments.is_null()))
+    {
+        let problem = "tools/call takes `name`, a text, and `arguments`, an object";
+        return Err(refusal(&json["id"], ErrorCode::INVALID_PARAMS, problem));
+    }
     let problem = match ClientJsonRpcMessage::deserialize(&json) {
         _ if !json.is_object() => "a message is one JSON object; there are no batches",
         _ if json["jsonrpc"] != "2.0" => "`jsonrpc` must be \"2.0\"",

@@ -18,7 +18,8 @@ fn blocks<'a>(markdown: &'a str, language: &str) -> Vec<&'a str> {
 fn pages() -> Vec<(String, String)> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
     let manual = root.join("docs").read_dir().unwrap().map(|entry| entry.unwrap().path());
-    let paths = manual.chain(["README.md", "skills/task-relay/SKILL.md"].map(|path| root.join(path)));
+    let paths = manual
+        .chain(["README.md", "skills/task-relay/SKILL.md", "plugin/other-clis/SKILL.md"].map(|path| root.join(path)));
     paths.map(|path| (path.display().to_string(), std::fs::read_to_string(&path).unwrap())).collect()
 }
 

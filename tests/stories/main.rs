@@ -15,6 +15,8 @@ mod inline_faults;
 mod inline_safety;
 mod install;
 mod limits;
+mod mcp;
+mod mcp_clients;
 mod packaging;
 mod process;
 mod process_safety;

@@ -250,7 +250,7 @@ fn bad_input_gets_its_cause_and_starts_nothing() {
         assert_has(world.relay(args).exits(code).stderr, said);
     }
     world.sh("rm ../bin/claude");
-    assert_has(world.relay(["cheap", "Hello."]).exits(1).stderr, "`claude` is not on PATH; install Claude Code");
+    assert_has(world.relay(["cheap", "Hello."]).exits(1).stderr, "`claude` is not on PATH; install it with");
     assert!(world.runs().is_empty() && world.worker.requests().is_empty());
 }
 

@@ -154,6 +154,7 @@ fn nested_delegation_stays_within_its_parents_limits_and_stops_at_max_depth() {
     world.write("project/.relay/config.json", r#"{ "max_depth": 1 }"#);
     assert_has(start().stdout, "delegation is 1 deep");
     world.write("project/.relay/config.json", r#"{ "max_depth": 9 }"#);
+    world.configure("max_depth: 2");
     assert_has(start().stdout, "delegation is 2 deep");
 }
 

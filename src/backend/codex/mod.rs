@@ -8,18 +8,50 @@ mod thread;
 use std::path::PathBuf;
 use std::process::Command;
 
+use anyhow::{Context, Result};
+use regex_lite::Regex;
+use serde_json::Value;
+
 use self::protocol::Codex;
 use self::thread::Setup;
+use super::json::call;
 use super::secrets::{self, PARENT_PREFIXES};
 use super::{Access, Launch, Wiring};
 use crate::config::Backend;
+use crate::process::{Output, Worker};
+use crate::text::one_line;
 use crate::{environment, files};
 
 const KEY: &str = "CODEX_API_KEY";
 
 /// Codex's folder: `~/.codex` unless it has been moved.
-pub fn folder() -> anyhow::Result<PathBuf> {
+pub fn folder() -> Result<PathBuf> {
     environment::path("CODEX_HOME").map_or_else(|| Ok(files::home()?.join(".codex")), Ok)
+}
+
+/// The variables that Codex's own config takes keys from. They are Codex's to use, though not its commands'.
+pub fn key_variables() -> Vec<String> {
+    let config = folder().ok().and_then(|it| std::fs::read_to_string(it.join("config.toml")).ok()).unwrap_or_default();
+    let setting = Regex::new(r#"=\s*["']([A-Z][A-Z0-9]*_[A-Z0-9_]+)["']"#).expect("the pattern is valid");
+    setting.captures_iter(&config).map(|found| found[1].to_owned()).collect()
+}
+
+/// One request to a server of its own, for what is no part of a turn.
+pub async fn request(method: &str, params: Value) -> Result<Value> {
+    let mut command = Command::new(Backend::Codex.name());
+    command.arg("app-server");
+    let mut server = Worker::start(command)?;
+    protocol::greeting().into_iter().chain([call(method, params)]).for_each(|line| server.send(&line));
+    let mut reply = Value::Null;
+    while reply["id"] != method
+        && let Some(Output::Line(line) | Output::Stderr(line)) = server.output().await
+    {
+        reply = serde_json::from_str(&line).unwrap_or_default();
+    }
+    let exit = server.stop().await?;
+    let said = reply["error"]["message"].as_str().map_or_else(|| exit.last_stderr.join(" "), Into::into);
+    let result = reply.get_mut("result").map(Value::take);
+    result.with_context(|| format!("codex failed at {method}: {}", one_line(&said, 400)))
 }
 
 pub(super) fn prepare(command: &mut Command, access: Access, launch: &Launch, wiring: &Wiring<'_>) -> Codex {
@@ -31,11 +63,9 @@ pub(super) fn prepare(command: &mut Command, access: Access, launch: &Launch, wi
     command.arg("app-server").env_remove(KEY).env_remove(environment::GATEWAY);
     secrets::scrub(command, &PARENT_PREFIXES);
 
-    // A key that Codex's own config names is Codex's to use, though not its commands'.
-    let own = folder().ok().and_then(|it| std::fs::read_to_string(it.join("config.toml")).ok()).unwrap_or_default();
-    let is_named = |name: &String| ['"', '\''].iter().any(|quote| own.contains(&format!("{quote}{name}{quote}")));
-    let (mut hidden, removed): (Vec<_>, _) =
-        secrets::withheld(Backend::Codex, wiring.config).into_iter().partition(is_named);
+    let own = key_variables();
+    let withheld = secrets::withheld(Backend::Codex, wiring.config);
+    let (mut hidden, removed): (Vec<_>, _) = withheld.into_iter().partition(|name| own.contains(name));
     removed.iter().fold(command, Command::env_remove);
     hidden.push("CODEX_ACCESS_TOKEN".into());
 

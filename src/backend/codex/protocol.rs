@@ -155,11 +155,7 @@ impl Codex {
 
 impl Driver for Codex {
     fn open(&mut self) -> Vec<Value> {
-        vec![
-            call("initialize", json!({ "clientInfo": { "name": "task-relay", "version": VERSION } })),
-            json!({ "jsonrpc": "2.0", "method": "initialized" }),
-            call("config/read", json!({ "cwd": self.access.folders[0] })),
-        ]
+        greeting().into_iter().chain([call("config/read", json!({ "cwd": self.access.folders[0] }))]).collect()
     }
 
     fn read(&mut self, mut line: Value) -> Vec<Event> {
@@ -200,6 +196,11 @@ impl Driver for Codex {
         };
         reply(request, result)
     }
+}
+
+pub fn greeting() -> [Value; 2] {
+    let hello = call("initialize", json!({ "clientInfo": { "name": "task-relay", "version": VERSION } }));
+    [hello, json!({ "jsonrpc": "2.0", "method": "initialized" })]
 }
 
 /// `None` for an item that is no tool call.

@@ -66,7 +66,11 @@ impl Setup {
     fn profile(&self, access: &Access, users: &Value) -> Value {
         let mut paths = users_denials(users);
         let denied = self.private_files.iter().map(|path| path.display().to_string());
-        paths.extend(denied.chain(access.unreadable.iter().map(|it| without_placeholder(it, access))).map(|path| (path, "deny".into())));
+        paths.extend(
+            denied
+                .chain(access.unreadable.iter().map(|it| without_placeholder(it, access)))
+                .map(|path| (path, "deny".into())),
+        );
         paths.insert(NOTHING.into(), "deny".into());
         if access.may_write_in_sandbox {
             let protected = PROTECTED.iter().map(|name| access.folders[0].join(name)).filter(|path| path.exists());

@@ -11,29 +11,14 @@ pub const CODEX_KEY: &str = "sk-made-up-codex-key";
 
 impl World {
     pub fn add_program(&self, pinned: &Pinned) {
-        let program = pinned.program(env!("CARGO_TARGET_TMPDIR").as_ref()).unwrap();
-        std::os::unix::fs::symlink(program, self.path("bin").join(pinned.name)).unwrap();
+        self.scratch.add_program(pinned, env!("CARGO_TARGET_TMPDIR").as_ref()).unwrap();
     }
 
     /// Installs Codex with a provider of its own. `more` is TOML for its config.
     pub fn add_codex(&mut self, more: &str) -> StandIn {
         let endpoint = StandIn::start(|_| Reply::say("Codex's answer.")).unwrap();
-        let url = &endpoint.url;
         self.add_program(&Pinned::CODEX);
-        self.scratch.set("OPENAI_API_KEY", CODEX_KEY);
-        let config = format!(
-            r#"model = "gpt-5.5"
-model_provider = "scripted"
-model_providers.scripted = {{ name = "scripted", base_url = "{url}/v1", env_key = "OPENAI_API_KEY" }}
-openai_base_url = "{url}/v1"
-chatgpt_base_url = "{url}/backend-api"
-check_for_update_on_startup = false
-analytics.enabled = false
-otel.metrics_exporter = "none"
-features = {{ plugins = false, apps = false }}
-{more}"#
-        );
-        self.write("home/.codex/config.toml", config);
+        self.scratch.play_codex_at(&endpoint.url, more).unwrap();
         endpoint
     }
 
@@ -41,17 +26,7 @@ features = {{ plugins = false, apps = false }}
     pub fn add_gemini(&mut self, more: Value) -> StandIn {
         let endpoint = StandIn::start(|_| Reply::say("Gemini's answer.")).unwrap();
         self.add_program(&Pinned::GEMINI);
-        self.scratch.set("GEMINI_API_KEY", "made-up-gemini-key");
-        self.scratch.set("GOOGLE_GEMINI_BASE_URL", &endpoint.url);
-        self.scratch.set("METADATA_SERVER_DETECTION", "none");
-        let mut settings = json!({
-            "security": { "auth": { "selectedType": "gemini-api-key" } },
-            "model": { "name": "gemini-3.8-flash" },
-            "privacy": { "usageStatisticsEnabled": false },
-            "general": { "enableAutoUpdate": false, "enableAutoUpdateNotification": false },
-        });
-        settings.as_object_mut().unwrap().extend(more.as_object().cloned().unwrap_or_default());
-        self.write("home/.gemini/settings.json", settings.to_string());
+        self.scratch.play_gemini_at(&endpoint.url, more).unwrap();
         endpoint
     }
 }

@@ -1,0 +1,103 @@
+//! The MCP server: its start, its memory, and the task board's tools on a large board.
+
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Child, ChildStdout, Stdio};
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+
+use crate::{Machine, heading, medians, resident, row, time};
+
+const TASKS: u64 = 10_000;
+const ROUNDS: usize = 51;
+
+struct Client {
+    server: Child,
+    replies: BufReader<ChildStdout>,
+}
+
+impl Client {
+    /// Returns once it has the list of tools.
+    fn start(machine: &Machine) -> Result<Self> {
+        let mut command = machine.scratch.command(machine.scratch.path("bin/relay"));
+        let mut server = command.args(["mcp", "serve"]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+        let mut client = Self { replies: BufReader::new(server.stdout.take().context("it was piped")?), server };
+        let info = json!({ "name": "bench", "version": "1" });
+        client.ask("initialize", json!({ "protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": info }))?;
+        client.ask("tools/list", json!({}))?;
+        Ok(client)
+    }
+
+    /// The milliseconds until the reply.
+    fn ask(&mut self, method: &str, params: Value) -> Result<f64> {
+        let request = json!({ "jsonrpc": "2.0", "id": 1, "method": method, "params": params }).to_string() + "\n";
+        let (mut reply, started) = (String::new(), Instant::now());
+        self.server.stdin.as_ref().context("it was piped")?.write_all(request.as_bytes())?;
+        self.replies.read_line(&mut reply)?;
+        ensure!(reply.contains("\"result\"") && !reply.contains("\"isError\":true"), "{request} gave {reply}");
+        Ok(started.elapsed().as_secs_f64() * 1e3)
+    }
+
+    fn call(&mut self, tool: &str, arguments: Value) -> Result<f64> {
+        self.ask("tools/call", json!({ "name": tool, "arguments": arguments }))
+    }
+}
+
+impl Drop for Client {
+    fn drop(&mut self) {
+        let _ = self.server.wait();
+    }
+}
+
+pub fn run() -> Result<()> {
+    let machine = Machine::new(false)?;
+    let mut client = Client::start(&machine)?;
+    // A hundred parents with a hundred children each, and one chain of dependencies through all the children.
+    for id in 1..=TASKS {
+        let (parent, before) = ((id > 100).then(|| id % 100 + 1), (id > 101).then(|| id - 1));
+        let task = json!({ "title": format!("Task {id}"), "acceptance_criteria": ["It works"], "parent_id": parent, "depends_on": before });
+        client.call("create_task", task)?;
+    }
+    let node = || machine.scratch.command(machine.scratch.path("bin/node"));
+    heading("node -e ''", "relay mcp serve");
+    let start = |arm| {
+        let started = Instant::now();
+        if arm == 0 {
+            time(node().args(["-e", ""]))
+        } else {
+            Client::start(&machine).map(|_open| started.elapsed().as_secs_f64() * 1e3)
+        }
+    };
+    row("from its start to the list of tools, ms", medians(ROUNDS, start)?);
+    let nodes = String::from_utf8(node().args(["-p", "process.memoryUsage().rss / 1e6"]).output()?.stdout)?;
+    row("resident then, MB", [nodes.trim().parse()?, resident(Client::start(&machine)?.server.id())]);
+
+    type Arguments = fn(u64) -> Value;
+    let calls: [(&str, &str, Arguments); 8] = [
+        ("create_task", "", |n| json!({ "title": format!("New {n}"), "acceptance_criteria": ["It works"] })),
+        (
+            "create_task",
+            ", under a parent and after the chain",
+            |_| json!({ "title": "Last", "parent_id": 1, "depends_on": [TASKS] }),
+        ),
+        (
+            "update_task",
+            ", with a dependency on the chain",
+            |n| json!({ "task_id": TASKS + 1 + n, "depends_on": [TASKS] }),
+        ),
+        ("update_task", ", with a comment", |n| json!({ "task_id": 500 + n, "comment": "Seen." })),
+        ("transition_task", "", |n| json!({ "task_id": 500 + n, "status": "ready" })),
+        ("archive_task", "", |n| json!({ "task_id": TASKS + 1 + n })),
+        ("get_task", ", with 100 children", |n| json!({ "task_id": 1 + n })),
+        ("list_tasks", "", |_| json!({})),
+    ];
+    println!("\n| With {TASKS} tasks | ms |\n|---|--:|");
+    for (tool, how, arguments) in calls {
+        let mut numbers = 0..;
+        let [median] = medians(ROUNDS, |_| client.call(tool, arguments(numbers.next().unwrap_or_default())))?;
+        println!("| `{tool}`{how} | {median:.1} |");
+    }
+    println!("| resident after all these, MB | {:.1} |", resident(client.server.id()));
+    Ok(())
+}
