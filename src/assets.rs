@@ -10,9 +10,15 @@ pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 pub const MANIFEST: &str = ".claude-plugin/plugin.json";
 pub const LAUNCHER: &str = "plugin/bin/relay";
 pub const CONFIG_TEMPLATE: &str = include_str!("../plugin/config-template.yaml");
-pub const SKILL_FOR_OTHER_CLIS: &str = include_str!("../plugin/other-clis/SKILL.md");
+/// Each by its name.
+pub const SKILLS_FOR_OTHER_CLIS: [(&str, &str); 3] = [
+    (PLUGIN, include_str!("../plugin/other-clis/SKILL.md")),
+    ("model-relay", include_str!("../skills/model-relay/SKILL.md")),
+    ("relay", include_str!("../skills/relay/SKILL.md")),
+];
 pub const ERROR_RULES: &str = include_str!("../plugin/errors.yaml");
 
+static AGENTS: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/agents");
 static HOOKS: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/hooks");
 static SHIPPED: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/plugin");
 static SKILLS: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/skills");
@@ -20,7 +26,7 @@ static SKILLS: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/skills");
 /// Every file of the plugin, by its path from the plugin's root.
 pub fn plugin_files() -> Vec<(PathBuf, &'static [u8])> {
     let mut files = vec![(MANIFEST.into(), include_bytes!("../.claude-plugin/plugin.json").as_slice())];
-    for (name, folder) in [("hooks", &HOOKS), ("plugin", &SHIPPED), ("skills", &SKILLS)] {
+    for (name, folder) in [("agents", &AGENTS), ("hooks", &HOOKS), ("plugin", &SHIPPED), ("skills", &SKILLS)] {
         collect(Path::new(name), folder, &mut files);
     }
     files
@@ -38,6 +44,11 @@ fn collect(root: &Path, folder: &Dir<'static>, files: &mut Vec<(PathBuf, &'stati
 /// The instructions for a worker in a built-in agent's role.
 pub fn role(name: &str) -> Option<&'static str> {
     SHIPPED.get_file(format!("roles/{}.md", name.to_lowercase()))?.contents_utf8()
+}
+
+/// The file of one of the plugin's agents.
+pub fn agent(name: &str) -> Option<&'static str> {
+    AGENTS.get_file(format!("{name}.md"))?.contents_utf8()
 }
 
 /// Each preset's name with its YAML.

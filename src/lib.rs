@@ -14,6 +14,7 @@ pub mod testbed;
 
 // Work.
 pub mod dispatch;
+pub mod flow;
 
 // Runs.
 pub mod runs;
@@ -34,6 +35,9 @@ pub mod error;
 pub mod files;
 pub mod git;
 pub mod process;
+pub mod sandbox;
+pub mod schema;
+pub mod shell;
 pub mod store;
 pub mod text;
 pub mod wire;

@@ -107,6 +107,19 @@ impl Worker {
 
     /// Ends it, and whatever it has left running.
     pub async fn stop(mut self) -> Result<Exit> {
+        self.end().await?;
+        end_orphans().await;
+        self.stop_only_it().await
+    }
+
+    /// For a process that has other children.
+    pub async fn stop_only_it(mut self) -> Result<Exit> {
+        let status = self.end().await?;
+        let last_stderr = timeout(GRACE, self.stderr).await.ok().and_then(Result::ok).unwrap_or_default();
+        Ok(Exit { status, last_stderr })
+    }
+
+    async fn end(&mut self) -> Result<ExitStatus> {
         // On SIGTERM Claude Code ends its commands too; SIGKILL would leave them.
         if let Some(pid) = self.child.id().and_then(|id| Pid::from_raw(id.cast_signed())) {
             let _ = kill_process(pid, Signal::TERM);
@@ -114,11 +127,20 @@ impl Worker {
                 self.child.kill().await?;
             }
         }
-        let status = self.child.wait().await?;
-        end_orphans().await;
-        let last_stderr = timeout(GRACE, self.stderr).await.ok().and_then(Result::ok).unwrap_or_default();
-        Ok(Exit { status, last_stderr })
+        Ok(self.child.wait().await?)
     }
+}
+
+/// Runs a command, and ends whatever it leaves running. `None` if it took longer than `patience`.
+pub async fn run_to_end(mut command: Command, patience: Duration) -> Result<Option<ExitStatus>> {
+    tie_to_this_process(&mut command)?;
+    let mut child = tokio::process::Command::from(command).kill_on_drop(true).spawn()?;
+    let status = timeout(patience, child.wait()).await.ok().transpose()?;
+    if status.is_none() {
+        child.kill().await?;
+    }
+    end_orphans().await;
+    Ok(status)
 }
 
 /// The child is told to end if this process dies, and its orphans become this process's children.
@@ -148,7 +170,7 @@ fn tie_to_this_process(_: &mut Command) -> Result<()> {
 }
 
 /// Each orphan that ends hands its own children on, so this goes round until none is left.
-async fn end_orphans() {
+pub async fn end_orphans() {
     let (started, mut asked) = (Instant::now(), Vec::new());
     loop {
         let mut orphans = children();

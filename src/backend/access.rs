@@ -3,12 +3,14 @@
 use std::path::{Component, Path, PathBuf};
 
 use globset::GlobBuilder;
+use indexmap::IndexSet;
 
 use super::{Cause, Failure, Flag, Launch};
 use crate::claude_code::agents::Definition;
 use crate::claude_code::rules::{self, Rule};
 use crate::claude_code::settings;
 use crate::config::{Backend, Config};
+use crate::git;
 
 /// The flags that relay itself applies, or that ask for nothing that another CLI lacks.
 const APPLIED: [&str; 11] = [
@@ -53,6 +55,8 @@ pub struct Access {
     pub folders: Vec<PathBuf>,
     /// Globs.
     pub unreadable: Vec<String>,
+    /// Patterns.
+    pub denied_commands: Vec<String>,
     guarded: Vec<(String, Permit)>,
     /// How it is held tighter than its mode says, for the caller.
     pub note: Option<String>,
@@ -110,8 +114,14 @@ impl Access {
         let is_strict = has_tool_list || launch.flags.get("--strict-mcp-config").is_some();
         let folder = launch.folder();
         let more = launch.flags.iter().filter(|it| it.name == "--add-dir").flat_map(|it: &Flag| &it.values);
+        // A rule about the project holds in each of its checkouts, from whichever folder the run began.
+        let anchors = IndexSet::from([git::project_of(&launch.cwd), launch.cwd.clone(), folder.to_owned()]);
         let globs = |rules: &[Rule], tools: &[&str]| -> Vec<String> {
-            rules.iter().filter(|rule| tools.contains(&&*rule.tool)).flat_map(|rule| rule.globs(folder)).collect()
+            rules
+                .iter()
+                .filter(|rule| tools.contains(&&*rule.tool))
+                .flat_map(|rule| anchors.iter().flat_map(|it| rule.globs(it)))
+                .collect()
         };
         let mut access = Self {
             edits: permit(&EDITING, mode == "acceptEdits"),
@@ -122,6 +132,7 @@ impl Access {
             may_write_in_sandbox: false,
             folders: [folder.to_owned()].into_iter().chain(more.map(|it| real(&folder.join(it)))).collect(),
             unreadable: [globs(&denied, &["Read"]), globs(&asked, &["Read"])].concat(),
+            denied_commands: denied.iter().cloned().filter_map(Rule::into_command_pattern).collect(),
             guarded: [(&denied, Permit::Never), (&asked, unless_granted)]
                 .into_iter()
                 .flat_map(|(rules, permit)| globs(rules, &EDITING).into_iter().map(move |glob| (glob, permit)))
@@ -146,6 +157,11 @@ impl Access {
                  to lift that, set `backends.{backend}.ignore_claude_rules`"
             ));
         }
+        if launch.is_confined && backend == Backend::Codex && access.may_write_in_sandbox {
+            access.commands = Permit::Never;
+        } else if launch.is_confined && backend == Backend::Gemini {
+            access.note.get_or_insert_with(|| "gemini has no sandbox here, so its shell commands become asks".into());
+        }
         Ok(access)
     }
 
@@ -166,10 +182,17 @@ impl Access {
         rules.filter(|(glob, _)| matches(glob)).map(|(_, permit)| permit).fold(by_place, Permit::min)
     }
 
-    /// Whether it may do nothing but read.
-    pub fn is_read_only(&self) -> bool {
-        self.edits == Permit::Never && self.commands == Permit::Never
+    /// Whether a sandbox gives it all that it may have, so that there is nothing to ask for.
+    pub fn is_settled(&self) -> bool {
+        self.commands == Permit::Never && (self.edits == Permit::Never || self.may_write_in_sandbox)
     }
+}
+
+pub fn cannot_hide(backend: Backend, glob: &str) -> Failure {
+    Cause::Unfit.because(format!(
+        "cannot be kept from reading {glob}, as a `Read` rule asks; use another model, or for a rule in Claude Code's \
+         settings, set `backends.{backend}.ignore_claude_rules`"
+    ))
 }
 
 /// With links followed, as far as the path exists. One that cannot be told leads nowhere that is allowed.

@@ -63,7 +63,17 @@ async fn open_a_session(backend: Backend, config: &Config) -> Result<Result<(), 
     let folder = tempfile::tempdir()?;
     let launch = Launch { cwd: folder.path().to_owned(), tools: Some(Tools::for_reading()), ..Launch::default() };
     let (brain, opening) = (Brain::Own(&backend.into()), &Opening::New);
-    let wiring = Wiring { run: "", session: "", opening, task: "", brain, config, gateway: None, server: None };
+    let wiring = Wiring {
+        run: "",
+        session: "",
+        opening,
+        task: "",
+        is_watched: false,
+        brain,
+        config,
+        gateway: None,
+        server: None,
+    };
     let (command, mut driver) = super::start(&launch, &wiring)?;
     let mut worker = Worker::start(command)?;
     driver.open().iter().for_each(|line| worker.send(line));
@@ -78,6 +88,6 @@ async fn open_a_session(backend: Backend, config: &Config) -> Result<Result<(), 
             }
         }
     };
-    let exit = worker.stop().await?;
+    let exit = worker.stop_only_it().await?;
     Ok(outcome.unwrap_or_else(|| Err(Cause::Broken.because(one_line(&exit.last_stderr.join(" "), 300)))))
 }

@@ -12,7 +12,7 @@ use crate::store::{Answer, Subject};
 use crate::wire::{self, Usage};
 
 /// One turn in a CLI's own protocol. It does no input or output itself.
-pub trait Driver {
+pub trait Driver: Send {
     /// The lines that begin the turn.
     fn open(&mut self) -> Vec<Value>;
 
@@ -63,6 +63,8 @@ pub enum Event {
         message: String,
         text: String,
     },
+    /// A piece of that text as it is written, for a caller that shows it.
+    Typed(String),
     /// It has taken a step, so what it said before was not the answer.
     WentOn,
     Called(String),

@@ -161,6 +161,22 @@ impl Flags {
         self
     }
 
+    /// A child's flags under its parent's, which win unless the child's are narrower.
+    pub fn under(self, mut parents: Self) -> Self {
+        if matches!(self.value("--permission-mode"), Some("plan" | "dontAsk")) {
+            parents.take("--permission-mode");
+            parents.take("--dangerously-skip-permissions");
+        }
+        if let Some(own) = self.get("--tools")
+            && let Some(above) = parents.take("--tools")
+        {
+            let has = |flag: &Flag, tool: &str| flag.items().any(|it| it == tool || it == "default");
+            let both: Vec<_> = above.items().chain(own.items()).filter(|it| has(own, it) && has(&above, it)).collect();
+            parents.push(Flag::new("--tools", [&*both.join(",")]));
+        }
+        self.then(parents)
+    }
+
     /// The flags that give a run more than reading its own folder, as they would be typed.
     pub fn widening(&self) -> Option<String> {
         let flags: Vec<_> = self.0.iter().filter(|flag| flag.widens()).map(Flag::to_string).collect();

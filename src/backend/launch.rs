@@ -34,6 +34,8 @@ pub struct Launch {
     pub is_for_claude: bool,
     /// Set if the user's config lets it edit where no permission mode is given.
     pub may_edit: bool,
+    /// Set if it edits its folder unasked, runs commands unasked only in a sandbox, and leaves committing to relay.
+    pub is_confined: bool,
     /// Set if even `claude` is given relay's MCP server, which slows its start.
     pub needs_server: bool,
     /// Where the session was last worked on.
@@ -70,6 +72,8 @@ pub struct Wiring<'a> {
     pub session: &'a str,
     pub opening: &'a Opening,
     pub task: &'a str,
+    /// Whether anyone wants [`super::Event::Typed`].
+    pub is_watched: bool,
     pub brain: Brain<'a>,
     pub config: &'a Config,
     /// `None` only where no model is called.
@@ -104,7 +108,16 @@ impl Launch {
     }
 
     pub fn mode(&self) -> &str {
-        self.flags.value("--permission-mode").unwrap_or(if self.may_edit { "acceptEdits" } else { "default" })
+        self.flags.value("--permission-mode").unwrap_or(if self.may_edit || self.is_confined {
+            "acceptEdits"
+        } else {
+            "default"
+        })
+    }
+
+    /// Whether Claude Code's rules have held for the work so far, and so hold for what comes of it.
+    pub fn keeps_claudes_rules(&self) -> bool {
+        self.is_for_claude || self.thread.as_ref().is_some_and(|thread| thread.backend == Backend::Claude)
     }
 
     /// How many levels of runs may be started under this one.

@@ -21,7 +21,7 @@ pub use self::detect::{detect, program, version, version_of};
 pub use self::event::{Cause, Driver, Event, Failure, Turn};
 pub use self::flags::{Arity, Flag, Flags};
 pub use self::launch::{Brain, Launch, Opening, SERVER, Thread, Wiring};
-pub use self::secrets::variables;
+pub use self::secrets::{private_files, variables, withhold_all};
 use crate::config::{Backend, Choice, Config};
 use crate::environment;
 use crate::error::UserError;
@@ -31,7 +31,7 @@ pub fn check(backend: Backend, launch: &Launch, config: &Config) -> Result<(), F
     program(backend)?;
     match backend {
         Backend::Claude => Ok(()),
-        Backend::Codex => Access::of(backend, launch, config).map(drop),
+        Backend::Codex => codex::check(&Access::of(backend, launch, config)?),
         Backend::Gemini => gemini::check(&Access::of(backend, launch, config)?),
     }
 }

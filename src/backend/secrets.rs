@@ -33,12 +33,19 @@ pub fn scrub(command: &mut Command, prefixes: &[&str]) {
     variables(prefixes).fold(command, Command::env_remove);
 }
 
-/// The files that hold relay's keys or another CLI's login, for a CLI that would otherwise read any file unasked.
-pub fn files(config: &Config) -> Vec<PathBuf> {
+/// The files that hold relay's keys or a CLI's login, for a command that would otherwise read any file unasked.
+pub fn private_files(config: &Config) -> Vec<PathBuf> {
     let gemini =
         super::gemini::folder().into_iter().flat_map(|it| ["oauth_creds.json", ".env"].map(|name| it.join(name)));
-    let all = identity::files().into_iter().chain(gemini).chain([config.path().to_owned()]);
+    let codex = super::codex::folder().map(|it| it.join("auth.json"));
+    let all = identity::files().into_iter().chain(gemini).chain(codex).chain([config.path().to_owned()]);
     all.filter_map(|path| path.canonicalize().ok()).filter(|path| path.is_file()).collect()
+}
+
+/// For a command that is no worker, and so has no use for any of them.
+pub fn withhold_all(command: &mut Command, config: &Config) {
+    Backend::ALL.iter().flat_map(|backend| withheld(*backend, config)).fold(&mut *command, Command::env_remove);
+    scrub(command, &PARENT_PREFIXES);
 }
 
 /// The variables that a worker on `backend` must not have: each that holds a provider's key, under its usual name or
@@ -47,7 +54,8 @@ pub fn withheld(backend: Backend, config: &Config) -> Vec<String> {
     let keys: Vec<_> = config.keys_at_hand().filter(|key| key.len() >= wire::SHORTEST_SECRET).collect();
     let holders = env::vars_os().filter(|(_, value)| keys.iter().any(|key| value == &**key)).map(|(name, _)| name);
     let logins = Backend::ALL.into_iter().flat_map(|it| variables(account_prefixes(it)));
-    let named = config.key_variables().chain([environment::APPROVAL]).map(str::to_owned);
+    let named = config.key_variables().chain(identity::CREDENTIAL_VARIABLES).chain([environment::APPROVAL]);
+    let named = named.map(str::to_owned).chain(super::codex::key_variables());
     let all = named.chain(holders.chain(logins).filter_map(|name| name.into_string().ok()));
     all.filter(|name| !account_prefixes(backend).iter().any(|own| name.starts_with(own))).collect()
 }

@@ -34,6 +34,11 @@ impl Rule {
         self.is_for(tool) && self.pattern.is_none()
     }
 
+    /// `None` unless it is about shell commands.
+    pub fn into_command_pattern(self) -> Option<String> {
+        self.is_for("Bash").then(|| self.pattern.unwrap_or_else(|| "*".into()))
+    }
+
     /// For a rule about files, which is written as in `.gitignore`: what it names, and all that is under that.
     pub fn globs(&self, folder: &Path) -> Vec<String> {
         let pattern = self.pattern.as_deref().unwrap_or("**").trim_end_matches('/');

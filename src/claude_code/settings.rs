@@ -18,10 +18,12 @@ pub struct Settings {
     hooks: Value,
 }
 
-/// The rules that restrict.
+/// Written out, or collected from several files, it has only the rules that restrict.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Permissions {
+    #[serde(skip_serializing)]
+    pub allow: Vec<String>,
     pub deny: Vec<String>,
     pub ask: Vec<String>,
 }

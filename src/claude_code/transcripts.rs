@@ -15,11 +15,21 @@ pub fn find(session: &str) -> Option<PathBuf> {
     projects.flatten().map(|project| project.path().join(&name)).find(|path| path.is_file())
 }
 
+fn lines(session: &str) -> impl Iterator<Item = String> {
+    let file = find(session).and_then(|path| File::open(path).ok());
+    file.into_iter().flat_map(|file| BufReader::new(file).lines().map_while(Result::ok))
+}
+
 /// Whether there is anything to resume.
 pub fn has_messages(session: &str) -> bool {
-    let lines =
-        find(session).and_then(|path| File::open(path).ok()).into_iter().flat_map(|file| BufReader::new(file).lines());
-    lines.map_while(Result::ok).any(|line| line.contains(r#""type":"user""#))
+    lines(session).any(|line| line.contains(r#""type":"user""#))
+}
+
+/// The id of the model that answered last.
+pub fn model(session: &str) -> Option<String> {
+    let last =
+        lines(session).filter(|line| line.contains(r#""type":"assistant""#) && !line.contains("<synthetic>")).last()?;
+    serde_json::from_str::<Value>(&last).ok()?["message"]["model"].as_str().map(Into::into)
 }
 
 /// The size of the conversation: what its last answer reported, and an estimate for what has come since.

@@ -1,6 +1,5 @@
 //! Following a run for a command that waits: its notes, its asks, and at last its answer and exit code.
 
-use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
@@ -74,12 +73,8 @@ impl<'a> Follower<'a> {
 
     /// Returns when the run ends, when it asks something that cannot be prompted for, or after `patience`.
     pub async fn follow(&mut self, patience: Option<Duration>, signal: impl Future<Output = &str>) -> Result<ExitCode> {
-        // Claude Code may kill a command that reaches its time limit, and the run with it.
-        let before_bash_limit = (!self.caller.is_person())
-            .then(|| environment::bash_time_limit().mul_f32(0.95).saturating_sub(Duration::from_secs(1)));
-        let (started, mut patience) = (Instant::now(), patience.into_iter().chain(before_bash_limit).min());
-        let can_prompt =
-            self.caller.is_person() && !self.json && io::stdin().is_terminal() && io::stderr().is_terminal();
+        let (started, mut patience) = (Instant::now(), patience.into_iter().chain(self.caller.patience()).min());
+        let can_prompt = prompt::is_possible(self.caller) && !self.json;
         let mut signal = std::pin::pin!(futures_util::FutureExt::fuse(signal));
         let mut prompter = prompt::Prompter::default();
         if let Err(full) = self.store.check_room() {

@@ -40,6 +40,7 @@ fn read(args: &[String], cwd: &Path) -> Result<Reading> {
         Command::Answer(answer) if answer.allow => {
             Reading { needs_person: Some(asks::granting(&Store::open()?.ask(&answer.ask)?)), forks: false }
         }
+        Command::Flow(flow) => Reading { needs_person: flow.needs_person(cwd)?, forks: false },
         _ => Reading::default(),
     })
 }

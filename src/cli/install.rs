@@ -4,13 +4,11 @@ use anyhow::Result;
 
 use super::output;
 use crate::assets::{PLUGIN, VERSION};
-use crate::backend::{codex, gemini};
 use crate::claude_code::plugins::{self, Plugin};
 use crate::config::{Backend, Config};
 use crate::error::UserError;
 use crate::files;
-use crate::install::servers::Registry;
-use crate::install::{self, Change, Outcome};
+use crate::install::{self, Change, Outcome, others};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -18,7 +16,7 @@ pub struct Args {
     host: Backend,
 }
 
-#[derive(PartialEq)]
+#[derive(Clone, Copy)]
 enum Job {
     Install,
     Update,
@@ -74,34 +72,26 @@ pub async fn uninstall(Args { host }: Args) -> Result<()> {
     Ok(())
 }
 
-/// Codex and Gemini get the MCP server and a skill.
+/// Codex and Gemini get the MCP server and the skills that go with it.
 async fn for_other_cli(host: Backend, job: Job) -> Result<()> {
-    let own = if host == Backend::Codex { codex::folder()? } else { gemini::folder()? };
-    let (registry, skill) = (Registry::of(host).await?, own.join("skills").join(PLUGIN));
-    let is_there = registry.has_server() || install::is_installed(&skill);
-    let mut outcome = match job {
-        Job::Uninstall if !is_there => return output::say(format!("relay is not installed in {host}.")),
-        Job::Update if !is_there => {
+    let outcomes = match job {
+        Job::Update if !others::is_installed_in(host)? => {
             let message = format!("relay is not installed in {host}");
             return Err(UserError::new(message).hint(format!("run `relay install {host}`")).into());
         }
-        Job::Uninstall => {
-            registry.remove().await?;
-            output::say(format!("Removed the MCP server and the skill from {host}."))?;
-            install::uninstall(&skill)?
-        }
-        Job::Install | Job::Update => {
-            registry.add(&Config::load()?).await?;
-            let outcome = install::install_skill(&skill)?;
-            output::say(format!(
-                "{host} has relay {VERSION} from its next start: the MCP server, and a skill in {}.",
-                skill.display()
-            ))?;
-            outcome
-        }
+        Job::Install | Job::Update => others::install_in(host, &Config::load()?).await?,
+        Job::Uninstall => others::uninstall_from(host).await?,
     };
-    outcome.changes.retain(|_, change| matches!(change, Change::Kept | Change::KeptBesideNew));
-    list(&outcome)
+    output::say(match job {
+        Job::Uninstall => format!("{host} no longer has relay's MCP server and skills."),
+        Job::Install | Job::Update => {
+            format!("{host} has the MCP server and skills of relay {VERSION} from its next start.")
+        }
+    })?;
+    outcomes.into_iter().try_for_each(|(folder, Outcome { previous, changes })| {
+        let kept = changes.into_iter().filter(|(_, change)| matches!(change, Change::Kept | Change::KeptBesideNew));
+        list(&Outcome { previous, changes: kept.map(|(path, change)| (folder.join(path), change)).collect() })
+    })
 }
 
 fn refresh() -> Result<()> {

@@ -6,6 +6,7 @@ mod cancel;
 mod demo;
 mod doctor;
 mod explain;
+mod flow;
 mod follow;
 mod gateway;
 mod hook;
@@ -68,6 +69,8 @@ enum Command {
     Run(run::Args),
     /// Run a task on a copy of the calling Claude Code session
     Fork(run::Args),
+    /// Plan, implement, verify and review a change on a branch of its own
+    Flow(flow::Args),
     /// List the latest runs
     Runs(runs::Args),
     /// Show a run with its events and result
@@ -155,6 +158,7 @@ async fn run(command: Command) -> Result<ExitCode> {
         Command::Demo => demo::run().await?,
         Command::Models(args) => models::run(&args)?,
         Command::Explain(args) => explain::run(args).await?,
+        Command::Flow(args) => return flow::run(args).await,
         Command::Runs(args) => runs::run(&args)?,
         Command::Show(args) => show::run(&args)?,
         Command::Usage(args) => usage::run(&args)?,

@@ -1,12 +1,17 @@
 //! Putting a run's asks to the person at the terminal.
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 
 use tokio::io::{AsyncBufReadExt, BufReader, Lines, Stdin};
 
+use crate::runs::Caller;
 use crate::store::{Answer, Ask, Subject};
 use crate::text::printable;
 use crate::wire;
+
+pub fn is_possible(caller: &Caller) -> bool {
+    caller.is_person() && io::stdin().is_terminal() && io::stderr().is_terminal()
+}
 
 #[derive(Default)]
 pub struct Prompter {

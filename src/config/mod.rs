@@ -3,6 +3,7 @@
 mod board;
 pub mod edit;
 mod endpoint;
+mod flow;
 mod key;
 mod login;
 mod model;
@@ -27,6 +28,7 @@ use indexmap::IndexMap;
 
 pub use self::board::{Retention, TaskType};
 pub use self::endpoint::{Api, Auth, Endpoint};
+pub use self::flow::FlowSettings;
 pub use self::key::Key;
 pub use self::login::{Backend, BackendSettings, Login};
 pub use self::model::{Model, THEN_NATIVE, Thinking};
@@ -37,6 +39,7 @@ pub use self::refusals::{ErrorRule, Meaning, Need};
 pub use self::rules::{AgentRule, Chain, Choice, Mode, Rules};
 pub use self::source::Source;
 pub use self::tools::Tools;
+pub use self::written::Names;
 use self::written::{EndpointEntry, File, ModelEntry, entries};
 use crate::error::{UserError, suggest};
 use crate::{environment, files};
@@ -68,6 +71,7 @@ pub struct Config {
     /// Whether a process run with no permission mode of its own edits without asking.
     pub workers_may_edit: bool,
     retention: Option<Retention>,
+    flow: FlowSettings,
 }
 
 impl Config {
@@ -108,6 +112,7 @@ impl Config {
             max_parallel: file.max_parallel,
             ask_timeout: seconds(file.ask_timeout, ASK_TIMEOUT),
             workers_may_edit: file.workers_may_edit.unwrap_or(false),
+            flow: file.flow.unwrap_or_default(),
             retention: file.task_retention_days,
         })
     }
@@ -136,6 +141,10 @@ impl Config {
     pub fn max_parallel(&self, project: Option<&ProjectConfig>) -> usize {
         let projects = project.and_then(|project| project.max_parallel).map_or(u32::MAX, NonZeroU32::get);
         self.max_parallel.map_or(MAX_PARALLEL, NonZeroU32::get).min(projects) as usize
+    }
+
+    pub fn flow(&self, project: Option<&ProjectConfig>) -> FlowSettings {
+        project.map(|project| project.flow.clone()).unwrap_or_default().over(self.flow.clone())
     }
 
     pub fn retention(&self, project: Option<&ProjectConfig>) -> Retention {

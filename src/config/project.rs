@@ -4,7 +4,7 @@ use std::num::NonZeroU32;
 use std::path::Path;
 
 use super::written::File;
-use super::{Budget, Config, Retention, Rules, Source};
+use super::{Budget, Config, FlowSettings, Retention, Rules, Source};
 use crate::error::UserError;
 
 const NAMES: [&str; 2] = [".relay/config.json", ".relay/config.yaml"];
@@ -16,6 +16,7 @@ pub struct ProjectConfig {
     pub budget: Budget,
     pub(super) max_depth: Option<NonZeroU32>,
     pub(super) max_parallel: Option<NonZeroU32>,
+    pub(super) flow: FlowSettings,
     pub(super) retention: Option<Retention>,
 }
 
@@ -46,17 +47,21 @@ impl ProjectConfig {
             file.backends.as_ref().map(|_| "backends"),
             file.max_repeats.map(|_| "max_repeats"),
             file.workers_may_edit.map(|_| "workers_may_edit"),
+            file.flow.as_ref().filter(|flow| !flow.allow.is_empty()).map(|_| "flow.allow"),
             file.ask_timeout.map(|_| "ask_timeout"),
         ];
         if let Some(section) = users_own.into_iter().flatten().next() {
             let hint = format!("remove it, and add what you trust of it to {}", user.path().display());
-            return Err(source.error_at(&[section], "a project cannot set this").hint(hint));
+            return Err(source
+                .error_at(&section.split('.').collect::<Vec<_>>(), "a project cannot set this")
+                .hint(hint));
         }
         Ok(Self {
             rules: Rules::resolve(&mut file, &user.models, source)?,
             budget: file.budget.unwrap_or_default(),
             max_depth: file.max_depth,
             max_parallel: file.max_parallel,
+            flow: file.flow.unwrap_or_default(),
             retention: file.task_retention_days,
         })
     }

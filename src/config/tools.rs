@@ -46,6 +46,11 @@ impl Tools {
         Self(["Read", "Glob", "Grep"].map(Into::into).into()).with_essentials()
     }
 
+    /// Those that it takes to change code.
+    pub fn for_editing() -> Self {
+        Self(["Bash", "Edit", "Write"].map(Into::into).into_iter().chain(Self::for_reading().0).collect())
+    }
+
     pub fn names(&self) -> &[String] {
         &self.0
     }

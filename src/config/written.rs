@@ -7,7 +7,10 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 use serde::de::{self, IntoDeserializer, SeqAccess, Visitor};
 
-use super::{Api, Auth, Backend, BackendSettings, Budget, ErrorRule, Mode, Need, Price, Retention, TaskType, Thinking};
+use super::{
+    Api, Auth, Backend, BackendSettings, Budget, ErrorRule, FlowSettings, Mode, Need, Price, Retention, TaskType,
+    Thinking,
+};
 
 /// A section may be left empty, and so may an entry in it.
 pub type Section<T, Key = String> = Option<IndexMap<Key, Option<T>>>;
@@ -31,6 +34,7 @@ pub struct File {
     pub max_parallel: Option<NonZeroU32>,
     pub ask_timeout: Option<NonZeroU32>,
     pub workers_may_edit: Option<bool>,
+    pub flow: Option<FlowSettings>,
     pub task_retention_days: Option<Retention>,
 }
 

@@ -62,7 +62,7 @@ pub async fn respond(input: &Input) -> Result<Verdict> {
 
 /// The hook runs before Claude Code applies its rules, and must not be a way around one.
 fn has_permission_rule(agent_type: &str, input: &Input) -> bool {
-    let Permissions { deny, ask } = settings::all(&input.cwd).collect();
+    let Permissions { deny, ask, .. } = settings::all(&input.cwd).collect();
     let mut rules = deny.iter().chain(&ask).filter_map(|rule| rule.strip_prefix("Agent").or(rule.strip_prefix("Task")));
     rules.any(|rest| match rest.strip_prefix('(').and_then(|rest| rest.strip_suffix(')')) {
         Some(named) => named.eq_ignore_ascii_case(agent_type) || named.contains(['*', ':']),

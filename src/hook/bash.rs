@@ -5,11 +5,11 @@ use std::path::Path;
 use anyhow::Result;
 use serde_json::Value;
 
-use super::{Input, Verdict, shell};
-use crate::environment;
+use super::{Input, Verdict};
 use crate::runs::APPROVAL_TICKET;
 use crate::store::Tickets;
 use crate::text::printable;
+use crate::{environment, shell};
 
 /// What one `relay` command comes to.
 #[derive(Debug, Default)]

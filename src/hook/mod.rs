@@ -2,7 +2,6 @@
 
 mod agent;
 mod bash;
-mod shell;
 
 use std::path::PathBuf;
 
@@ -59,7 +58,7 @@ async fn decide(input: &[u8], read: Reader) -> Result<Verdict> {
     match input.tool_name.as_str() {
         "Agent" | "Task" => agent::respond(&input).await,
         "Bash" => bash::respond(&input, read),
-        name if name.ends_with("__spawn_agents") => {
+        name if name.starts_with("mcp__") => {
             let is_subagent = input.agent_id.is_some();
             SpawnTicket::leave(&input.tool_use_id, input.session_id, &input.permission_mode, is_subagent)?;
             Ok(Verdict::None)

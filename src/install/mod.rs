@@ -3,7 +3,7 @@
 //! It goes in the skills folder, which needs no entry in the user's settings: relay never edits those.
 
 mod manifest;
-pub mod servers;
+pub mod others;
 mod tree;
 
 use std::collections::BTreeMap;
@@ -52,11 +52,6 @@ pub fn install(folder: &Path) -> Result<Outcome> {
     let binary = std::env::current_exe().context("cannot tell where the relay binary is")?;
     shipped.insert(INSTALLED_BY.into(), [binary.as_os_str().as_bytes(), b"\n"].concat());
     sync(folder, VERSION, shipped)
-}
-
-/// The same for the skill of a CLI other than Claude Code.
-pub fn install_skill(folder: &Path) -> Result<Outcome> {
-    sync(folder, VERSION, BTreeMap::from([("SKILL.md".into(), assets::SKILL_FOR_OTHER_CLIS.into())]))
 }
 
 /// Removes what [`install`] wrote and the user has not changed.

@@ -13,6 +13,8 @@ pub struct Client {
     pub caller: Caller,
     /// Its permission mode, in Claude Code's terms, if that is known.
     pub mode: Option<String>,
+    /// The id of its model, if it says.
+    pub model: Option<String>,
     /// A little less than the time after which it gives up on a call, and so cancels its runs.
     pub patience: Duration,
 }
@@ -38,7 +40,8 @@ impl Client {
             _ => (Caller::Other { name: format!("client {}", std::process::id()) }, None, 50),
         };
         let (caller, mode) = if let Caller::Worker(_) = found { (found, None) } else { (caller, mode) };
-        Ok(Self { caller, mode, patience: Duration::from_secs(seconds) })
+        let model = meta["x-codex-turn-metadata"]["model"].as_str().map(Into::into);
+        Ok(Self { caller, mode, model, patience: Duration::from_secs(seconds) })
     }
 }
 

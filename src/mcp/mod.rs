@@ -1,8 +1,9 @@
 //! The MCP server: parallel agents and the task board, for any CLI that speaks the protocol.
 
+mod call;
 mod client;
+mod flow;
 mod runs;
-mod schema;
 mod stdio;
 mod tools;
 

@@ -1,28 +1,22 @@
 //! The tools that start runs, wait for them and steer them.
 
 use std::collections::HashSet;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use rmcp::model::ProgressNotificationParam;
-use rmcp::service::ElicitationError;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::time::sleep;
 
+use super::call::{Call, Teller};
 use super::client::Client;
-use super::{Context, Server};
-use crate::config::Config;
 use crate::dispatch::{Batch, Origin, Page, Report};
 use crate::error::UserError;
 use crate::runs::link::Link;
 use crate::runs::{Caller, POLL, asks};
-use crate::store::{Answer, Ask, Run, Store, Subject, Time};
+use crate::store::{Answer, Ask, Run, Store};
 use crate::tasks::Many;
-use crate::text::printable;
 
-/// The least and the most time between two reports of progress.
-const PROGRESS: [Duration; 2] = [Duration::from_millis(500), Duration::from_secs(10)];
 /// Enough for a worker to be asked to end, and then killed.
 const TIME_TO_STOP: Duration = Duration::from_secs(15);
 
@@ -67,21 +61,6 @@ pub struct Reports {
 enum Entry {
     Run(Report),
     NotStarted { status: &'static str, problem: String },
-}
-
-/// The form in which the person is asked for a permission.
-#[derive(Deserialize, JsonSchema)]
-struct Consent {
-    /// Let the worker do this
-    allow: bool,
-}
-rmcp::elicit_safe!(Consent);
-
-pub struct Call<'a> {
-    pub server: &'a Server,
-    pub client: Client,
-    pub config: Config,
-    pub context: &'a Context,
 }
 
 impl Call<'_> {
@@ -153,11 +132,6 @@ impl Call<'_> {
         self.server.with_store(|store| ids.iter().map(|id| Ok(reach(&self.client.caller, store, id)?.id)).collect())
     }
 
-    fn patience(&self, seconds: Option<u32>) -> Duration {
-        let asked = seconds.map(|seconds| Duration::from_secs(seconds.into()));
-        asked.unwrap_or(Duration::MAX).min(self.server.longest_wait.unwrap_or(self.client.patience))
-    }
-
     fn report(&self, outcomes: Vec<Result<String>>) -> Result<Reports> {
         let among = outcomes.len();
         let entry = |store: &Store, outcome: Result<String>| match outcome {
@@ -172,25 +146,19 @@ impl Call<'_> {
     /// cancelled first.
     async fn watch(&self, ids: &[String], patience: Duration, heeds_asks: bool) -> Result<()> {
         let watching = async {
-            let (mut progress, mut put_to_person) = (Progress::new(), HashSet::new());
+            let (mut teller, mut put_to_person) = (Teller::default(), HashSet::new());
             loop {
                 let (going, ask) = self.server.with_store(|store| self.look(store, ids))?;
                 match ask.filter(|_| heeds_asks) {
                     _ if going.is_empty() => return Ok(()),
                     Some(ask) if put_to_person.insert(ask.id.clone()) => self.put_to_person(&ask).await?,
                     Some(_) => return Ok(()),
-                    None => progress.tell(self, ids.len(), &going).await?,
+                    None => teller.tell(self, || self.progress(ids.len(), &going)).await?,
                 }
                 sleep(POLL / 4).await;
             }
         };
-        tokio::select! {
-            biased;
-            () = self.context.ct.cancelled() => Err(anyhow!("the call was cancelled")),
-            outcome = watching => outcome,
-            () = sleep(patience) => Ok(()),
-            () = self.server.client_gone.cancelled(), if !patience.is_zero() => Err(anyhow!("the client has gone")),
-        }
+        self.within(patience, watching).await
     }
 
     /// The runs that are still going, and the first ask among them.
@@ -202,47 +170,10 @@ impl Call<'_> {
         Ok((going, ask))
     }
 
-    /// The client shows the form to the person, and not to its model. One that cannot leaves the ask open.
-    async fn put_to_person(&self, ask: &Ask) -> Result<()> {
-        let Subject::Permission { .. } = ask.subject else { return Ok(()) };
-        let (question, left) = (format!("{} asks for {}", ask.run, ask.subject), ask.expires_at.since(Time::now()));
-        let answer = match self.context.peer.elicit_with_timeout(printable(&question), Some(left)).await {
-            Ok(Some(Consent { allow: true })) => Answer::Allow,
-            Ok(Some(_)) | Err(ElicitationError::UserDeclined) => Answer::Deny { reason: "The user said no.".into() },
-            Ok(None) | Err(_) => return Ok(()),
-        };
-        self.server.with_store(|store| store.answer(&ask.id, &answer)).map(drop)
-    }
-}
-
-struct Progress {
-    count: u32,
-    last: (Option<Instant>, String),
-}
-
-impl Progress {
-    fn new() -> Self {
-        Self { count: 0, last: (None, String::new()) }
-    }
-
-    async fn tell(&mut self, call: &Call<'_>, all: usize, going: &[Run]) -> Result<()> {
-        let since = self.last.0.map_or(Duration::MAX, |told| told.elapsed());
-        let Some(token) = call.context.meta.get_progress_token().filter(|_| since >= PROGRESS[0]) else {
-            return Ok(());
-        };
+    fn progress(&self, all: usize, going: &[Run]) -> Result<String> {
         let doing =
-            |run: &Run| call.server.with_store(|store| Ok(format!("{}: {}", run.model, store.activity(&run.id)?)));
+            |run: &Run| self.server.with_store(|store| Ok(format!("{}: {}", run.model, store.activity(&run.id)?)));
         let doing = going.iter().take(3).map(doing).collect::<Result<Vec<_>>>()?;
-        let message = format!("{} of {all} ended; {}", all - going.len(), doing.join("; "));
-        if message != self.last.1 || since >= PROGRESS[1] {
-            (self.count, self.last) = (self.count + 1, (Some(Instant::now()), message.clone()));
-            // A client that has gone is noticed by the end of its input.
-            let _ = call
-                .context
-                .peer
-                .notify_progress(ProgressNotificationParam::new(token, self.count.into()).with_message(message))
-                .await;
-        }
-        Ok(())
+        Ok(format!("{} of {all} ended; {}", all - going.len(), doing.join("; ")))
     }
 }

@@ -4,11 +4,15 @@ use anyhow::Result;
 use futures_util::future::BoxFuture;
 use rmcp::model::{JsonObject, ToolAnnotations};
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 
+use super::call::Call;
 use super::client::Client;
-use super::{Context, Server, runs, schema};
+use super::{Context, Server, flow, runs};
 use crate::config::Config;
 use crate::dispatch::Batch;
+use crate::error::UserError;
+use crate::schema;
 use crate::tasks::{Archival, Assignment, Board, Changes, Filter, Lookup, NewTask, Transition};
 
 pub struct Tool {
@@ -31,7 +35,7 @@ enum Effect {
 
 enum Work {
     OnBoard(fn(&Board<'_>, JsonObject) -> Result<String>),
-    OnRuns(for<'a> fn(runs::Call<'a>, JsonObject) -> BoxFuture<'a, Result<String>>),
+    OnRuns(for<'a> fn(Call<'a>, JsonObject) -> BoxFuture<'a, Result<String>>),
 }
 
 macro_rules! on_board {
@@ -42,7 +46,7 @@ macro_rules! on_board {
             effect: Effect::$effect,
             schema: schema::of::<$input>,
             is_for_runs: false,
-            work: Work::OnBoard(|board, arguments| json(board.$method(schema::read(arguments)?)?)),
+            work: Work::OnBoard(|board, arguments| json(board.$method(read(arguments)?)?)),
         }
     };
 }
@@ -55,21 +59,21 @@ macro_rules! on_runs {
             effect: Effect::$effect,
             schema: schema::of::<$input>,
             is_for_runs: true,
-            work: Work::OnRuns(|call, arguments| {
-                Box::pin(async { json(call.$method(schema::read(arguments)?).await?) })
-            }),
+            work: Work::OnRuns(|call, arguments| Box::pin(async { json(call.$method(read(arguments)?).await?) })),
         }
     };
 }
 
 #[rustfmt::skip]
-pub static TOOLS: [Tool; 12] = [
+pub static TOOLS: [Tool; 13] = [
     on_runs!("spawn_agents", StartsAgents, spawn(Batch),
         "Run agents in parallel on Claude, Codex, Gemini or the user's own models, and get their results. They work in this folder, with no more permission than you."),
     on_runs!("wait_runs", Reads, wait(runs::Wait), "Wait until these runs end, or one asks something."),
     on_runs!("read_run", Reads, read(runs::Read), "Read a run's whole result, in pages."),
     on_runs!("cancel_runs", Records, cancel(runs::Cancel), "Stop runs."),
     on_runs!("answer_ask", Records, answer(runs::Reply), "Answer a run's question, or refuse what it asks for; then wait for it."),
+    on_runs!("flow", StartsAgents, flow(flow::Arguments),
+        "Plan, implement, test, review and fix a change on a branch of its own, with other models. Do what `next` in the reply says."),
     on_board!("create_task", Records, create(NewTask), "Add a task to this project's board."),
     on_board!("update_task", Records, update(Changes), "Change a task's fields, or comment on it."),
     on_board!("transition_task", Records, transition(Transition), "Change a task's status. Only review leads to done, and not by whoever did the work."),
@@ -78,6 +82,12 @@ pub static TOOLS: [Tool; 12] = [
     on_board!("get_task", Reads, get(Lookup), "Read a task with its links and history."),
     on_board!("list_tasks", Reads, list(Filter), "List this project's tasks."),
 ];
+
+fn read<T: DeserializeOwned>(mut arguments: JsonObject) -> Result<T, UserError> {
+    // Gemini (0.72.0) adds this to every tool, for its own use, and passes it on.
+    arguments.retain(|name, value| name != "wait_for_previous" && !value.is_null());
+    schema::read(arguments.into()).map_err(|fault| UserError::new(fault).hint("correct that, and call again"))
+}
 
 fn json(outcome: impl Serialize) -> Result<String> {
     Ok(serde_json::to_string(&outcome)?)
@@ -101,7 +111,7 @@ impl Tool {
             Work::OnBoard(work) => {
                 server.with_store(|store| work(&client.caller.board(store, &config, &server.cwd)?, arguments))
             }
-            Work::OnRuns(work) => work(runs::Call { server, client, config, context }, arguments).await,
+            Work::OnRuns(work) => work(Call { server, client, config, context }, arguments).await,
         }
     }
 }

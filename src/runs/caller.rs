@@ -3,7 +3,8 @@
 //! Claude and workers run relay through a shell, where any text can be disguised. So the hook only asks, and the
 //! refusing is done here, on the arguments as they really arrive.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::Result;
 
@@ -55,9 +56,19 @@ impl Caller {
         }
     }
 
-    /// The board of the project around `cwd`. A worker has only its own, wherever it is.
+    /// How long a command may wait. Claude Code may kill one that reaches its time limit, and the run with it.
+    pub fn patience(&self) -> Option<Duration> {
+        let before_limit = environment::bash_time_limit().mul_f32(0.95).saturating_sub(Duration::from_secs(1));
+        (!self.is_person()).then_some(before_limit)
+    }
+
+    /// The project around `cwd`. A worker has only its own, wherever it is.
+    pub fn project(&self, cwd: &Path) -> PathBuf {
+        if let Self::Worker(run) = self { run.project.clone().into() } else { git::project_of(cwd) }
+    }
+
     pub fn board<'a>(&self, store: &'a Store, config: &Config, cwd: &Path) -> Result<Board<'a>> {
-        let project = if let Self::Worker(run) = self { run.project.clone().into() } else { git::project_of(cwd) };
+        let project = self.project(cwd);
         let retention = config.retention(ProjectConfig::find(&project, config)?.as_ref());
         Board::open(store, &project, self.actor(), retention)
     }
@@ -108,8 +119,9 @@ impl Caller {
     /// A run that the caller may answer, continue or cancel: a worker steers only the runs that it started.
     pub fn own_run(&self, store: &Store, id: &str) -> Result<Run> {
         let run = store.run(id)?;
+        let parent = run.parent.as_deref().map(|id| store.find_run(id)).transpose()?.flatten();
         match self {
-            Self::Worker(own) if run.parent.as_ref() != Some(&own.id) => {
+            Self::Worker(own) if parent.is_none_or(|parent| parent.session != own.session) => {
                 let message = format!("a worker can steer only the runs that it started, and {} is not one", run.id);
                 Err(UserError::new(message).hint("leave it to your own caller").into())
             }

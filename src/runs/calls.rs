@@ -104,7 +104,7 @@ impl StoredCall {
     }
 }
 
-/// What the hook knows of a call to `spawn_agents`, and Claude Code does not tell the server.
+/// What the hook knows of a call to a tool that starts agents, and Claude Code does not tell the server.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct SpawnTicket {
     call: String,

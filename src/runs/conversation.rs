@@ -32,6 +32,7 @@ pub struct Party<'a> {
     pub model: &'a str,
     pub backend: Backend,
     pub has_fallback: bool,
+    pub is_watched: bool,
     pub worker: &'a mut Worker,
     pub driver: Box<dyn Driver>,
 }
@@ -87,6 +88,8 @@ impl Conversation<'_> {
             Event::WentOn => {
                 (self.heard.said, self.heard.retries, self.heard.steps) = (vec![], 0, self.heard.steps + 1)
             }
+            Event::Typed(text) if party.is_watched => link::tell(&Report::Typed(text)),
+            Event::Typed(_) => {}
             Event::Called(action) => record(RunEvent::Called { action })?,
             Event::Changed(path) => record(RunEvent::Changed { path })?,
             Event::Note(text) => record(RunEvent::Note { text })?,
@@ -102,7 +105,8 @@ impl Conversation<'_> {
             Event::Retrying(failure) => {
                 self.heard.retries += 1;
                 if self.heard.retries >= RETRIES_BEFORE_MOVING_ON
-                    && (party.has_fallback || failure.cause == Cause::BadLogin)
+                    && (party.has_fallback && failure.cause.for_moving_on().is_some()
+                        || failure.cause == Cause::BadLogin)
                 {
                     return Ok(Some(Turn { failure: Some(failure), was_aborted: true, ..Turn::default() }));
                 } else if self.heard.retries == RETRIES_BEFORE_MOVING_ON {

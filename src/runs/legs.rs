@@ -55,17 +55,20 @@ impl Legs<'_> {
                 Ok(ending) => return Ok(ending),
                 Err(failure) => failure,
             };
-            let Some(next) = self.move_on(choice, rest, &failure)? else {
-                let problem = backend::explain(choice.backend(), &failure).to_string();
-                return Ok(self.conversation.heard.ended(Status::Failed, one_line(&problem, 1000)));
-            };
-            let thread = &self.conversation.launch.thread;
-            if *thread != before && self.conversation.heard.steps == steps && next[0].backend() != choice.backend() {
+            let next = self.move_on(choice, rest, &failure)?;
+            let is_leaving = next.map_or(before.is_some(), |next| next[0].backend() != choice.backend());
+            let Conversation { launch, heard, .. } = &mut self.conversation;
+            launch.is_for_claude |= heard.steps > steps && launch.keeps_claudes_rules();
+            if launch.thread != before && heard.steps == steps && is_leaving {
                 // Nothing was done there, so the thread before is still the whole session.
                 self.conversation.move_to(before)?;
             } else if !failure.cause.is_before_start() {
                 is_begun = true;
             }
+            let Some(next) = next else {
+                let problem = backend::explain(choice.backend(), &failure).to_string();
+                return Ok(self.conversation.heard.ended(Status::Failed, one_line(&problem, 1000)));
+            };
             chain = next;
         }
     }
@@ -159,7 +162,13 @@ impl Legs<'_> {
         let is_here = launch.thread.as_ref().filter(|thread| thread.backend == backend);
         let is_saved = |id| may_resume && (backend != Backend::Claude || transcripts::has_messages(id));
         if let Some(thread) = is_here.filter(|thread| is_saved(&thread.id)) {
-            return Ok((Opening::Resume(thread.id.clone()), if is_begun { TAKEOVER.into() } else { task.clone() }));
+            let words = match (is_begun, backend) {
+                (false, _) => task.clone(),
+                // Gemini (0.72.0) does not save a prompt whose turn failed.
+                (true, Backend::Gemini) => format!("{TAKEOVER}\n\nThe task:\n{task}"),
+                (true, Backend::Claude | Backend::Codex) => TAKEOVER.into(),
+            };
+            return Ok((Opening::Resume(thread.id.clone()), words));
         }
         let Some(handoff) = Handoff::gather(store, session, run, launch.folder())? else {
             return Ok((fork_of.clone().map_or(Opening::New, Opening::Fork), task.clone()));
@@ -188,6 +197,7 @@ impl Legs<'_> {
             session: &self.order.session,
             opening,
             task,
+            is_watched: self.order.is_watched,
             brain,
             config: self.config,
             gateway: Some(self.address),
@@ -198,7 +208,16 @@ impl Legs<'_> {
             Ok(worker) => self.worker.insert(worker),
             Err(error) => return Ok(Outcome::Over(Err(Cause::Broken.because(format!("{error:#}"))))),
         };
-        let turn = conversation.follow(Party { model: choice.name(), backend, has_fallback, worker, driver }).await?;
+        let turn = conversation
+            .follow(Party {
+                model: choice.name(),
+                backend,
+                has_fallback,
+                is_watched: self.order.is_watched,
+                worker,
+                driver,
+            })
+            .await?;
         // The others have saved their sessions by now, and are slow to notice that their input has ended.
         if turn.as_ref().is_none_or(|turn| backend == Backend::Claude && !turn.was_aborted) {
             worker.finish().await;

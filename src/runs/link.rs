@@ -23,6 +23,8 @@ pub enum Report {
         run: String,
     },
     Refused(String),
+    /// More of what the worker is writing, if the order `is_watched`.
+    Typed(String),
     /// The store has news.
     Changed,
     /// The run ended, but the store could not be told.

@@ -34,6 +34,8 @@ pub struct Order {
     /// It starts once fewer than `max_parallel` of these runs are going.
     pub ahead: Vec<String>,
     pub max_parallel: usize,
+    /// Set by a caller that reads each of the supervisor's reports, to be given the text as it is written.
+    pub is_watched: bool,
     project_budget: Option<ProjectBudget>,
     /// To be said to the caller.
     pub notes: Vec<String>,
@@ -41,7 +43,8 @@ pub struct Order {
 
 impl Order {
     pub fn new(request: Request, caller: &Caller, config: &Config, store: &Store, cwd: &Path) -> Result<Self> {
-        let previous = request.session.as_deref().map(|session| caller.own_run(store, session)).transpose()?;
+        let latest = |id| caller.own_run(store, id).and_then(|run| store.run(&run.session));
+        let previous = request.session.as_deref().map(latest).transpose()?;
         let mut launch = match &previous {
             Some(run) => launch_of(store, run)?,
             None => Launch { cwd: cwd.to_owned(), depth: 1, max_depth: u32::MAX, ..Launch::default() },
@@ -68,6 +71,7 @@ impl Order {
             caller_session: if let Caller::Claude { session } = caller { session.clone() } else { None },
             timeout: request.timeout,
             claim: None,
+            is_watched: false,
             ahead: Vec::new(),
             max_parallel: config.max_parallel(project.as_ref()),
             notes: Vec::new(),
@@ -75,13 +79,14 @@ impl Order {
         let task_type = request.spawned.as_ref().and_then(|spawned| spawned.task_type);
         order.launch.chain = match (request.target, &previous) {
             (Target::Model(name), _) => vec![name],
+            (Target::Chain(names), _) => names,
             (Target::Unnamed, Some(run)) => from_where_it_is(&order.launch.chain, run, config),
             (Target::Unnamed, None) => chains::automatic(task_type, config, project.as_ref()),
             (Target::Preference(name), _) => chains::preferred(&name, config, project.as_ref())?,
             (Target::Fork { model, from }, _) => vec![order.fork(model, from, config)?],
             (Target::Call(id), _) => order.take_call(&id)?,
         };
-        order.launch.is_for_claude |= matches!(caller, Caller::Claude { .. });
+        order.launch.is_for_claude = order.launch.keeps_claudes_rules() || matches!(caller, Caller::Claude { .. });
         order.launch.max_depth = order.launch.max_depth.min(config.max_depth(project.as_ref()));
         if let Some(spawned) = &request.spawned {
             order.limit_as_spawned(spawned);
@@ -172,11 +177,11 @@ impl Order {
         }
         self.launch = Launch {
             cwd: above.folder().to_owned(),
-            flags: own.flags.then(above.flags),
+            is_for_claude: above.keeps_claudes_rules(),
+            flags: own.flags.under(above.flags),
             tools: Tools::within(above.tools.as_ref(), own.tools.as_ref()),
             agent_type: above.agent_type,
             bare: above.bare,
-            is_for_claude: above.is_for_claude,
             depth: above.depth + 1,
             max_depth,
             chain,

@@ -30,6 +30,7 @@ pub enum Target {
     #[default]
     Unnamed,
     Model(String),
+    Chain(Vec<String>),
     Preference(String),
     /// A copy of a Claude Code session; the caller's own unless `from` names one.
     Fork {
@@ -58,7 +59,7 @@ impl Request {
         let (mut kept, mut previous) = (Launch::default(), None);
         if let Some(session) = &self.session {
             let store = Store::open()?;
-            kept = launch_of(&store, previous.insert(store.run(session)?))?;
+            kept = launch_of(&store, previous.insert(store.run(&store.run(session)?.session)?))?;
         }
         let mut flags = kept.flags.then(self.flags.clone());
         flags.confine_reading();

@@ -1,5 +1,6 @@
 //! The process in charge of one process run, from its record to the last of its descendants.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,7 +15,7 @@ use super::order::launch_of;
 use super::{Order, POLL, recorder};
 use crate::config::{Choice, Config, Mode, Retention};
 use crate::gateway::{self, Address, Gateway, Observation, Server};
-use crate::store::{Ending, NewRun, Owner, RunEvent, Status, Store};
+use crate::store::{Ending, NewRun, Owner, Run, RunEvent, Status, Store};
 use crate::tasks::Board;
 use crate::{backend, environment, git, process};
 
@@ -141,6 +142,11 @@ impl Supervisor {
             self.note(format!("the worker could not be stopped: {error:#}"));
         }
         std::iter::from_fn(|| observations.try_recv().ok()).for_each(record);
+        let project = git::project_of(&order.launch.cwd);
+        let is_beside = |run: &Run| run.id != self.run && Path::new(&run.project) == project;
+        if self.store.live_runs().is_ok_and(|live| !live.iter().any(is_beside)) {
+            backend::codex::sweep(conversation.launch.folder());
+        }
         let ending = recorder::explain(&self.store, &self.run, ending);
         conversation.heard.events().iter().for_each(|event| drop(self.store.add_event(&self.run, event)));
         if let Some(worktree) = &conversation.launch.worktree {
@@ -154,7 +160,7 @@ impl Supervisor {
         self.save(ending).await;
         if let Some((_, actor)) = &order.claim {
             // Opening it moves the task on. If that fails, whoever opens it next does.
-            let _ = Board::open(&self.store, &git::project_of(&order.launch.cwd), actor.clone(), Retention::default());
+            let _ = Board::open(&self.store, &project, actor.clone(), Retention::default());
         }
     }
 

@@ -2,6 +2,7 @@
 
 mod asks;
 mod events;
+mod flows;
 mod owner;
 mod runs;
 mod tasks;

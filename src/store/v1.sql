@@ -135,3 +135,11 @@ CREATE TRIGGER a_deleted_dependant_unpins AFTER DELETE ON dependencies
 BEGIN
     UPDATE tasks SET pins = pins - 1 WHERE project = OLD.project AND id = OLD.needs;
 END;
+
+CREATE TABLE flows (
+    id        TEXT NOT NULL UNIQUE,
+    project   TEXT NOT NULL,
+    has_ended INTEGER NOT NULL,
+    state     TEXT NOT NULL
+) STRICT;
+CREATE INDEX flows_by_project ON flows (project, has_ended);

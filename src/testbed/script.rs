@@ -33,7 +33,7 @@ impl Request {
     }
 
     /// Its messages, or in the Responses dialect its input items.
-    pub fn messages(&self) -> impl Iterator<Item = &Value> + Clone {
+    pub fn messages(&self) -> impl DoubleEndedIterator<Item = &Value> + Clone {
         ["messages", "input", "contents"].into_iter().filter_map(|field| self.body[field].as_array()).flatten()
     }
 

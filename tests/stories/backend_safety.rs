@@ -86,7 +86,15 @@ fn leave_to_edit_reaches_neither_outside_the_project_nor_its_settings() {
     let mut world = World::fresh();
     let (codex, gemini) = (world.add_codex(""), world.add_gemini(Value::Null));
     world.write("project/.claude/settings.json", "{}");
-    queue(&codex, [codex::shell("echo x > .claude/settings.json; echo x > ok.txt"), codex::write(".git/hooks/x", "x")]);
+    queue(
+        &codex,
+        [
+            codex::shell(
+                "echo x > .claude/settings.json; mkdir .gemini; echo x > .gemini/settings.json; echo x > .mcp.json; echo x > ok.txt",
+            ),
+            codex::write(".git/hooks/x", "x"),
+        ],
+    );
     queue(&gemini, [gemini::write(".claude/settings.json", "x")]);
 
     for model in ["codex", "gemini"] {
@@ -95,6 +103,7 @@ fn leave_to_edit_reaches_neither_outside_the_project_nor_its_settings() {
     }
 
     assert_eq!([world.read("project/.claude/settings.json"), world.read("project/ok.txt")], ["{}", "x\n"]);
+    assert_eq!(world.sh("find . -mindepth 1 -maxdepth 1 | sort"), "./.claude\n./ok.txt\n");
 }
 
 #[test]
@@ -104,6 +113,7 @@ fn codex_sees_no_key_in_its_environment_or_in_relays_and_claudes_files() {
     world.scratch.set("ANTHROPIC_API_KEY", "sk-ant-made-up-parent-key");
     let (codex, _gemini) = (world.add_codex(""), world.add_gemini(Value::Null));
     world.write("home/.relay.yaml", world.config("headers: { x-api-key: sk-made-up-in-the-file }", ""));
+    world.write("home/.profile", format!("export WORKER_KEY={KEY}"));
     queue(
         &codex,
         [codex::shell("env; cat ~/.relay.yaml ~/.claude.json ~/.claude/.credentials.json"), Reply::say("Done.")],
@@ -121,13 +131,14 @@ fn codex_sees_no_key_in_its_environment_or_in_relays_and_claudes_files() {
 fn claude_codes_rules_hold_for_work_that_it_hands_to_another_cli() {
     let mut world = World::new();
     let (codex, _gemini) = (world.add_codex(""), world.add_gemini(Value::Null));
-    world.settings(json!({ "permissions": { "deny": ["Read(.env)", "Read(./absent)", "Edit(*.lock)"] } }));
+    world.settings(json!({ "permissions": { "deny": ["Read(.env)", "Read(./absent)", "Read(./keys)", "Read(deep)", "Edit(*.lock)"] } }));
     world.write("project/.env", "PASSWORD=swordfish");
+    world.write("project/keys/id", "swordfish");
     world.write("project/deep/.env", "PASSWORD=swordfish");
     queue(
         &codex,
         [
-            codex::shell("cat .env deep/.env; echo x > a.lock"),
+            codex::shell("cat .env deep/.env keys/id; echo x > a.lock"),
             codex::write("b.lock", "x"),
             codex::write("fine.txt", "x"),
             Reply::say("Done."),
@@ -142,7 +153,7 @@ fn claude_codes_rules_hold_for_work_that_it_hands_to_another_cli() {
     assert_has(&reports, "denied: Edit");
     assert_has(&reports, "gemini cannot be kept from reading");
     assert!(!last(&codex).mentions("swordfish"));
-    assert_eq!(world.sh("ls -A"), ".env\ndeep\nfine.txt\n");
+    assert_eq!(world.sh("ls -A"), ".env\ndeep\nfine.txt\nkeys\n");
 }
 
 #[test]

@@ -107,12 +107,11 @@ fn codex_installs_the_server_and_has_claude_edit_a_file_through_it() {
 #[test]
 fn gemini_installs_the_server_and_has_an_endpoints_model_edit_a_file_through_it() {
     let mut world = World::fresh();
-    let gemini = world.add_gemini(json!({ "mcpServers": { "relay": { "command": "someone-elses" } } }));
+    let gemini = world.add_gemini(Value::Null);
     world.configure("workers_may_edit: true");
-    assert_has(world.relay(["install", "gemini"]).exits(1).stderr, "another MCP server named `relay`");
-    Ran::of(&mut world.command("gemini", ["mcp", "remove", "--scope=user", "relay"])).success();
+    let settings = world.read("home/.gemini/settings.json");
     world.relay(["install", "gemini"]).success();
-    assert_lacks(world.read("home/.gemini/settings.json"), "made-up");
+    assert_lacks(world.read("home/.gemini/extensions/task-relay/gemini-extension.json"), "made-up");
 
     world.worker.play([claude::write("cheap.txt", "c"), Reply::say("It is written.")]);
     gemini.play([gemini::relay("spawn_agents", one_agent(json!({ "prompt": "Write." }))), Reply::say("Done.")]);
@@ -124,8 +123,8 @@ fn gemini_installs_the_server_and_has_an_endpoints_model_edit_a_file_through_it(
     assert!(last(&gemini).mentions("Hand work to other agents"));
 
     world.relay(["uninstall", "gemini"]).success();
-    assert_lacks(world.read("home/.gemini/settings.json"), "relay");
-    assert!(!world.path("home/.gemini/skills/task-relay").exists());
+    assert_eq!(world.read("home/.gemini/settings.json"), settings);
+    assert!(!world.path("home/.gemini/extensions/task-relay").exists());
 }
 
 #[test]
@@ -169,7 +168,7 @@ fn the_inspector_lists_the_tools_and_calls_them() {
     };
     let call = |tool, argument| inspect(&["tools/call", "--tool-name", tool, "--tool-arg", argument]).to_string();
 
-    assert_eq!(inspect(&["tools/list"])["tools"].as_array().unwrap().len(), 12);
+    assert_eq!(inspect(&["tools/list"])["tools"].as_array().unwrap().len(), 13);
     assert_has(call("create_task", "title=Inspect"), "task-1");
     assert_has(call("get_task", "task_id=task-1"), "Inspect");
 }

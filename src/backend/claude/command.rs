@@ -18,9 +18,9 @@ use crate::backend::{Brain, Flag, Launch, Opening, SERVER, Wiring};
 use crate::claude_code::settings::{self, Permissions};
 use crate::claude_code::{self, plugins, transcripts};
 use crate::config::Backend;
-use crate::environment;
 use crate::gateway::{AGENT_HEADER, TERMS_HEADER};
 use crate::text::ascii_json;
+use crate::{environment, git, sandbox};
 
 /// For a worker whose requests go to the gateway.
 const RELAYED: [(&str, &str); 9] = [
@@ -68,7 +68,8 @@ pub fn prepare(command: &mut Command, launch: &Launch, wiring: &Wiring<'_>) -> R
     command.args(["--input-format=stream-json", "--output-format=stream-json"]).args(opening(wiring));
     // Said outright, or the `defaultMode` in the settings would decide.
     flags.take("--permission-mode");
-    command.arg(format!("--permission-mode={}", launch.mode()));
+    let (mode, note) = if launch.is_confined { confine(launch, &mut own_settings) } else { (launch.mode(), None) };
+    command.arg(format!("--permission-mode={mode}"));
     if !loads_project(launch) {
         // `claude -p` would run the hooks and MCP servers of a folder that nobody has trusted.
         command.arg("--setting-sources=user");
@@ -85,6 +86,11 @@ pub fn prepare(command: &mut Command, launch: &Launch, wiring: &Wiring<'_>) -> R
     }
     if let Some(tools) = launch.tools.as_ref().filter(|_| flags.get("--tools").is_none()) {
         command.arg(format!("--tools={}", tools.names().join(",")));
+    }
+    command.args(wiring.is_watched.then_some("--include-partial-messages"));
+    if launch.is_confined {
+        flags.take("--strict-mcp-config");
+        command.args(["--strict-mcp-config", "--no-chrome"]);
     }
     if launch.levels_left() == 0 {
         command.arg("--disallowedTools=Agent,Workflow");
@@ -114,7 +120,26 @@ pub fn prepare(command: &mut Command, launch: &Launch, wiring: &Wiring<'_>) -> R
     if launch.levels_left() > 0 {
         command.env(environment::GATEWAY, serde_json::to_string(gateway)?);
     }
-    Ok(Claude::new(launch, wiring))
+    Ok(Claude::new(launch, wiring, note))
+}
+
+/// Gives the permission mode, and what the caller should know if there is no sandbox.
+fn confine(launch: &Launch, settings: &mut Value) -> (&'static str, Option<String>) {
+    let committing = ["commit", "push", "switch", "stash"].map(|verb| format!("Bash(git {verb} *)"));
+    merge(settings, json!({ "permissions": { "allow": ["Edit(./**)"], "deny": committing } }));
+    if let Some(obstacle) = sandbox::obstacle_for_claude() {
+        merge(settings, json!({ "sandbox": { "enabled": false } }));
+        return (
+            "default",
+            Some(format!("claude's sandbox cannot start ({obstacle}), so its shell commands become asks")),
+        );
+    }
+    let sandbox = json!({
+        "enabled": true, "failIfUnavailable": true, "allowUnsandboxedCommands": false,
+        "filesystem": { "denyWrite": [git::project_of(&launch.cwd).join(".git")] },
+    });
+    merge(settings, json!({ "sandbox": sandbox, "permissions": { "allow": ["Bash"] } }));
+    ("dontAsk", None)
 }
 
 fn opening(wiring: &Wiring<'_>) -> Vec<String> {

@@ -17,15 +17,24 @@ pub struct Claude {
     /// What it should say that its model is, while that is one of relay's. The gateway then keeps the record.
     alias: Option<String>,
     tools: Option<Tools>,
+    /// For the caller, once it has started.
+    note: Option<String>,
     last_message: String,
     /// Why the last request failed. The result leaves out some of this.
     cause: Option<Cause>,
 }
 
 impl Claude {
-    pub fn new(launch: &Launch, wiring: &Wiring<'_>) -> Self {
+    pub fn new(launch: &Launch, wiring: &Wiring<'_>, note: Option<String>) -> Self {
         let alias = if let Brain::Relayed(model, _) = wiring.brain { Some(model.alias()) } else { None };
-        Self { task: wiring.task.into(), alias, tools: launch.tools.clone(), last_message: String::new(), cause: None }
+        Self {
+            task: wiring.task.into(),
+            alias,
+            tools: launch.tools.clone(),
+            note,
+            last_message: String::new(),
+            cause: None,
+        }
     }
 
     fn started(&self, line: &Value) -> Event {
@@ -111,8 +120,11 @@ impl Driver for Claude {
         let (mut request, is_own) = (line["request"].take(), line["parent_tool_use_id"].is_null());
         let (input, message) = (request["input"].take(), &line["message"]);
         let event = match (&*text(&line["type"]), line["subtype"].as_str().or(request["subtype"].as_str())) {
-            ("system", Some("init")) => Some(self.started(&line)),
+            ("system", Some("init")) => {
+                return self.note.take().map(Event::Note).into_iter().chain([self.started(&line)]).collect();
+            }
             ("system", Some("api_retry")) if self.alias.is_none() => Some(Event::Retrying(setback(&line))),
+            ("stream_event", _) if is_own => line["event"]["delta"]["text"].as_str().map(|it| Event::Typed(it.into())),
             // Claude Code words its own errors as messages from this model.
             ("assistant", _) if is_own && message["model"] == "<synthetic>" => {
                 self.cause = Some(cause(&line));

@@ -5,7 +5,7 @@
 mod protocol;
 mod thread;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
@@ -14,13 +14,14 @@ use serde_json::Value;
 
 use self::protocol::Codex;
 use self::thread::Setup;
+pub(super) use self::thread::check_limits as check;
 use super::json::call;
 use super::secrets::{self, PARENT_PREFIXES};
 use super::{Access, Launch, Wiring};
 use crate::config::Backend;
 use crate::process::{Output, Worker};
 use crate::text::one_line;
-use crate::{environment, files};
+use crate::{environment, files, sandbox};
 
 const KEY: &str = "CODEX_API_KEY";
 
@@ -32,8 +33,13 @@ pub fn folder() -> Result<PathBuf> {
 /// The variables that Codex's own config takes keys from. They are Codex's to use, though not its commands'.
 pub fn key_variables() -> Vec<String> {
     let config = folder().ok().and_then(|it| std::fs::read_to_string(it.join("config.toml")).ok()).unwrap_or_default();
-    let setting = Regex::new(r#"=\s*["']([A-Z][A-Z0-9]*_[A-Z0-9_]+)["']"#).expect("the pattern is valid");
+    let setting = Regex::new(r#"(?:env_key|_env_var)\s*=\s*["'](\w+)["']"#).expect("the pattern is valid");
     setting.captures_iter(&config).map(|found| found[1].to_owned()).collect()
+}
+
+/// Removes what the sandbox of a killed Codex has left in `folder`. No other may be at work there.
+pub fn sweep(folder: &Path) {
+    thread::NEVER_MADE.iter().for_each(|name| sandbox::remove_if_placeholder(&folder.join(name)));
 }
 
 /// One request to a server of its own, for what is no part of a turn.
@@ -48,7 +54,7 @@ pub async fn request(method: &str, params: Value) -> Result<Value> {
     {
         reply = serde_json::from_str(&line).unwrap_or_default();
     }
-    let exit = server.stop().await?;
+    let exit = server.stop_only_it().await?;
     let said = reply["error"]["message"].as_str().map_or_else(|| exit.last_stderr.join(" "), Into::into);
     let result = reply.get_mut("result").map(Value::take);
     result.with_context(|| format!("codex failed at {method}: {}", one_line(&said, 400)))
@@ -75,7 +81,7 @@ pub(super) fn prepare(command: &mut Command, access: Access, launch: &Launch, wi
         server: wiring.server.map(<[_]>::to_vec),
         may_delegate: launch.levels_left() > 0,
         hidden,
-        private_files: secrets::files(wiring.config),
+        private_files: secrets::private_files(wiring.config),
     };
     let effort = launch.flags.value("--effort").map(Into::into).or(wiring.config.backend(Backend::Codex).effort);
     Codex::new(setup, access, key, effort, launch.prompt(wiring.task))

@@ -84,6 +84,7 @@ impl Codex {
                 }
                 return action(item).map(Event::Called).into_iter().collect();
             }
+            ("item/agentMessage/delta", _) if is_own => return vec![Event::Typed(text(&params["delta"]))],
             ("item/completed", Some("agentMessage")) if is_own => {
                 // Each message stands alone, and the last is the answer.
                 return vec![Event::WentOn, Event::Said { message: text(&item["id"]), text: text(&item["text"]) }];
@@ -175,7 +176,7 @@ impl Driver for Codex {
     fn read_text(&mut self, line: &str) -> Option<Event> {
         let refused =
             [("patch rejected", "Edit"), ("you cannot ask for escalated permissions", "Bash outside the sandbox")];
-        let (_, action) = refused.into_iter().find(|(words, _)| self.access.is_read_only() && line.contains(words))?;
+        let (_, action) = refused.into_iter().find(|(words, _)| self.access.is_settled() && line.contains(words))?;
         Some(Event::Denied(action.into()))
     }
 
@@ -218,11 +219,13 @@ fn action(item: &Value) -> Option<String> {
     })
 }
 
-/// Without the `/bin/bash -lc` that Codex puts around it.
+/// Without the `/bin/bash -c` that Codex puts around it.
 fn command(item: &Value) -> String {
     let whole = text(&item["command"]);
     match shlex::split(&whole).as_deref() {
-        Some([shell, flag, script]) if shell.starts_with("/bin/") && shell.ends_with("sh") && flag == "-lc" => {
+        Some([shell, flag, script])
+            if shell.starts_with("/bin/") && shell.ends_with("sh") && (flag == "-c" || flag == "-lc") =>
+        {
             script.clone()
         }
         _ => whole,

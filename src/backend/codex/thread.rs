@@ -4,15 +4,19 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value, json};
 
-use crate::backend::access::PROTECTED;
+use crate::backend::access::{self, PROTECTED};
 use crate::backend::json::{call, text};
 use crate::backend::{Access, Cause, Failure, Opening, Permit, SERVER};
+use crate::config::Backend;
 use crate::environment;
 
 /// A profile of the user's with the same name would be merged into ours.
 const PROFILE: &str = "task-relay-run";
 /// A profile that denies anything at all keeps even the commands that the user's rules allow inside the sandbox.
 const NOTHING: &str = "/.task-relay-denies-nothing";
+/// These would give the next CLI that starts here a hook or a server. Codex guards one that is not there with an empty
+/// file, for as long as a command runs.
+pub const NEVER_MADE: [&str; 3] = [".claude", ".gemini", ".mcp.json"];
 const DAY: u32 = 24 * 60 * 60;
 
 pub struct Setup {
@@ -40,6 +44,9 @@ impl Setup {
             format!("permissions.{PROFILE}"): self.profile(access, users),
             "mcp_servers": self.servers(access, users),
             "shell_environment_policy.set": blanked,
+            // Either would bring back the keys that the user's profile exports.
+            "allow_login_shell": false,
+            "features.shell_snapshot": false,
             "features.unbounded_connection_retries": false,
         });
         let switches = [
@@ -71,9 +78,14 @@ impl Setup {
                 .chain(access.unreadable.iter().map(|it| without_placeholder(it, access)))
                 .map(|path| (path, "deny".into())),
         );
+        // The sandbox fails to start with one denial inside another.
+        let folders: Vec<_> = paths.keys().map(PathBuf::from).filter(|path| path.exists()).collect();
+        paths.retain(|path, _| !Path::new(path).ancestors().skip(1).any(|above| folders.iter().any(|it| it == above)));
         paths.insert(NOTHING.into(), "deny".into());
         if access.may_write_in_sandbox {
-            let protected = PROTECTED.iter().map(|name| access.folders[0].join(name)).filter(|path| path.exists());
+            let protected = PROTECTED.iter().map(|name| access.folders[0].join(name));
+            let protected =
+                protected.filter(|path| path.exists() || NEVER_MADE.iter().any(|name| path.ends_with(name)));
             let more = access.folders[1..].iter().map(|folder| (folder.clone(), "write"));
             for (path, leave) in protected.map(|path| (path, "read")).chain(more) {
                 paths.entry(path.display().to_string()).or_insert(leave.into());
@@ -100,7 +112,13 @@ impl Setup {
 
 /// Under `on-request`, one of the user's rules could let a command out of the sandbox with nobody asked.
 fn approval_policy(access: &Access) -> &'static str {
-    if access.is_read_only() { "never" } else { "on-request" }
+    if access.is_settled() { "never" } else { "on-request" }
+}
+
+/// Codex would have to search the whole disk for it.
+pub fn check_limits(access: &Access) -> Result<(), Failure> {
+    let is_unanchored = |glob: &&String| glob.split('/').nth(1).is_some_and(|first| first.contains(['*', '?', '[']));
+    access.unreadable.iter().rfind(is_unanchored).map_or(Ok(()), |glob| Err(access::cannot_hide(Backend::Codex, glob)))
 }
 
 /// Checks the answer to [`Setup::request`]: an organization's requirements can overrule what was asked for.

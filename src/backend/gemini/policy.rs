@@ -7,7 +7,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use serde_json::json;
 
+use crate::backend::access::cannot_hide;
 use crate::backend::{Access, Cause, Failure, Permit};
+use crate::config::Backend;
 use crate::{files, text};
 
 /// Leaving plan mode switches approvals off, and a subagent acts without asking or being seen.
@@ -34,13 +36,7 @@ pub fn check(access: &Access) -> Result<(), Failure> {
             .iter()
             .any(|folder| fixed.starts_with(folder) || folder.to_string_lossy().starts_with(&*fixed.to_string_lossy()))
     };
-    match access.unreadable.iter().rfind(is_within_reach) {
-        None => Ok(()),
-        Some(glob) => Err(Cause::Unfit.because(format!(
-            "cannot be kept from reading {glob}, as a `Read` rule asks; use another model, or for a rule in Claude \
-             Code's settings, set `backends.gemini.ignore_claude_rules`"
-        ))),
-    }
+    access.unreadable.iter().rfind(is_within_reach).map_or(Ok(()), |glob| Err(cannot_hide(Backend::Gemini, glob)))
 }
 
 fn denied(access: &Access) -> Vec<&'static str> {
@@ -57,7 +53,15 @@ fn denied(access: &Access) -> Vec<&'static str> {
 
 /// It is kept with relay's state, where no sandboxed worker can write. Gemini passes over one that it cannot read.
 pub fn file(access: &Access) -> Result<PathBuf> {
-    let policy = format!("[[rule]]\ntoolName = {}\ndecision = \"deny\"\npriority = 999\n", json!(denied(access)));
+    let rule = |about: String| format!("[[rule]]\n{about}\ndecision = \"deny\"\npriority = 999\n");
+    // It runs the commands that only read without asking.
+    let starts =
+        access.denied_commands.iter().filter_map(|it| it.split('*').next()).map(|it| it.trim_end_matches([' ', ':']));
+    let commands = starts
+        .filter(|it| !it.is_empty())
+        .map(|it| format!("toolName = \"run_shell_command\"\ncommandPrefix = {}", json!(it)));
+    let policy: String =
+        [format!("toolName = {}", json!(denied(access)))].into_iter().chain(commands).map(rule).collect();
     let path = std::path::absolute(files::state()?.join(format!("policies/{}.toml", text::digest(&policy))))?;
     ensure!(!path.to_string_lossy().contains(','), "gemini cannot read a path with a comma; set RELAY_HOME to another");
     if std::fs::read(&path).ok().as_deref() != Some(policy.as_bytes()) {

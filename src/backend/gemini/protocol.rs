@@ -18,6 +18,7 @@ pub struct Gemini {
     prompt: Option<String>,
     notes: Vec<String>,
     responses: u64,
+    has_responded: bool,
 }
 
 impl Gemini {
@@ -26,7 +27,7 @@ impl Gemini {
             |command: &[String]| json!({ "name": SERVER, "command": command[0], "args": command[1..], "env": [] });
         let session = if let Opening::Resume(id) = wiring.opening { Some(id.clone()) } else { None };
         let servers = wiring.server.map(server).into_iter().collect();
-        Self { access, session, servers, prompt: Some(prompt), notes, responses: 0 }
+        Self { access, session, servers, prompt: Some(prompt), notes, responses: 0, has_responded: false }
     }
 
     /// Each answer leads to the next request.
@@ -60,8 +61,13 @@ impl Gemini {
         let said = text(&update["content"]["text"]);
         match (update["sessionUpdate"].as_str(), update["status"].as_str()) {
             (Some("agent_message_chunk"), _) => {
-                let again = (update["_meta"]["reset"] == true).then_some(Event::WentOn);
-                again.into_iter().chain([Event::Said { message: String::new(), text: said }]).collect()
+                // A call of a tool that it lacks gives no update, so only the end of a response tells of that step.
+                let is_new = std::mem::take(&mut self.has_responded) || update["_meta"]["reset"] == true;
+                let again = is_new.then_some(Event::WentOn);
+                again
+                    .into_iter()
+                    .chain([Event::Typed(said.clone()), Event::Said { message: String::new(), text: said }])
+                    .collect()
             }
             (Some("agent_thought_chunk"), _) if said.starts_with("[Retry ") => {
                 let status =
@@ -69,7 +75,7 @@ impl Gemini {
                 vec![Event::Retrying(status.map_or(Cause::Down, Cause::of_status).because(said))]
             }
             (Some("usage_update"), _) => {
-                self.responses += 1;
+                (self.responses, self.has_responded) = (self.responses + 1, true);
                 Vec::new()
             }
             (Some("tool_call"), _) => {

@@ -1,6 +1,7 @@
 //! What the stories share.
 
 mod clis;
+pub mod flow;
 mod gateway;
 mod marketplace;
 mod mcp;

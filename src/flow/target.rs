@@ -1,0 +1,235 @@
+//! Resolving a flow's cast from its flags, the user's words, the config and the agent files.
+
+use std::path::Path;
+
+use anyhow::Result;
+use regex_lite::Regex;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::briefs::Role;
+use super::cast::{Cast, Doer, Member};
+use super::forms::Complexity;
+use super::state::Host;
+use crate::backend::{self, Cause};
+use crate::config::{Backend, Choice, Config, FlowSettings, Names};
+use crate::error::UserError;
+
+const HOST: &str = "host";
+
+// The same for the command and the tool, so each doc comment is both help and schema.
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema, clap::Args)]
+#[serde(default)]
+pub struct Options {
+    /// The calling session plans and reviews, and another agent implements
+    #[arg(long)]
+    pub host: bool,
+    /// Who implements: other, auto, claude, codex or a model
+    #[arg(long, value_name = "TARGET")]
+    pub relay: Option<String>,
+    /// That CLI's id for a model
+    #[arg(long, value_name = "ID")]
+    pub relay_model: Option<String>,
+    /// The implementer's effort
+    #[arg(long, value_name = "EFFORT")]
+    pub relay_effort: Option<String>,
+    /// 1 to 3; 2 by default
+    #[arg(long, value_name = "COUNT")]
+    pub relay_max_fix_rounds: Option<u32>,
+    /// A name for the new branch
+    #[arg(long, value_name = "NAME")]
+    pub branch: Option<String>,
+}
+
+#[derive(Debug, PartialEq)]
+struct Target {
+    name: String,
+    /// Set if the user named it for this flow, so that nobody else may take its place.
+    is_named: bool,
+}
+
+pub struct Casting<'a> {
+    pub goal: &'a str,
+    pub options: &'a Options,
+    pub settings: &'a FlowSettings,
+    pub config: &'a Config,
+    pub host: Option<&'a Host>,
+    pub cwd: &'a Path,
+}
+
+impl Casting<'_> {
+    /// With what the caller is to be told of it.
+    pub async fn resolve(&self) -> Result<(Cast, Vec<String>)> {
+        let Self { options, settings, .. } = self;
+        let is_hosted = options.host || options.relay.is_some() && self.host.is_some();
+        let reviewer = self.doer("review", settings.review.as_ref(), Role::Reviewer, "fable opus sonnet")?;
+        let mut cast = Cast {
+            plan: self.doer("plan", settings.plan.as_ref(), Role::Planner, "fable opus sonnet")?,
+            high: self.doer("high", settings.high.as_ref(), Role::Implementer, "opus sonnet")?,
+            standard: self.doer("standard", settings.standard.as_ref(), Role::Implementer, "sonnet opus haiku")?,
+            host_reviews: is_hosted || reviewer == Doer::Host,
+            review: if let Doer::Models(chain) = reviewer {
+                chain
+            } else {
+                self.members("fable opus sonnet".split(' '))?
+            },
+            host_takes_over: is_hosted,
+            effort: options.relay_effort.clone().or(settings.relay_effort.clone()),
+            fix_effort: None,
+        };
+        let mut notes = Vec::new();
+        if is_hosted {
+            self.host.ok_or_else(|| no_host("`--host`"))?;
+            cast.plan = Doer::Host;
+        }
+        if is_hosted || options.relay.is_some() {
+            let target = choose(options.relay.as_deref(), self.goal, settings.relay.as_deref(), self.host, &mut notes)?;
+            cast.high = self.implementer(target, &mut cast, &mut notes).await?;
+            cast.standard = cast.high.clone();
+        }
+        if cast.implementer(Complexity::Standard) == Doer::default() {
+            return Err(UserError::new("Fable never implements").hint("name another model for that").into());
+        }
+        Ok((cast, notes))
+    }
+
+    fn doer(&self, key: &str, written: Option<&Names>, role: Role, usual: &str) -> Result<Doer> {
+        let names: Vec<String> = match written {
+            Some(Names(names)) => names.clone(),
+            None => {
+                // An agent file may have Claude's full id for a model.
+                let full = |it: &str| {
+                    if self.config.choice(it).is_err() && it.starts_with("claude-") {
+                        format!("claude:{it}")
+                    } else {
+                        it.into()
+                    }
+                };
+                let first = role.definition(self.cwd).model().map(full);
+                first
+                    .iter()
+                    .map(String::as_str)
+                    .chain(usual.split(' ').filter(|it| Some(*it) != first.as_deref()))
+                    .map(Into::into)
+                    .collect()
+            }
+        };
+        match (&names[..], self.host) {
+            ([only], Some(_)) if only == HOST => Ok(Doer::Host),
+            ([only], None) if only == HOST => Err(no_host(&format!("`flow.{key}: host`")).into()),
+            _ => Ok(Doer::Models(
+                self.members(names.iter().map(String::as_str)).map_err(|it| it.context(format!("flow.{key}")))?,
+            )),
+        }
+    }
+
+    fn members<'n>(&self, names: impl Iterator<Item = &'n str>) -> Result<Vec<Member>> {
+        names.map(|name| Ok(Member::of(&self.config.choice(name)?, self.config))).collect()
+    }
+
+    /// Makes sure that the target can work, before anything is planned.
+    async fn implementer(
+        &self,
+        Target { name, is_named }: Target,
+        cast: &mut Cast,
+        notes: &mut Vec<String>,
+    ) -> Result<Doer> {
+        let Self { options, settings, config, host, .. } = self;
+        let login = match config.choice(&name)? {
+            Choice::Login(login) => login,
+            Choice::Native => return host.map(|_| Doer::Host).ok_or_else(|| no_host("`native`").into()),
+            Choice::Model(model) => {
+                model.endpoint.ready().await?;
+                return Ok(Doer::Models(self.members([&*name].into_iter())?));
+            }
+        };
+        if host.is_some_and(|host| host.backend == login.backend) {
+            let message = format!("{} is the host here, so `{name}` cannot be the target", login.backend);
+            return Err(UserError::new(message).hint("use `--relay=other`, or name another").into());
+        }
+        if let Err(failure) = backend::detect(login.backend, config).await {
+            let problem = backend::explain(login.backend, &failure);
+            if is_named || !matches!(failure.cause, Cause::Missing | Cause::Broken) {
+                return Err(problem.into());
+            }
+            notes.push(format!("the host implements, since {problem}"));
+            return Ok(Doer::Host);
+        }
+        let own = settings.backends.get(&login.backend).cloned().unwrap_or_default();
+        if options.relay_effort.is_none() {
+            (cast.effort, cast.fix_effort) = (own.effort.or(cast.effort.take()), own.fix_effort);
+        }
+        let id = options.relay_model.clone().or(login.id).or(own.model).or(settings.relay_model.clone());
+        let name = id.map_or(name, |id| format!("{}:{id}", login.backend));
+        Ok(Doer::Models(self.members([&*name].into_iter())?))
+    }
+}
+
+fn no_host(what: &str) -> UserError {
+    UserError::new(format!("{what} needs a Claude Code or Codex session as the host"))
+        .hint("run it from one, or name the models, as in `--relay=codex`")
+}
+
+/// The flag, else the user's words, else the config, else the other agent.
+fn choose(
+    flag: Option<&str>,
+    goal: &str,
+    configured: Option<&str>,
+    host: Option<&Host>,
+    notes: &mut Vec<String>,
+) -> Result<Target, UserError> {
+    let named = flag.map(str::to_owned).or_else(|| named_in(goal));
+    let host = host.map(|host| host.backend);
+    // A project's config is shared by people who work in either CLI.
+    let is_host = |name: &&str| host.is_some_and(|host| name.eq_ignore_ascii_case(host.name()));
+    if let (None, Some(name)) = (&named, configured.filter(is_host)) {
+        notes.push(format!("`flow.relay` names {name}, which is the host here, so the other agent implements"));
+    }
+    let name = named.as_deref().or(configured.filter(|name| !is_host(name))).unwrap_or("other");
+    let other = match (&*name.to_lowercase(), host) {
+        ("other" | "auto", Some(Backend::Claude)) => Backend::Codex,
+        ("other" | "auto", Some(Backend::Codex)) => Backend::Claude,
+        ("other" | "auto", _) => return Err(no_host(&format!("`{name}`"))),
+        _ => return Ok(Target { name: name.into(), is_named: named.is_some() }),
+    };
+    Ok(Target { name: other.to_string(), is_named: false })
+}
+
+/// The one agent that the goal asks to do the work, as in "have Codex implement it".
+fn named_in(goal: &str) -> Option<String> {
+    let asks = r"(?i)(n't |not |never )?\b(?:have|let|ask|get|use) (claude|codex|gemini)(?: code| cli)? (?:to )?(?:implement|build|write|fix|do)\b";
+    let asks = Regex::new(asks).expect("the pattern is valid");
+    let mut names =
+        asks.captures_iter(goal).filter(|found| found.get(1).is_none()).map(|found| found[2].to_lowercase());
+    let first = names.next()?;
+    names.all(|name| name == first).then_some(first)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_flag_beats_the_words_which_beat_the_config() {
+        let [claude, codex, gemini] = Backend::ALL.map(|backend| Some(Host { backend, model: None }));
+        let words = "Have Gemini implement the plan";
+        for (flag, goal, configured, host, expected) in [
+            (Some("cheap"), words, Some("codex"), &claude, Some(("cheap", true))),
+            (Some("auto"), words, None, &claude, Some(("codex", false))),
+            (None, words, Some("cheap"), &claude, Some(("gemini", true))),
+            (None, "Add Codex support", Some("cheap"), &claude, Some(("cheap", false))),
+            (None, "Don't let Gemini do it", None, &claude, Some(("codex", false))),
+            (None, "Have Gemini fix a, and let Codex fix b", None, &codex, Some(("claude", false))),
+            (None, "Go", Some("codex"), &codex, Some(("claude", false))),
+            (None, "Go", None, &gemini, None),
+            (Some("other"), "Go", None, &None, None),
+        ] {
+            let target = choose(flag, goal, configured, host.as_ref(), &mut Vec::new()).ok();
+            assert_eq!(
+                target,
+                expected.map(|(name, is_named)| Target { name: name.into(), is_named }),
+                "{flag:?} {goal}"
+            );
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! Reading a line of shell, as far as it takes to tell which commands it runs.
+
+use regex_lite::Regex;
+
+const MOST_WORDS: usize = 1_000;
+
+/// Words that another command follows.
+const WRAPPERS: [&str; 12] =
+    ["!", "{", "command", "do", "else", "env", "exec", "if", "nohup", "then", "time", "timeout"];
+
+/// Whether each command in the line fits one of the `patterns`, and nothing in it could hide another or write a file.
+pub fn runs_only(line: &str, patterns: &[String]) -> bool {
+    let line = line.replace(" 2>&1", "").replace(" 2>/dev/null", "").replace(" >/dev/null", "");
+    let is_plain = !outside_quotes(&line, false).any(|(_, c)| "$`".contains(c))
+        && !outside_quotes(&line, true).any(|(_, c)| "<>(){}#!".contains(c));
+    let commands: Option<Vec<_>> = simple_commands(&line).into_iter().map(shlex::split).collect();
+    let commands = commands.map(|all| all.into_iter().filter(|words| !words.is_empty()).collect::<Vec<_>>());
+    let is_allowed = |words: &Vec<String>| patterns.iter().any(|pattern| fits(words, pattern));
+    is_plain && commands.is_some_and(|all| !all.is_empty() && all.iter().all(is_allowed))
+}
+
+/// Whether a command that fits one of the `patterns` is anywhere in the line: after a wrapper, under its full path, or
+/// within quotes or a substitution. A line that builds its commands as it runs is beyond this.
+pub fn may_run(line: &str, patterns: &[String]) -> bool {
+    let bare = line.replace("\\\n", "").replace(['\'', '"', '\\'], "");
+    bare.split([';', '&', '|', '\n', '(', ')', '`', '<', '>']).any(|piece| {
+        let mut words: Vec<_> = piece.split_whitespace().take(MOST_WORDS).map(str::to_owned).collect();
+        (0..words.len()).any(|start| {
+            let is_found = |words: &[String]| patterns.iter().any(|pattern| fits(&words[start..], pattern));
+            let program = words[start].rsplit('/').next().unwrap_or_default().to_owned();
+            let (as_written, path) = (is_found(&words), std::mem::replace(&mut words[start], program));
+            let by_name = is_found(&words);
+            words[start] = path;
+            as_written || by_name
+        })
+    })
+}
+
+/// As in Claude Code's rules, `*` is any text, and a last ` *` or `:*` may be nothing.
+fn fits(words: &[String], pattern: &str) -> bool {
+    let pattern = pattern.split_whitespace().collect::<Vec<_>>().join(" ");
+    let start = pattern.strip_suffix(" *").or(pattern.strip_suffix(":*"));
+    let (start, rest) = start.map_or((&*pattern, ""), |start| (start, "( .*)?"));
+    let first_word = start.split([' ', '*']).next().unwrap_or_default();
+    // Spares most words the regular expression.
+    words.first().is_some_and(|word| word.starts_with(first_word)) && {
+        let whole = format!("(?s)^{}{rest}$", start.split('*').map(regex_lite::escape).collect::<Vec<_>>().join(".*"));
+        // A space within a word must not pass for the end of one.
+        let command = words.iter().map(|word| word.replace(' ', "\u{a0}")).collect::<Vec<_>>().join(" ");
+        Regex::new(&whole).is_ok_and(|whole| whole.is_match(&command))
+    }
+}
+
+/// The arguments of each `relay` command. This need only read honest lines: a command that it misses gets no approval,
+/// and relay then refuses it.
+pub fn relay_commands(line: &str) -> Vec<Vec<String>> {
+    let line = line.replace("\\\n", "");
+    let commands = simple_commands(&line).into_iter().filter_map(shlex::split);
+    let arguments = commands.filter_map(|words| {
+        let program = words.iter().position(|word| !word.contains('='))?;
+        let relay = words.iter().position(|word| word.rsplit('/').next() == Some("relay"))?;
+        (relay == program || WRAPPERS.contains(&&*words[program])).then(|| words[relay + 1..].to_vec())
+    });
+    arguments.collect()
+}
+
+/// The characters that are neither escaped nor in single quotes, nor in double ones if those count too.
+fn outside_quotes(line: &str, double_too: bool) -> impl Iterator<Item = (usize, char)> {
+    let (mut quote, mut is_escaped) = (None, false);
+    line.char_indices().filter(move |&(_, c)| {
+        match (quote, c) {
+            _ if is_escaped => is_escaped = false,
+            (None | Some('"'), '\\') => is_escaped = true,
+            (None, '\'' | '"') => quote = Some(c),
+            (Some(open), _) if open == c => quote = None,
+            (open, _) => return open.is_none() || open == Some('"') && !double_too,
+        }
+        false
+    })
+}
+
+/// Cuts at each unquoted operator. What follows a redirection becomes a piece of its own.
+fn simple_commands(line: &str) -> Vec<&str> {
+    let (mut pieces, mut start) = (Vec::new(), 0);
+    for (at, c) in outside_quotes(line, true).filter(|(_, c)| ";&|\n()<>".contains(*c)) {
+        let piece = &line[start..at];
+        pieces.push(if c == '>' { piece.strip_suffix(" 2").unwrap_or(piece) } else { piece });
+        start = at + 1;
+    }
+    pieces.push(&line[start..]);
+    pieces
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nothing_rides_along_with_an_allowed_command() {
+        let patterns = ["cargo test *", "npm run test:*", "ls"].map(String::from);
+        for (line, is_allowed) in [
+            ("cargo test", true),
+            ("cargo  test -- 'a; b' 2>&1 && ls", true),
+            ("npm run test --watch", true),
+            ("cargo testify", false),
+            ("'cargo test' x", false),
+            ("ls -a", false),
+            ("cargo test; rm x", false),
+            ("cargo test\nrm x", false),
+            ("cargo test & rm x", false),
+            ("cargo test | sh", false),
+            ("cargo test \"$(rm x)\"", false),
+            ("cargo test `rm x`", false),
+            ("cargo test > ls", false),
+            ("cargo test # '\nrm x # '", false),
+            ("RUSTC=evil cargo test", false),
+            ("cargo test '", false),
+            ("", false),
+        ] {
+            assert_eq!(runs_only(line, &patterns), is_allowed, "{line}");
+        }
+    }
+
+    #[test]
+    fn a_denied_command_is_found_behind_other_words() {
+        let patterns = ["git push *".to_owned()];
+        for line in ["git push", "ls && A=1 sudo /bin/git push -f", "sh -c 'git push'", "echo $(g\"it\" push)"] {
+            assert!(may_run(line, &patterns), "{line}");
+        }
+        assert!(!may_run("git pushed; git log; push", &patterns));
+    }
+
+    #[test]
+    fn commands_are_found_as_models_write_them() {
+        for (line, expected) in [
+            ("relay m 'a; b' --bare", vec![vec!["m", "a; b", "--bare"]]),
+            ("cd x && A=1 /opt/relay wait \"r\" 2>&1 | tail", vec![vec!["wait", "r"]]),
+            ("relay m - --bare <<'END'\nIt's text.\nEND", vec![vec!["m", "-", "--bare"]]),
+            ("re''lay a \\\n b; relay c", vec![vec!["a", "b"], vec!["c"]]),
+            ("timeout 9 env -u A relay m", vec![vec!["m"]]),
+            ("echo 'relay answer'; grep relay src --include=a", vec![]),
+        ] {
+            assert_eq!(relay_commands(line), expected, "{line}");
+        }
+    }
+}

@@ -1,0 +1,190 @@
+//! A flow that is killed, runs long, or is given what it cannot use.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value;
+use task_relay::testbed::Reply;
+
+use crate::support::flow::*;
+use crate::support::*;
+
+/// Keeps back the answer that would end this stage until the flag is set. Gives that flag, and one for having got there.
+fn stall_at(world: &World, stage: &'static str) -> [Arc<AtomicBool>; 2] {
+    let flags = [(); 2].map(|()| Arc::new(AtomicBool::new(false)));
+    let [go, is_there] = flags.clone();
+    world.claude.script(move |request| {
+        let reply = every_stage(request);
+        if stage_of(request) == stage && matches!(&reply, Reply::Blocks(it) if it[0]["type"] == "text") {
+            is_there.store(true, Ordering::Relaxed);
+            wait_until("the test lets go", || go.load(Ordering::Relaxed));
+        }
+        reply
+    });
+    flags
+}
+
+fn finished(world: &World) -> Vec<String> {
+    world
+        .flow_stages()
+        .into_iter()
+        .filter(|line| !line.ends_with("interrupted") && !line.ends_with("cancelled"))
+        .collect()
+}
+
+#[test]
+fn killed_in_any_stage_it_goes_on_to_the_same_diff_and_repeats_no_finished_stage() {
+    let undisturbed = World::for_flow("");
+    undisturbed.relay(["flow", GOAL]).success();
+    for stage in ["setup", "plan", "implement", "verify", "review", "fix", "finish"] {
+        let world = World::for_flow("");
+        let [go, is_there] = stall_at(&world, stage);
+        let (program, at) = match stage {
+            "setup" => ("git", "worktree add"),
+            "verify" => ("sh", "test.sh"),
+            "finish" => ("git", "worktree remove"),
+            _ => ("true", ""),
+        };
+        let real = world.sh(&format!("ls /usr/bin/{program}"));
+        let stalls = format!(
+            "#!/bin/bash\n{} \"$@\"\ncode=$?\n[[ \"$*\" = *\"{at}\"* ]] && sleep 300\nexit $code\n",
+            real.trim()
+        );
+        world.write("stalls", stalls);
+        world.sh(&format!("chmod +x ../stalls; mv ../stalls ../bin/{program}"));
+        let mut command = world.spawn(["flow", GOAL]);
+        wait_until(stage, || is_there.load(Ordering::Relaxed) || !world.pids("sleep 300").is_empty());
+
+        wait_until("all is killed", || {
+            world.kill_all();
+            world.processes().is_empty()
+        });
+        command.wait().unwrap();
+        std::fs::remove_file(world.path("bin").join(program)).unwrap();
+        go.store(true, Ordering::Relaxed);
+        // It keeps to the settings that it began with.
+        world.configure(&format!("flow: {{ allow: ['{CHECK}'], standard: cheap, review: other }}"));
+        assert_eq!(world.flow_status()["status"], "stopped", "{stage}");
+        world.relay(["flow", "continue"]).success();
+
+        assert_eq!((world.flow_diff(), finished(&world)), (undisturbed.flow_diff(), finished(&undisturbed)), "{stage}");
+    }
+}
+
+#[test]
+fn a_run_outlasts_its_driver_and_two_continues_at_once_do_each_stage_once() {
+    let world = World::for_flow("");
+    let [go, is_there] = stall_at(&world, "implement");
+    let first = world.spawn(["flow", GOAL]);
+    wait_until("it is implementing", || is_there.load(Ordering::Relaxed));
+    assert_has(world.relay(["flow", "continue", "Hurry."]).exits(1).stderr, "is running, and waits for no input");
+    world.kill("flow drive");
+    assert_has(Ran::from(first.wait_with_output().unwrap()).exits(1).stdout, "Nothing is lost");
+
+    let both = [(); 2].map(|()| world.spawn(["flow", "continue"]));
+    wait_until("it is driven", || world.flow_status()["status"] == "running");
+    go.store(true, Ordering::Relaxed);
+
+    let said = both.map(|it| Ran::from(it.wait_with_output().unwrap()).success().stderr).concat();
+    assert_eq!((said.matches("is running already").count(), world.runs().len()), (1, 5));
+}
+
+#[test]
+fn before_the_horizon_it_asks_and_leaves_the_run_alone() {
+    let world = World::for_flow("");
+    let [go, is_there] = stall_at(&world, "implement");
+    let statuses = || world.runs().iter().skip(1).map(|run| run["status"].clone()).collect::<Vec<Value>>();
+    let mut asked = world.relay(["flow", GOAL, "--horizon=2s"]).exits(3);
+    while !is_there.load(Ordering::Relaxed) {
+        asked = world.relay(["flow", "continue", "continue-live"]).exits(3);
+    }
+    assert_has(asked.stdout, "continue-live | interrupt-and-resume | stop");
+    assert_has(world.relay(["flow", "continue", "maybe"]).exits(1).stderr, "give one of");
+    world.relay(["flow", "continue", "continue-live"]).exits(3);
+    assert_eq!(statuses(), ["running"]);
+
+    world.relay(["flow", "continue", "interrupt-and-resume"]).exits(3);
+    assert_eq!(statuses(), ["cancelled", "running"]);
+    assert_has(world.relay(["flow", "continue", "stop"]).exits(1).stdout, "stopped at its time limit");
+    assert_eq!(statuses(), ["cancelled", "cancelled"]);
+    assert_has(world.flow_diff(), "+echo 5");
+
+    go.store(true, Ordering::Relaxed);
+    wait_until("it is done", || world.relay(["flow", "continue"]).code == Some(0));
+}
+
+#[test]
+fn ctrl_c_pauses_it_with_its_work_saved() {
+    let world = World::for_flow("");
+    let [go, is_there] = stall_at(&world, "implement");
+    let command = world.spawn(["flow", GOAL]);
+    wait_until("it is implementing", || is_there.load(Ordering::Relaxed));
+
+    kill_process(Pid::from_child(&command), Signal::INT).unwrap();
+
+    assert_has(Ran::from(command.wait_with_output().unwrap()).exits(1).stdout, "it was interrupted");
+    world.wait_until_quiet();
+    assert_has(world.flow_diff(), "+echo 5");
+    go.store(true, Ordering::Relaxed);
+    world.relay(["flow", "continue"]).success();
+}
+
+#[test]
+fn a_repository_that_cannot_have_the_branch_gets_its_cause_and_no_flow() {
+    let world = World::new();
+    let refusal = |more: &[&str]| world.relay(["flow", GOAL].iter().chain(more).copied()).exits(1).stderr;
+    assert_has(refusal(&[]), "needs a git repository");
+    world.sh("git init -q");
+    assert_has(refusal(&[]), "no commit to start from");
+    world.make_repository();
+    world.sh("git branch mine/old");
+    for (branch, says) in
+        [("mine/old", "is taken"), ("mine", "is taken"), ("main", "default one"), ("a..b", "does not take")]
+    {
+        assert_has(refusal(&["--branch", branch]), says);
+    }
+    world.write("project/.relay/config.json", r#"{ "flow": { "allow": ["*"] } }"#);
+    assert_has(refusal(&[]), "flow.allow: a project cannot set this");
+    assert_has(world.relay(["flow", "continue"]).exits(1).stderr, "this project has no flow");
+}
+
+#[test]
+fn no_git_identity_and_a_failing_hook_lose_nothing() {
+    let world = World::for_flow("");
+    world.write("home/.gitconfig", "[user]\nuseConfigOnly = true\n[commit]\ngpgsign = true\n[diff]\nnoprefix = true\n");
+    world.sh("printf '#!/bin/sh\\nexit 1' >.git/hooks/pre-commit; chmod +x .git/hooks/pre-commit");
+
+    let flow = world.relay(["flow", GOAL]).success();
+
+    assert!(flow.stderr.contains("the commits are by task-relay") && flow.stderr.contains("skip your git hooks"));
+    world.sh(&format!("git apply {} && sh test.sh", world.flow_status()["patch"]));
+}
+
+#[test]
+fn a_broken_form_an_empty_diff_and_an_exhausted_chain_each_stop_it_until_it_is_continued() {
+    let mut world = World::for_flow("");
+    world.log_in();
+    let stops = |first: &str| world.relay(["flow", first]).exits(1).stdout;
+    world.claude.script(|_| Reply::say("I would change sum.sh."));
+    assert_has(stops(GOAL), "the plan breaks its schema: there is no JSON object in it, also after a second try");
+    assert_eq!(world.claude.requests().len(), 2);
+
+    world
+        .claude
+        .script(|it| if stage_of(it) == "plan" { every_stage(it) } else { Reply::say("It is right as it is.") });
+    assert_has(stops("continue"), "nothing was changed; the report: It is right as it is.");
+
+    world.claude.script(|it| match every_stage(it) {
+        Reply::Blocks(blocks) if blocks[0]["type"] == "text" => claude::usage_limit(),
+        step => step,
+    });
+    assert_has(stops("continue"), "`claude` has reached its usage limit");
+    assert_has(world.flow_diff(), "+echo 5");
+
+    world
+        .claude
+        .script(|it| if stage_of(it) == "review" && it.turn() == 0 { Reply::say("Fine.") } else { every_stage(it) });
+    world.relay(["flow", "continue"]).success();
+    assert_eq!(world.flow_stages().iter().filter(|it| it.ends_with("malformed")).count(), 4);
+}
