@@ -43,7 +43,16 @@ fn collect(root: &Path, folder: &Dir<'static>, files: &mut Vec<(PathBuf, &'stati
 
 /// The instructions for a worker in a built-in agent's role.
 pub fn role(name: &str) -> Option<&'static str> {
-    SHIPPED.get_file(format!("roles/{}.md", name.to_lowercase()))?.contents_utf8()
+    shipped(format!("roles/{}.md", name.to_lowercase()).as_ref())
+}
+
+/// A file under `plugin/`.
+pub fn shipped(path: &Path) -> Option<&'static str> {
+    SHIPPED.get_file(path)?.contents_utf8()
+}
+
+pub fn names_in(folder: &str) -> impl Iterator<Item = &'static str> {
+    SHIPPED.get_dir(folder).into_iter().flat_map(Dir::files).filter_map(|file| file.path().file_name()?.to_str())
 }
 
 /// The file of one of the plugin's agents.

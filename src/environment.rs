@@ -16,6 +16,8 @@ pub const MOD_SESSION: &str = "RELAY_MOD_SESSION";
 pub const RUN: &str = "RELAY_RUN";
 /// Set for a worker that may delegate: the gateway that its own runs use, since it has no keys.
 pub const GATEWAY: &str = "RELAY_GATEWAY";
+/// Names another file for the store.
+pub const SQLITE: &str = "TASK_RELAY_SQLITE_URL";
 /// Set by the hook for a command that it has put to the person.
 pub const APPROVAL: &str = "RELAY_APPROVAL";
 

@@ -3,7 +3,7 @@
 use std::fs;
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result};
 use tempfile::TempDir;
@@ -30,6 +30,15 @@ pub fn state() -> Result<PathBuf> {
         None => home()?.join(".local/state"),
     };
     Ok(states.join("task-relay"))
+}
+
+/// With links followed, as far as the path exists. One that cannot be told leads nowhere that is allowed.
+pub fn real(path: &Path) -> PathBuf {
+    match (path.canonicalize(), path.parent(), path.components().next_back()) {
+        (Ok(real), ..) => real,
+        (_, Some(parent), Some(Component::Normal(name))) if !path.is_symlink() => real(parent).join(name),
+        _ => "/unknown".into(),
+    }
 }
 
 pub fn create_private_folder(path: &Path) -> io::Result<()> {

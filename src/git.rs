@@ -10,7 +10,8 @@ use crate::text::one_line;
 
 /// The top of the checkout or worktree that holds `folder`.
 pub fn checkout_of(folder: &Path) -> Option<&Path> {
-    folder.ancestors().find(|parent| parent.join(".git").exists())
+    // Codex's sandbox puts an empty `.git` in each folder that it may write to, `/tmp` among them.
+    folder.ancestors().find(|parent| parent.join(".git/HEAD").exists() || parent.join(".git").is_file())
 }
 
 /// The project that `folder` belongs to: a repository with its worktrees, else the folder. It starts no git.
@@ -42,7 +43,9 @@ pub fn add_worktree(folder: &Path, name: &str) -> Result<PathBuf> {
 /// The files that differ from HEAD, untracked ones too; none outside a repository.
 pub fn uncommitted(folder: &Path) -> Vec<PathBuf> {
     let Some(top) = checkout_of(folder) else { return Vec::new() };
-    let listing = git(top, &["--no-optional-locks", "status", "--porcelain", "-z", "--no-renames"]).unwrap_or_default();
+    let listing =
+        git(top, &["--no-optional-locks", "status", "--porcelain", "-z", "--no-renames", "--ignore-submodules=all"])
+            .unwrap_or_default();
     listing.split('\0').filter_map(|entry| Some(top.join(entry.trim_start().split_once(' ')?.1.trim_start()))).collect()
 }
 

@@ -17,11 +17,13 @@ pub mod dispatch;
 pub mod flow;
 
 // Runs.
+pub mod ladder;
 pub mod runs;
 
 // Parts.
 pub mod backend;
 pub mod gateway;
+pub mod policy;
 pub mod routing;
 pub mod search;
 pub mod tasks;

@@ -18,7 +18,7 @@ pub fn obstacle_for_claude() -> Option<String> {
     obstacle().or_else(|| which::which("socat").is_err().then(|| "socat is not installed".into()))
 }
 
-/// Why [`confine`] would not work, if it would not.
+/// Why a [`View`] would not work, if it would not.
 pub fn obstacle() -> Option<String> {
     match bubblewrap().arg("true").stdin(Stdio::null()).output() {
         Err(_) => Some("bubblewrap is not installed".into()),
@@ -27,18 +27,53 @@ pub fn obstacle() -> Option<String> {
     }
 }
 
-/// A command to which a program and its arguments can be added. It can write only in `worktree`, which is one of
-/// `project`'s, and finds the `hidden` files empty.
-pub fn confine(project: &Path, worktree: &Path, hidden: &[PathBuf]) -> Command {
-    let mut command = bubblewrap();
-    for (how, path) in [("--ro-bind", project), ("--bind", worktree), ("--ro-bind", &worktree.join(".git"))] {
-        command.arg(how).args([path, path]);
+/// A worktree, as a command is to see it: in the place of the user's checkout, with that one's installed dependencies.
+/// Otherwise a workspace's links or an editable install would lead the command to the user's own code.
+pub struct View<'a> {
+    pub worktree: &'a Path,
+    pub checkout: &'a Path,
+    /// From the top of the checkout.
+    pub dependencies: &'a [PathBuf],
+    /// The repository's own folder, and a file that names the worktree's part of it under [`GIT`].
+    pub git: (&'a Path, &'a Path),
+}
+
+/// Where a [`View`] has the repository's own folder, since its usual place is covered.
+pub const GIT: &str = "/dev/git";
+
+impl View<'_> {
+    /// A command to which a program and its arguments can be added. It can write only in the worktree, and finds the
+    /// `hidden` files and folders empty.
+    pub fn confined(&self, hidden: &[PathBuf]) -> Command {
+        let mut command = bubblewrap();
+        for path in hidden.iter().filter(|path| !path.starts_with(self.checkout)) {
+            command.args(if path.is_dir() { &["--tmpfs"][..] } else { &["--ro-bind", "/dev/null"] }).arg(path);
+        }
+        self.mount(command, "--ro-bind")
     }
-    for file in hidden {
-        command.args(["--ro-bind", "/dev/null"]).arg(file);
+
+    /// The same, with all the user's rights.
+    pub fn open(&self) -> Command {
+        let mut command = Command::new("bwrap");
+        command.args(["--bind", "/", "/", "--dev", "/dev", "--die-with-parent"]);
+        self.mount(command, "--bind")
     }
-    command.arg("--chdir").arg(worktree).arg("--");
-    command
+
+    fn mount(&self, mut command: Command, dependencies: &str) -> Command {
+        command.arg("--bind").args([self.worktree, self.checkout]);
+        command
+            .arg("--ro-bind")
+            .arg(self.git.0)
+            .arg(GIT)
+            .arg("--ro-bind")
+            .arg(self.git.1)
+            .arg(self.checkout.join(".git"));
+        for folder in self.dependencies.iter().map(|it| self.checkout.join(it)) {
+            command.arg(dependencies).args([&folder, &folder]);
+        }
+        command.arg("--chdir").arg(self.checkout).arg("--");
+        command
+    }
 }
 
 /// Codex and Claude Code guard a path that is not there with an empty, read-only file, which stays if they are killed.

@@ -36,6 +36,10 @@ pub fn may_run(line: &str, patterns: &[String]) -> bool {
     })
 }
 
+pub fn has_wildcards(line: &str) -> bool {
+    outside_quotes(line, true).any(|(_, c)| "*?[".contains(c))
+}
+
 /// As in Claude Code's rules, `*` is any text, and a last ` *` or `:*` may be nothing.
 fn fits(words: &[String], pattern: &str) -> bool {
     let pattern = pattern.split_whitespace().collect::<Vec<_>>().join(" ");

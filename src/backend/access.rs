@@ -1,16 +1,19 @@
 //! A run's limits, which are written in Claude Code's terms, in terms that another CLI can be held to.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
-use globset::GlobBuilder;
 use indexmap::IndexSet;
+use serde_json::Value;
 
-use super::{Cause, Failure, Flag, Launch};
+use super::{Cause, Driver, Event, Failure, Flag, Launch};
 use crate::claude_code::agents::Definition;
 use crate::claude_code::rules::{self, Rule};
 use crate::claude_code::settings;
 use crate::config::{Backend, Config};
-use crate::git;
+use crate::files::real;
+use crate::policy::{Decision, Policy};
+use crate::store::{Answer, Subject};
+use crate::{git, wire};
 
 /// The flags that relay itself applies, or that ask for nothing that another CLI lacks.
 const APPLIED: [&str; 11] = [
@@ -57,6 +60,7 @@ pub struct Access {
     pub unreadable: Vec<String>,
     /// Patterns.
     pub denied_commands: Vec<String>,
+    pub policy: Policy,
     guarded: Vec<(String, Permit)>,
     /// How it is held tighter than its mode says, for the caller.
     pub note: Option<String>,
@@ -78,7 +82,10 @@ impl Access {
         if matches!(launch.agent_type.as_deref(), Some("Explore" | "Plan")) && definition.is_none() {
             denied.extend(rules::parse("Edit"));
         }
-        let (mut asked, mut has_guards) = (Vec::new(), field("hooks").is_some());
+        let by_policy =
+            |decision| launch.policy.in_claudes_terms(decision).iter().flat_map(|it| rules::parse(it)).collect();
+        let (mut asked, mut has_guards): (Vec<_>, _) = (by_policy(Decision::Escalate), field("hooks").is_some());
+        denied.append(&mut by_policy(Decision::Deny));
         if launch.is_for_claude && !config.backend(backend).ignore_claude_rules {
             for settings in settings::all(&launch.cwd) {
                 has_guards |= settings.guards_tools();
@@ -137,6 +144,7 @@ impl Access {
                 .into_iter()
                 .flat_map(|(rules, permit)| globs(rules, &EDITING).into_iter().map(move |glob| (glob, permit)))
                 .collect(),
+            policy: launch.policy.clone(),
             note: None,
         };
         access.may_write_in_sandbox = access.edits == Permit::Granted && has("Bash");
@@ -153,8 +161,8 @@ impl Access {
         access.may_write_in_sandbox &= !is_ruled("Bash") && access.guarded.is_empty();
         if before != (access.edits, access.commands, access.may_write_in_sandbox && backend == Backend::Codex) {
             access.note = Some(format!(
-                "{backend} cannot apply Claude Code's rules and hooks, so what they may cover needs your permission; \
-                 to lift that, set `backends.{backend}.ignore_claude_rules`"
+                "{backend} cannot apply all of your rules and hooks by itself, so what they may cover needs permission; \
+                 to leave out Claude Code's, set `backends.{backend}.ignore_claude_rules`"
             ));
         }
         if launch.is_confined && backend == Backend::Codex && access.may_write_in_sandbox {
@@ -165,15 +173,36 @@ impl Access {
         Ok(access)
     }
 
+    /// Answers a request to use a tool, or has it asked for.
+    pub fn decide(
+        &self,
+        driver: &impl Driver,
+        request: Value,
+        permit: Permit,
+        tool: String,
+        mut input: Value,
+    ) -> Vec<Event> {
+        input.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
+        let answered = |answer| Event::Send(driver.answer(&request, &answer));
+        let refused = |by: String| {
+            vec![answered(Answer::Deny { reason: String::new() }), Event::Denied(wire::action(&tool, &input) + &by)]
+        };
+        match (permit, self.policy.decide(&tool, &input, &self.folders[0])) {
+            (_, Some(rule)) if rule.decision == Decision::Deny => refused(format!(", by {}", rule.describe())),
+            (Permit::Never, _) => refused(String::new()),
+            (Permit::Granted, rule) if rule.is_none_or(|it| it.decision == Decision::Allow) => {
+                vec![answered(Answer::Allow)]
+            }
+            _ => vec![Event::Asks { request, subject: Subject::Permission { tool, input } }],
+        }
+    }
+
     pub fn to_edit(&self, path: &Path) -> Permit {
         let (written, path) = (self.folders[0].join(path), real(&self.folders[0].join(path)));
         let is_plain =
             |inner: &Path| !inner.iter().any(|part| PROTECTED.iter().any(|it| part.eq_ignore_ascii_case(it)));
         let is_within = self.folders.iter().any(|folder| path.strip_prefix(real(folder)).is_ok_and(is_plain));
-        let matches = |glob: &str| {
-            let glob = GlobBuilder::new(glob).literal_separator(true).build().map(|it| it.compile_matcher());
-            glob.map_or(true, |glob| glob.is_match(&path) || glob.is_match(&written))
-        };
+        let matches = |glob: &str| rules::matches(glob, &path) || rules::matches(glob, &written);
         let unreadable = self.unreadable.iter().map(|glob| (glob, Permit::Never));
         let rules = self.guarded.iter().map(|(glob, permit)| (glob, *permit)).chain(unreadable);
         // Whoever may run any command could write anywhere.
@@ -190,18 +219,9 @@ impl Access {
 
 pub fn cannot_hide(backend: Backend, glob: &str) -> Failure {
     Cause::Unfit.because(format!(
-        "cannot be kept from reading {glob}, as a `Read` rule asks; use another model, or for a rule in Claude Code's \
+        "cannot be kept from reading {glob}, as a rule asks; use another model, or for a rule in Claude Code's \
          settings, set `backends.{backend}.ignore_claude_rules`"
     ))
-}
-
-/// With links followed, as far as the path exists. One that cannot be told leads nowhere that is allowed.
-fn real(path: &Path) -> PathBuf {
-    match (path.canonicalize(), path.parent(), path.components().next_back()) {
-        (Ok(real), ..) => real,
-        (_, Some(parent), Some(Component::Normal(name))) if !path.is_symlink() => real(parent).join(name),
-        _ => "/unknown".into(),
-    }
 }
 
 #[cfg(test)]

@@ -5,11 +5,10 @@ use std::time::{Duration, SystemTime};
 
 use serde_json::Value;
 
-use super::Permit;
 use crate::gateway::{WHEN_DOWN, WHEN_SPENT};
 use crate::process::Output;
 use crate::store::{Answer, Subject};
-use crate::wire::{self, Usage};
+use crate::wire::Usage;
 
 /// One turn in a CLI's own protocol. It does no input or output itself.
 pub trait Driver: Send {
@@ -32,19 +31,6 @@ pub trait Driver: Send {
         match (&output, serde_json::from_str(line)) {
             (Output::Line(_), Ok(json @ Value::Object(_))) => self.read(json),
             _ => self.read_text(line).into_iter().collect(),
-        }
-    }
-
-    /// Answers a request to use a tool, or puts it to the person.
-    fn decide(&self, request: Value, permit: Permit, tool: String, mut input: Value) -> Vec<Event> {
-        input.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
-        let answered = |answer| Event::Send(self.answer(&request, &answer));
-        match permit {
-            Permit::Granted => vec![answered(Answer::Allow)],
-            Permit::Never => {
-                vec![answered(Answer::Deny { reason: String::new() }), Event::Denied(wire::action(&tool, &input))]
-            }
-            Permit::Ask => vec![Event::Asks { request, subject: Subject::Permission { tool, input } }],
         }
     }
 }

@@ -9,12 +9,14 @@ use crate::assets;
 use crate::claude_code::agents::Definition;
 use crate::config::{Backend, Config, Login, Model, Tools};
 use crate::gateway::{Address, Terms};
+use crate::policy::Policy;
 
 /// The name under which a worker is given relay's MCP server.
 pub const SERVER: &str = "relay";
 
 /// It is saved with the run, since a resumed CLI forgets its tools and mode.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Launch {
     pub cwd: PathBuf,
     pub flags: Flags,
@@ -36,8 +38,9 @@ pub struct Launch {
     pub may_edit: bool,
     /// Set if it edits its folder unasked, runs commands unasked only in a sandbox, and leaves committing to relay.
     pub is_confined: bool,
-    /// Set if even `claude` is given relay's MCP server, which slows its start.
+    /// Set if relay's MCP server gives it the board and may let it delegate, besides letting it ask.
     pub needs_server: bool,
+    pub policy: Policy,
     /// Where the session was last worked on.
     pub thread: Option<Thread>,
 }

@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use globset::GlobBuilder;
+
 use crate::{files, git};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -39,18 +41,33 @@ impl Rule {
         self.is_for("Bash").then(|| self.pattern.unwrap_or_else(|| "*".into()))
     }
 
-    /// For a rule about files, which is written as in `.gitignore`: what it names, and all that is under that.
+    /// For a rule about files.
     pub fn globs(&self, folder: &Path) -> Vec<String> {
-        let pattern = self.pattern.as_deref().unwrap_or("**").trim_end_matches('/');
-        let home = files::home().unwrap_or_default();
-        let places =
-            [("//", Path::new("")), ("~/", &home), ("./", folder), ("/", git::checkout_of(folder).unwrap_or(folder))];
-        let anchored = places.into_iter().find_map(|(start, base)| Some((base, "", pattern.strip_prefix(start)?)));
-        let (base, any_depth, rest) =
-            anchored.unwrap_or((folder, if pattern.starts_with("**") { "" } else { "**/" }, pattern));
-        let glob = format!("{}/{any_depth}{rest}", globset::escape(&base.to_string_lossy()));
-        if glob.ends_with("/**") { vec![glob] } else { vec![format!("{glob}/**"), glob] }
+        globs(self.pattern.as_deref().unwrap_or("**"), folder)
     }
+}
+
+/// For a path that is written as in `.gitignore`: what it names, and all that is under that.
+pub fn globs(pattern: &str, folder: &Path) -> Vec<String> {
+    let pattern = pattern.trim_end_matches('/');
+    let home = files::home().unwrap_or_default();
+    let places =
+        [("//", Path::new("")), ("~/", &home), ("./", folder), ("/", git::checkout_of(folder).unwrap_or(folder))];
+    let anchored = places.into_iter().find_map(|(start, base)| Some((base, "", pattern.strip_prefix(start)?)));
+    let (base, any_depth, rest) =
+        anchored.unwrap_or((folder, if pattern.starts_with("**") { "" } else { "**/" }, pattern));
+    let glob = format!("{}/{any_depth}{rest}", globset::escape(&base.to_string_lossy()));
+    if glob.ends_with("/**") { vec![glob] } else { vec![format!("{glob}/**"), glob] }
+}
+
+/// The globs of those `written` rules that are about reading.
+pub fn on_reading(written: impl Iterator<Item = String>, folder: &Path) -> Vec<String> {
+    written.flat_map(|it| parse(&it)).filter(|rule| rule.is_for("Read")).flat_map(|rule| rule.globs(folder)).collect()
+}
+
+/// A glob that cannot be read matches everything.
+pub fn matches(glob: &str, path: &Path) -> bool {
+    GlobBuilder::new(glob).literal_separator(true).build().map_or(true, |glob| glob.compile_matcher().is_match(path))
 }
 
 #[cfg(test)]

@@ -84,6 +84,11 @@ pub fn of_project(folder: &Path) -> impl Iterator<Item = Settings> {
         .map(|path| Settings::read(&path))
 }
 
+/// The deny and ask rules that hold in `folder`.
+pub fn restrictions(folder: &Path) -> impl Iterator<Item = String> {
+    all(folder).flat_map(|settings| [settings.permissions.deny, settings.permissions.ask].concat())
+}
+
 /// The organization's, the user's and the project's settings.
 pub fn all(folder: &Path) -> impl Iterator<Item = Settings> {
     let managed =

@@ -22,6 +22,9 @@ pub struct Args {
     /// Refuse; the run goes on without it
     #[arg(long)]
     deny: bool,
+    /// Refuse to answer unless the ask's context has this hash
+    #[arg(long, value_name = "HASH")]
+    context_hash: Option<String>,
     /// Return at once, instead of waiting for the run
     #[arg(long)]
     detach: bool,
@@ -30,7 +33,7 @@ pub struct Args {
     json: bool,
 }
 
-pub async fn run(Args { ask, text, allow, deny, detach, json }: Args) -> Result<ExitCode> {
+pub async fn run(Args { ask, text, allow, deny, context_hash, detach, json }: Args) -> Result<ExitCode> {
     let answer = match (allow, deny) {
         (true, _) => Answer::Allow,
         (_, true) => {
@@ -40,6 +43,8 @@ pub async fn run(Args { ask, text, allow, deny, detach, json }: Args) -> Result<
     };
     let store = Store::open()?;
     let caller = Caller::detect(&store)?;
-    let mut follower = Follower::new(&store, &caller, asks::answer(&store, &caller, &ask, &answer)?, json);
+    context_hash.iter().try_for_each(|hash| asks::check_context(&store.ask(&ask)?, hash))?;
+    let Some(run) = asks::answer(&store, &caller, &ask, &answer)? else { return Ok(ExitCode::SUCCESS) };
+    let mut follower = Follower::new(&store, &caller, run, json);
     if detach { follower.detach().await } else { follower.follow(None, process::stop_signal()?).await }
 }

@@ -1,7 +1,5 @@
 //! `relay asks`
 
-use std::path::Path;
-
 use anyhow::Result;
 
 use super::output;
@@ -20,14 +18,13 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<()> {
     let store = Store::open()?;
-    let project = args.scope.project(&store)?;
-    let mut runs = store.live_runs()?;
-    runs.retain(|run| project.as_ref().is_none_or(|project| project == Path::new(&run.project)));
-    let asks = runs.iter().map(|run| store.open_asks(&run.id)).collect::<Result<Vec<_>>>()?.concat();
+    let asks = store.open_asks(args.scope.project(&store)?.as_deref())?;
     if args.json {
         return output::json(&asks);
     }
-    let entries =
-        asks.iter().map(|ask| format!("{} is waiting for {}\nTo go on, {}.", ask.run, ask.subject, how_to_answer(ask)));
+    let entries = asks.iter().map(|ask| {
+        let remark = ask.remark.as_ref().map(|it| format!("({it})\n")).unwrap_or_default();
+        format!("{} is waiting for {}\n{remark}To go on, {}.", ask.asker(), ask.subject, how_to_answer(ask))
+    });
     output::say(if asks.is_empty() { "No run is waiting.".into() } else { entries.collect::<Vec<_>>().join("\n\n") })
 }

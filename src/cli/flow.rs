@@ -56,12 +56,19 @@ struct Resumption {
     /// The flow, if not the latest, and then what it waits for; `-` reads that from stdin
     #[arg(num_args = 0..=2, value_names = ["FLOW", "INPUT"])]
     words: Vec<String>,
-    /// Let it run its verification command
+    /// Let it run its check outside any sandbox
     #[arg(long)]
     allow: bool,
+    /// The same, with this command as the check from now on
+    #[arg(long, value_name = "COMMAND")]
+    check: Option<String>,
 }
 
 impl Resumption {
+    fn command(&self, flow: &Flow) -> Option<String> {
+        self.check.as_deref().or(self.allow.then(|| flow.command())).map(|command| command.trim().to_owned())
+    }
+
     fn flow_and_input(&self) -> (Option<&str>, Option<&str>) {
         let is_id =
             |word: &str| word.strip_prefix("flow-").is_some_and(|rest| rest.bytes().all(|b| b.is_ascii_hexdigit()));
@@ -76,11 +83,11 @@ impl Resumption {
 impl Args {
     /// What the command would do that only the person may decide.
     pub fn needs_person(&self, cwd: &Path) -> Result<Option<String>> {
-        let Some(Command::Continue(resumption @ Resumption { allow: true, .. })) = &self.command else {
+        let Some(Command::Continue(resumption)) = &self.command else {
             return Ok(None);
         };
         let flow = Flow::load(&Store::open()?, resumption.flow_and_input().0, &git::project_of(cwd))?;
-        Ok(Some(control::allowing(&flow)?))
+        Ok(resumption.command(&flow).map(|command| control::allowing(&flow, &command)))
     }
 }
 
@@ -105,11 +112,9 @@ pub async fn run(Args { command, goal, options, horizon, json }: Args) -> Result
         Some(Command::Continue(resumption)) => {
             let (id, input) = resumption.flow_and_input();
             let flow = find(id)?;
-            if resumption.allow {
-                caller.check_approved(&control::allowing(&flow)?)?;
-            }
-            let input =
-                Input { text: input.map(text).transpose()?, allowed: resumption.allow.then(|| flow.command().into()) };
+            let allowed = resumption.command(&flow);
+            allowed.iter().try_for_each(|command| caller.check_approved(&control::allowing(&flow, command)))?;
+            let input = Input { text: input.map(text).transpose()?, allowed };
             if control.resume(&flow.id, input).await? {
                 output::note(format!("[relay] {} is running already, so this only follows it", flow.id));
             }
@@ -135,8 +140,8 @@ async fn follow(store: &Store, control: &Control<'_>, id: &str, mut told: usize,
         }
         flow.notes.iter().skip(told).for_each(|note| output::note(format!("[relay] {note}")));
         told = flow.notes.len();
-        if let (Ok(action), true) = (control::allowing(&flow), can_prompt && progress == Progress::Waiting) {
-            output::note(format!("This would {action}\nAllow? [y/N]"));
+        if can_prompt && progress == Progress::Waiting && flow.needs_permission() {
+            output::note(format!("This would {}\nAllow? [y/N]", control::allowing(&flow, flow.command())));
             if agrees(&mut signal).await {
                 control.resume(id, Input { text: None, allowed: Some(flow.command().into()) }).await?;
                 continue;

@@ -1,6 +1,7 @@
 //! The command line: one file per command.
 
 mod answer;
+mod ask;
 mod asks;
 mod cancel;
 mod demo;
@@ -81,6 +82,8 @@ enum Command {
     Wait(wait::Args),
     /// Stop a run
     Cancel(cancel::Args),
+    /// Ask the policy, the Answer Runner or a person, and print the answer
+    Ask(ask::Args),
     /// List the questions and permission requests that runs are waiting on
     Asks(asks::Args),
     /// Answer an ask, and wait for its run
@@ -90,6 +93,8 @@ enum Command {
     /// Serve relay's tools to an agent CLI
     #[command(subcommand)]
     Mcp(mcp::Command),
+    /// The same as `relay mcp serve`
+    Serve(mcp::Args),
     /// Serve the configured models as a Messages API on loopback, until stdin closes
     Gateway(gateway::Args),
     /// Answer Claude Code's PreToolUse hook
@@ -164,9 +169,11 @@ async fn run(command: Command) -> Result<ExitCode> {
         Command::Usage(args) => usage::run(&args)?,
         Command::Wait(args) => return wait::run(&args).await,
         Command::Cancel(args) => cancel::run(&args).await?,
+        Command::Ask(args) => return ask::run(args).await,
         Command::Asks(args) => asks::run(&args)?,
         Command::Answer(args) => return answer::run(args).await,
         Command::Task(args) => task::run(args)?,
+        Command::Serve(args) => mcp::serve(args).await?,
         Command::Mcp(command) => mcp::run(command).await?,
         Command::Gateway(args) => gateway::run(&args).await?,
         Command::Hook(_) => hook::run().await?,

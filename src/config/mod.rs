@@ -12,6 +12,7 @@ mod preset;
 mod project;
 mod refusals;
 mod rules;
+pub mod serving;
 mod source;
 #[cfg(test)]
 pub(crate) mod tests;
@@ -37,8 +38,10 @@ pub use self::preset::Preset;
 pub use self::project::ProjectConfig;
 pub use self::refusals::{ErrorRule, Meaning, Need};
 pub use self::rules::{AgentRule, Chain, Choice, Mode, Rules};
+use self::serving::RunnerSettings;
+pub use self::serving::Serving;
 pub use self::source::Source;
-pub use self::tools::Tools;
+pub use self::tools::{ASK, Tools};
 pub use self::written::Names;
 use self::written::{EndpointEntry, File, ModelEntry, entries};
 use crate::error::{UserError, suggest};
@@ -72,6 +75,7 @@ pub struct Config {
     pub workers_may_edit: bool,
     retention: Option<Retention>,
     flow: FlowSettings,
+    pub runner: RunnerSettings,
 }
 
 impl Config {
@@ -113,6 +117,7 @@ impl Config {
             ask_timeout: seconds(file.ask_timeout, ASK_TIMEOUT),
             workers_may_edit: file.workers_may_edit.unwrap_or(false),
             flow: file.flow.unwrap_or_default(),
+            runner: file.ask_answer.unwrap_or_default().runner,
             retention: file.task_retention_days,
         })
     }

@@ -48,6 +48,7 @@ impl ProjectConfig {
             file.max_repeats.map(|_| "max_repeats"),
             file.workers_may_edit.map(|_| "workers_may_edit"),
             file.flow.as_ref().filter(|flow| !flow.allow.is_empty()).map(|_| "flow.allow"),
+            file.ask_answer.as_ref().map(|_| "askAnswer"),
             file.ask_timeout.map(|_| "ask_timeout"),
         ];
         if let Some(section) = users_own.into_iter().flatten().next() {

@@ -21,8 +21,11 @@ const WELL_KNOWN: [&str; 12] = [
     "Write",
 ];
 
-/// An agent needs these to load the tools that it may use, and to report.
-const ESSENTIAL: [&str; 4] = ["ToolSearch", "SubagentHandback", "StructuredOutput", "EndConversation"];
+/// The plugin's `ask` tool, as Claude Code names it.
+pub const ASK: &str = "mcp__plugin_task-relay_relay__ask";
+
+/// An agent needs these to load the tools that it may use, to ask, and to report.
+const ESSENTIAL: [&str; 5] = [ASK, "ToolSearch", "SubagentHandback", "StructuredOutput", "EndConversation"];
 
 /// Tool names, and MCP servers as `mcp__<server>`.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,7 +33,7 @@ pub struct Tools(Vec<String>);
 
 impl Tools {
     /// `None` for `*`, which sets no limit. An error is the problem with its fix.
-    pub(super) fn parse(names: &Names) -> Result<Option<Self>, (String, String)> {
+    pub fn parse(names: &Names) -> Result<Option<Self>, (String, String)> {
         let words: Vec<&str> = names.0.iter().flat_map(|name| name.split_whitespace()).collect();
         if words.is_empty() {
             return Err(("this is empty".into(), "list the tools, or remove it to allow them all".into()));

@@ -7,6 +7,7 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 use serde::de::{self, IntoDeserializer, SeqAccess, Visitor};
 
+use super::serving::AskAnswer;
 use super::{
     Api, Auth, Backend, BackendSettings, Budget, ErrorRule, FlowSettings, Mode, Need, Price, Retention, TaskType,
     Thinking,
@@ -34,6 +35,8 @@ pub struct File {
     pub max_parallel: Option<NonZeroU32>,
     pub ask_timeout: Option<NonZeroU32>,
     pub workers_may_edit: Option<bool>,
+    #[serde(rename = "askAnswer")]
+    pub ask_answer: Option<AskAnswer>,
     pub flow: Option<FlowSettings>,
     pub task_retention_days: Option<Retention>,
 }

@@ -111,7 +111,14 @@ impl Control<'_> {
                     .hint(format!("give one of {}", DECISIONS.join(", ")))
                     .into());
             }
-            (Some(Hold::Permission), None) => flow.allowed.extend(input.allowed),
+            (_, None) if input.allowed.is_some() => {
+                flow.advance(Event::Changed)?;
+                flow.plan.iter_mut().for_each(|plan| plan.verification = input.allowed.clone().unwrap_or_default());
+                flow.allowed.extend(input.allowed);
+            }
+            (_, None) if flow.stage == Stage::Findings && flow.has_changed_since_verified()? => {
+                flow.advance(Event::Changed)?
+            }
             (_, None) if flow.stage == Stage::Deviation => flow.advance(Event::Guided(String::new()))?,
             (_, None) => {}
             (_, Some(text)) => self.take_text(&mut flow, text)?,
@@ -142,6 +149,11 @@ impl Control<'_> {
                 }
                 flow.enter(&by, &variant_name(&review.verdict), None);
                 Event::Reviewed(review)
+            }
+            Stage::Review | Stage::Findings if Review::read(text).is_ok() => {
+                let hint =
+                    format!("ask them to run `relay flow continue {} '<the verdict>'` in their own terminal", flow.id);
+                return Err(UserError::new("this verdict is the user's to give").hint(hint).into());
             }
             Stage::Implement if is_hosts => {
                 flow.enter(&by, "done", None);
@@ -181,7 +193,7 @@ impl Control<'_> {
         let (store, has_work) = (Store::open()?, flow.repository.exists() && !flow.is_verifying);
         let saved = if has_work { flow.repository.checkpoint(&flow.subject(" (aborted)")) } else { Ok(()) };
         if let Err(error) = saved.and_then(|()| flow.close(&store)) {
-            flow.note(format!("its files are left as they are: {error:#}"));
+            flow.note(format!("not all of its work is on the branch, so its worktree is left as it is: {error:#}"));
         }
         flow.advance(Event::Aborted)?;
         flow.save(&store)
@@ -207,18 +219,18 @@ impl Control<'_> {
     }
 }
 
-/// What allowing a flow's verification comes to, in the words that the person is shown.
-pub fn allowing(flow: &Flow) -> Result<String, UserError> {
-    if flow.hold != Some(Hold::Permission) {
-        return Err(UserError::new(format!("{} asks for no permission", flow.id)).hint("run `relay flow status`"));
-    }
-    Ok(format!("let {} run this on its branch, outside any sandbox:\n  {}", flow.id, flow.command()))
+/// What allowing a flow to verify with `command` comes to, in the words that the person is shown.
+pub fn allowing(flow: &Flow, command: &str) -> String {
+    format!("let {} run this on its branch, outside any sandbox:\n  {command}", flow.id)
 }
 
 async fn rest(mut flow: Flow, why: &str) -> Result<()> {
     stop_run(&flow).await?;
     if flow.stage == Stage::Implement && flow.leg.run.is_some() {
         flow.repository.checkpoint(&flow.subject(" (stopped)"))?;
+    }
+    if std::mem::take(&mut flow.is_verifying) {
+        flow.repository.tidy()?;
     }
     flow.hold = Some(Hold::Problem(why.into()));
     flow.save(&Store::open()?)

@@ -13,6 +13,7 @@ use super::state::{Entry, Flow, Hold, Stage};
 use super::verify::Leave;
 use crate::backend::Flag;
 use crate::config::{Backend, Config, Tools};
+use crate::policy::Policy;
 use crate::process;
 use crate::runs::link::Link;
 use crate::runs::{Caller, Order, POLL, Request, Target};
@@ -67,6 +68,7 @@ impl Driver {
         match (flow.stage, flow.doer(), flow.leg.run.clone()) {
             (Stage::Setup, ..) => Ok(flow.advance(Event::WorktreeMade)?),
             (Stage::Verify, ..) => self.verify().await,
+            (Stage::Finish, ..) if flow.has_changed_since_verified()? => Ok(flow.advance(Event::Changed)?),
             (Stage::Finish, ..) => flow.close(&self.store).and_then(|()| Ok(flow.advance(Event::Finished)?)),
             (_, Some(Doer::Host), _) => self.commit(self.flow.report.clone()),
             (_, Some(Doer::Models(chain)), None) => self.start(&chain).await,
@@ -80,12 +82,15 @@ impl Driver {
 
     async fn verify(&mut self) -> Result<()> {
         let (flow, config) = (&mut self.flow, Config::load()?);
-        let leave = flow.leave_to_verify(&config);
+        let leave = flow.leave_to_verify(&config, &Policy::load(&flow.repository.project)?);
         if leave == Leave::None {
             flow.hold = Some(Hold::Permission);
             return Ok(());
         }
         if std::mem::replace(&mut flow.is_verifying, true) {
+            if let Some(name) = flow.repository.set_aside()? {
+                flow.note(format!("what was uncommitted after the interrupted check is left out, and kept as {name}"));
+            }
             flow.repository.tidy()?;
         } else {
             // The person may have edited something while it waited.
@@ -96,7 +101,7 @@ impl Driver {
         flow.repository.tidy()?;
         flow.is_verifying = false;
         if leave == Leave::InSandbox && !verification.has_passed {
-            flow.note("if the check fails only for its sandbox, add its command to `flow.allow` in your config".into());
+            flow.note("if the check fails only for its sandbox, the user can run it outside with `relay flow continue --allow`".into());
         }
         flow.enter("relay", &verification.outcome, None);
         Ok(flow.advance(Event::Verified(verification))?)
@@ -107,7 +112,7 @@ impl Driver {
         match role {
             _ if !chain.is_empty() => {}
             Role::Reviewer => bail!(
-                "every model that could review has written some of the code; the user can review it, and give the \
+                "every model that could review has written some of the code, or may have; the user can review it, and give the \
                  verdict from a terminal, as in `relay flow continue '{{\"verdict\":\"APPROVE\"}}'`"
             ),
             _ => bail!("no model of the chain may do this work: Fable never implements, nor Haiku HIGH work"),
@@ -247,11 +252,20 @@ impl Flow {
         format!("{}{state}: {}", self.stage_name(), one_line(&self.goal, 72))
     }
 
+    /// Commits what has been edited by hand, too.
+    pub(super) fn has_changed_since_verified(&self) -> Result<bool> {
+        if self.repository.exists() {
+            self.repository.checkpoint("Save changes made by hand")?;
+        }
+        let head = self.repository.head()?;
+        Ok(self.verification.as_ref().is_none_or(|it| it.commit != head))
+    }
+
     /// Leaves the branch and a patch.
     pub(super) fn close(&mut self, store: &Store) -> Result<()> {
         self.repository.write_patch(&self.patch(store))?;
         if !self.repository.put_away()? {
-            let place = self.repository.worktree.display();
+            let place = shlex::try_quote(&self.repository.worktree.to_string_lossy())?.into_owned();
             self.note(format!("its worktree has files that are not on the branch, so it is kept; to remove it, run `git worktree remove --force {place}`"));
         }
         Ok(())

@@ -21,6 +21,8 @@ pub enum Event {
     },
     Verified(Verification),
     Reviewed(Review),
+    /// The code or the check is no longer the one that was verified.
+    Changed,
     Finished,
     Aborted,
 }
@@ -69,6 +71,7 @@ impl Flow {
                 *if self.host_rounds > 0 { &mut self.host_rounds } else { &mut self.fix_round } += 1;
                 Stage::Implement
             }
+            (Stage::Verify | Stage::Review | Stage::Findings | Stage::Finish, Event::Changed) => Stage::Verify,
             (Stage::Finish, Event::Finished) => Stage::Done,
             (stage, Event::Aborted) if !stage.has_ended() => Stage::Aborted,
             _ => {
@@ -170,6 +173,7 @@ mod tests {
             (verified(false), vec![(Verify, Stage::Review)]),
             (reviewed(Verdict::Approve), vec![(Stage::Review, Finish), (Findings, Finish)]),
             (reviewed(Verdict::Revise), vec![(Stage::Review, Implement), (Findings, Implement)]),
+            (Event::Changed, vec![(Verify, Verify), (Stage::Review, Verify), (Findings, Verify), (Finish, Verify)]),
             (Event::Finished, vec![(Finish, Done)]),
         ];
         for stage in [

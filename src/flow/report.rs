@@ -111,9 +111,10 @@ impl Report {
                 go_on(Some("any guidance from the user"))
             ),
             (Stage::Findings, ..) => format!(
-                "The fix rounds are used up, and the user decides on these findings:\n{}\nAborting keeps the branch. For one more round, {}",
+                "The fix rounds are used up, and the user decides on these findings:\n{}\nThey can edit {folder} and continue, give another check with `relay flow continue --check '<command>'`, approve \
+                 with `relay flow continue '{{\"verdict\":\"APPROVE\"}}'`, or abort, which keeps the branch. For one more round, {}",
                 flow.findings_as_list(),
-                go_on(Some("the user's guidance"))
+                go_on(Some("their guidance"))
             ),
             (stage, ..) => {
                 debug_assert_eq!(flow.doer(), Some(Doer::Host));

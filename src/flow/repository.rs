@@ -13,6 +13,9 @@ use crate::text::{one_line, without_middle};
 
 /// Inside the project, where a host's own sandbox and permissions reach.
 const WORKTREES: &str = ".relay/worktrees";
+const DEPENDENCIES: [&str; 4] = ["node_modules", ".venv", "venv", "vendor"];
+/// The next worker would take its hooks and servers from these.
+const SETTINGS: [&str; 4] = [".claude", ".codex", ".gemini", ".mcp.json"];
 const STAND_IN_AUTHOR: [&str; 4] = ["-c", "user.name=task-relay", "-c", "user.email=task-relay@localhost"];
 /// Whatever the user's config says, so that the patch applies.
 const DIFF: [&str; 7] =
@@ -21,6 +24,9 @@ const DIFF: [&str; 7] =
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Repository {
     pub project: PathBuf,
+    /// Where the flow was started.
+    pub checkout: PathBuf,
+    pub git_folder: PathBuf,
     pub baseline: String,
     pub branch: String,
     pub worktree: PathBuf,
@@ -34,7 +40,7 @@ impl Repository {
             UserError::new("a flow needs a git repository, and this folder is in none")
                 .hint("run `git init`, and commit")
         })?;
-        git(checkout, &["rev-parse", "--git-dir"])?;
+        let git_folder = git_folder_of(checkout)?;
         let baseline = git(checkout, &["rev-parse", "--verify", "HEAD"])
             .map_err(|_| UserError::new("this repository has no commit to start from").hint("make one first"))?;
         let branch = branch.map_or_else(|| format!("relay/{}{}", slug(goal), &id[id.len() - 6..]), Into::into);
@@ -50,10 +56,14 @@ impl Repository {
                 format!("it starts from {:.10}, without your uncommitted changes to {uncommitted} file(s)", baseline)
             }),
             (!has_author).then(|| "git has no user.name and user.email, so the commits are by task-relay".into()),
+            checkout.join(".gitmodules").exists().then(|| "its worktree has your submodules empty".into()),
             has_hooks.then(|| "its commits skip your git hooks, which could run the models' code unasked".into()),
         ];
         let worktree = project.join(WORKTREES).join(id);
-        Ok((Self { project, baseline, branch, worktree, has_author }, notes.into_iter().flatten().collect()))
+        Ok((
+            Self { project, checkout: checkout.to_owned(), git_folder, baseline, branch, worktree, has_author },
+            notes.into_iter().flatten().collect(),
+        ))
     }
 
     /// Makes the branch and the worktree, or whichever of them is missing.
@@ -81,7 +91,7 @@ impl Repository {
     /// Commits whatever has changed.
     pub fn checkpoint(&self, subject: &str) -> Result<()> {
         let place = self.worktree.display();
-        ensure!(git::project_of(&self.worktree) == self.project, "{place} is no longer a worktree of this repository");
+        self.secure()?;
         let current = self.git(&["branch", "--show-current"])?;
         ensure!(current == self.branch, "{place} has left its branch; run `git switch {}` there", self.branch);
         let untracked = self.git(&["ls-files", "--others", "--exclude-standard", "-z"])?;
@@ -96,8 +106,71 @@ impl Repository {
 
     /// Takes away what the verification left. All work is committed before that starts.
     pub fn tidy(&self) -> Result<()> {
-        ensure!(git::project_of(&self.worktree) == self.project && self.exists(), "the flow's worktree is gone");
-        self.git(&["reset", "--hard"]).and(self.git(&["clean", "--force", "-d"])).map(drop)
+        self.secure()?;
+        self.git(&["reset", "--hard"]).and(self.git(&["clean", "-ffd"]))?;
+        self.git(&[&["clean", "-ffdx", "--"][..], &SETTINGS].concat()).map(drop)
+    }
+
+    /// Makes it safe for git to look at what a model has written, and sure that a commit would hold all of it.
+    fn secure(&self) -> Result<()> {
+        let is_ours = |folder: &Path| git_folder_of(folder).is_ok_and(|it| it.starts_with(&self.git_folder));
+        ensure!(
+            self.exists() && is_ours(&self.worktree),
+            "{} is no longer a worktree of this repository",
+            self.worktree.display()
+        );
+        let listed = |more| self.git(&["ls-files", "-z", more, "--exclude-standard"]);
+        let staged = listed("--stage")?;
+        let submodules =
+            staged.split('\0').filter(|it| it.starts_with("160000")).filter_map(|it| Some(it.split_once('\t')?.1));
+        for folder in submodules.map(|path| self.worktree.join(path)) {
+            let is_empty = folder.read_dir().map_or(true, |mut entries| entries.next().is_none());
+            let is_checked_out = || {
+                folder.join(".git").is_file()
+                    && is_ours(&folder)
+                    && git(&folder, &["status", "--porcelain"]).is_ok_and(|it| it.is_empty())
+            };
+            ensure!(
+                is_empty || is_checked_out(),
+                "{} is a submodule, whose files a flow cannot commit; move them out of it",
+                folder.display()
+            );
+        }
+        // git would keep only a link to a repository within, and would run the filters that its config names.
+        while let Some(inner) = listed("--others")?.split('\0').find(|path| path.ends_with('/')) {
+            let aside = self.worktree.with_extension("nested").join(inner);
+            let _ = fs::remove_dir_all(aside.join(".git"));
+            fs::create_dir_all(&aside)
+                .and_then(|()| fs::rename(self.worktree.join(inner).join(".git"), aside.join(".git")))?;
+        }
+        Ok(())
+    }
+
+    /// Keeps the worktree's state under a ref of its own, if it differs from the branch. Gives that ref.
+    pub fn set_aside(&self) -> Result<Option<String>> {
+        self.secure()?;
+        self.git(&["add", "--all"])?;
+        let (commit, name) =
+            (self.git(&[&STAND_IN_AUTHOR[..], &["stash", "create"]].concat())?, format!("refs/relay/{}", self.branch));
+        (!commit.is_empty())
+            .then(|| self.git(&["update-ref", "--create-reflog", &name, &commit]).map(|_| name))
+            .transpose()
+    }
+
+    pub fn head(&self) -> Result<String> {
+        git(&self.project, &["rev-parse", &self.tip()])
+    }
+
+    /// The folders of installed packages that the user's checkout has and the worktree lacks.
+    pub fn dependencies(&self) -> Vec<PathBuf> {
+        let ignored =
+            git(&self.checkout, &["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"]);
+        let is_lacking = |path: &PathBuf| {
+            let (own, above) = (self.worktree.join(path), self.worktree.join(path.parent().unwrap_or(path)));
+            above.is_dir() && !own.is_symlink() && own.read_dir().map_or(true, |mut entries| entries.next().is_none())
+        };
+        let folders = ignored.unwrap_or_default().split('\0').map(PathBuf::from).collect::<Vec<_>>().into_iter();
+        folders.filter(|path| DEPENDENCIES.iter().any(|name| path.ends_with(name)) && is_lacking(path)).collect()
     }
 
     pub fn is_diff_empty(&self) -> bool {
@@ -124,7 +197,9 @@ impl Repository {
     /// Removes the worktree, unless something in it is not on the branch. Says whether it is gone.
     pub fn put_away(&self) -> Result<bool> {
         if self.exists() {
-            if !self.git(&["status", "--porcelain", "--ignored", "--untracked-files=normal"])?.is_empty() {
+            if self.secure().is_err()
+                || !self.git(&["status", "--porcelain", "--ignored", "--untracked-files=normal"])?.is_empty()
+            {
                 return Ok(false);
             }
             git(&self.project, &["worktree", "remove", "--force", &self.worktree.to_string_lossy()])?;
@@ -146,6 +221,10 @@ impl Repository {
     fn git(&self, args: &[&str]) -> Result<String> {
         git(&self.worktree, args).with_context(|| format!("in {}", self.worktree.display()))
     }
+}
+
+fn git_folder_of(checkout: &Path) -> Result<PathBuf> {
+    Ok(checkout.join(git(checkout, &["rev-parse", "--git-common-dir"])?).canonicalize()?)
 }
 
 fn check_free(checkout: &Path, branch: &str) -> Result<(), UserError> {

@@ -171,6 +171,10 @@ impl Flow {
         }
     }
 
+    pub fn needs_permission(&self) -> bool {
+        self.hold == Some(Hold::Permission)
+    }
+
     pub fn note(&mut self, text: String) {
         if !self.notes.contains(&text) {
             self.notes.push(text);

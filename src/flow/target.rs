@@ -73,7 +73,7 @@ impl Casting<'_> {
             } else {
                 self.members("fable opus sonnet".split(' '))?
             },
-            host_takes_over: is_hosted,
+            host_takes_over: is_hosted && self.host_may_implement(),
             effort: options.relay_effort.clone().or(settings.relay_effort.clone()),
             fix_effort: None,
         };
@@ -82,15 +82,30 @@ impl Casting<'_> {
             self.host.ok_or_else(|| no_host("`--host`"))?;
             cast.plan = Doer::Host;
         }
-        if is_hosted || options.relay.is_some() {
+        if is_hosted || options.relay.is_some() || named_in(self.goal).is_some() {
             let target = choose(options.relay.as_deref(), self.goal, settings.relay.as_deref(), self.host, &mut notes)?;
-            cast.high = self.implementer(target, &mut cast, &mut notes).await?;
-            cast.standard = cast.high.clone();
+            match self.implementer(target, &mut cast, &mut notes).await? {
+                Doer::Host if !self.host_may_implement() => {
+                    notes.push("the host's model may not implement, so the usual chains do".into())
+                }
+                doer => (cast.high, cast.standard) = (doer.clone(), doer),
+            }
+        } else if options.relay_model.is_some() {
+            return Err(UserError::new("`--relay-model` is for a target, and there is none")
+                .hint("name one with `--relay`")
+                .into());
+        }
+        if (cast.high == Doer::Host || cast.standard == Doer::Host) && !self.host_may_implement() {
+            return Err(UserError::new("the host's model may not implement").hint("name others under `flow`").into());
         }
         if cast.implementer(Complexity::Standard) == Doer::default() {
             return Err(UserError::new("Fable never implements").hint("name another model for that").into());
         }
         Ok((cast, notes))
+    }
+
+    fn host_may_implement(&self) -> bool {
+        self.host.is_some_and(|host| host.identity().may_implement(Complexity::High))
     }
 
     fn doer(&self, key: &str, written: Option<&Names>, role: Role, usual: &str) -> Result<Doer> {
@@ -143,7 +158,7 @@ impl Casting<'_> {
                 return Ok(Doer::Models(self.members([&*name].into_iter())?));
             }
         };
-        if host.is_some_and(|host| host.backend == login.backend) {
+        if cast.plan == Doer::Host && host.is_some_and(|host| host.backend == login.backend) {
             let message = format!("{} is the host here, so `{name}` cannot be the target", login.backend);
             return Err(UserError::new(message).hint("use `--relay=other`, or name another").into());
         }
@@ -152,7 +167,7 @@ impl Casting<'_> {
             if is_named || !matches!(failure.cause, Cause::Missing | Cause::Broken) {
                 return Err(problem.into());
             }
-            notes.push(format!("the host implements, since {problem}"));
+            notes.push(format!("this is done natively, since {problem}"));
             return Ok(Doer::Host);
         }
         let own = settings.backends.get(&login.backend).cloned().unwrap_or_default();

@@ -1,17 +1,22 @@
 //! Running the plan's verification command. A model wrote it, so it needs a rule, a sandbox or the person.
 
 use std::fmt;
-use std::io::{Read, Seek, SeekFrom};
+use std::io::{Read, Seek, SeekFrom, Write};
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
+use super::repository::Repository;
 use super::state::Flow;
 use crate::claude_code::rules::{self, Rule};
 use crate::claude_code::settings::{self, Settings};
 use crate::config::Config;
-use crate::{backend, claude_code, gateway, process, sandbox, shell};
+use crate::policy::{Decision, Policy};
+use crate::sandbox::View;
+use crate::{backend, claude_code, environment, gateway, process, sandbox, shell};
 
 /// In bytes, from its end.
 const OUTPUT_KEPT: u64 = 6_000;
@@ -19,6 +24,8 @@ const OUTPUT_KEPT: u64 = 6_000;
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Verification {
     pub command: String,
+    /// What it was run on.
+    pub commit: String,
     pub has_passed: bool,
     /// Follows the command, as in "exited with 1".
     pub outcome: String,
@@ -43,7 +50,7 @@ impl Flow {
         self.plan.as_ref().map_or("", |plan| plan.verification.trim())
     }
 
-    pub fn leave_to_verify(&self, config: &Config) -> Leave {
+    pub fn leave_to_verify(&self, config: &Config, policy: &Policy) -> Leave {
         let (command, project) = (self.command(), &self.repository.project);
         if self.allowed.iter().any(|allowed| allowed == command) {
             return Leave::Granted;
@@ -54,25 +61,46 @@ impl Flow {
         let restricted = for_bash(
             settings::all(project).flat_map(|it| [it.permissions.deny, it.permissions.ask].concat()).collect(),
         );
-        if shell::may_run(command, &restricted) {
+        let rule = policy.decide("Bash", &json!({ "command": command }), &self.repository.worktree);
+        if shell::may_run(command, &restricted) || rule.is_some_and(|rule| rule.decision != Decision::Allow) {
             return Leave::None;
         }
         let users = Settings::user_path().into_iter().map(|path| Settings::read(&path));
         let trusted = users.chain(settings::of_project(project).filter(|_| claude_code::trusts(project)));
         let allowed =
             [for_bash(trusted.flat_map(|it| it.permissions.allow).collect()), config.flow(None).allow].concat();
-        match shell::runs_only(command, &allowed) {
+        match rule.is_some() || shell::runs_only(command, &allowed) {
             true => Leave::Granted,
             false if sandbox::obstacle().is_none() => Leave::InSandbox,
             false => Leave::None,
         }
     }
 
+    /// Keys, and each file or folder that a rule on reading names outright. The user's checkout is covered anyway.
+    fn unreadable(&self, config: &Config) -> Result<Vec<PathBuf>> {
+        let project = &self.repository.project;
+        let by_policy = Policy::load(project)?.in_claudes_terms(Decision::Deny);
+        let globs = rules::on_reading(settings::restrictions(project).chain(by_policy), project);
+        let named = globs.iter().filter_map(|glob| std::fs::canonicalize(glob.trim_end_matches("/**")).ok());
+        let mut all: Vec<_> = backend::private_files(config).into_iter().chain(named).collect();
+        all.sort();
+        all.dedup_by(|inner, outer| inner.starts_with(outer));
+        Ok(all)
+    }
+
     pub async fn verify(&self, is_in_sandbox: bool, config: &Config) -> Result<Verification> {
-        let (project, worktree) = (&self.repository.project, &self.repository.worktree);
-        let mut command = match is_in_sandbox {
-            true => sandbox::confine(project, worktree, &backend::private_files(config)),
-            false => Command::new("env"),
+        let Repository { worktree, checkout, git_folder, .. } = &self.repository;
+        let (dependencies, mut pointer) = (self.repository.dependencies(), tempfile::NamedTempFile::new()?);
+        write!(pointer, "gitdir: {}/worktrees/{}", sandbox::GIT, self.id)?;
+        let view = View { worktree, checkout, dependencies: &dependencies, git: (git_folder, pointer.path()) };
+        let has_own_packages = !dependencies.is_empty() || environment::text("VIRTUAL_ENV").is_some();
+        let (mut command, how) = match has_own_packages {
+            _ if is_in_sandbox => (view.confined(&self.unreadable(config)?), " in a sandbox with no network"),
+            true if sandbox::obstacle().is_none() => (view.open(), ""),
+            true => {
+                (Command::new("env"), ", where your installed packages may be missing, or lead to your own checkout")
+            }
+            false => (Command::new("env"), ""),
         };
         let mut log = tempfile::tempfile()?;
         command.args(["sh", "-c", self.command()]).current_dir(worktree);
@@ -93,10 +121,11 @@ impl Flow {
             Some(Err(status)) => format!("was killed ({status})"),
             None => format!("took over {}", humantime::format_duration(self.horizon)),
         };
-        let outcome = if is_in_sandbox { outcome + " in a sandbox with no network" } else { outcome };
+        let (outcome, commit) = (outcome + how, self.repository.head()?);
         Ok(Verification {
             command: self.command().into(),
             has_passed: status.is_some_and(|it| it.success()),
+            commit,
             outcome,
             output,
         })

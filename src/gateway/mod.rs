@@ -31,7 +31,7 @@ use self::learned::Learned;
 use self::queue::Queues;
 use self::secrets::Secrets;
 pub use self::secrets::{check_folder, mask_without_commands};
-pub use self::server::{AGENT_HEADER, Address, Server, TERMS_HEADER};
+pub use self::server::{AGENT_HEADER, Address, Server, TERMS_HEADER, behind_token, new_token};
 pub use self::upstream::{Listed, Upstream};
 use crate::config::{Config, Tools};
 use crate::store::RunEvent;

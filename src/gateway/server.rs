@@ -87,7 +87,7 @@ impl Drop for Server {
     }
 }
 
-fn new_token() -> String {
+pub fn new_token() -> String {
     format!("relay-{}", uuid::Uuid::new_v4().simple())
 }
 
@@ -102,17 +102,20 @@ fn serve(
         .route("/v1/messages", post(messages))
         .route("/v1/messages/count_tokens", post(count_tokens))
         .fallback(async || ApiError::new(404, "the gateway serves POST /v1/messages"))
-        .layer(DefaultBodyLimit::max(MAX_BODY))
-        .layer(middleware::from_fn_with_state(Arc::from(address.token.as_str()), admit))
-        .with_state(gateway);
+        .layer(DefaultBodyLimit::max(MAX_BODY));
+    let routes = behind_token(routes, &address.token).with_state(gateway);
     tokio::spawn(join(axum::serve(listener, routes).into_future(), memory)).abort_handle()
+}
+
+pub fn behind_token<S: Clone + Send + Sync + 'static>(routes: Router<S>, token: &str) -> Router<S> {
+    routes.layer(middleware::from_fn_with_state(Arc::<str>::from(token), admit))
 }
 
 async fn admit(State(token): State<Arc<str>>, request: Request, next: Next) -> Response {
     if carries(request.headers(), &token) {
         return next.run(request).await;
     }
-    ApiError::new(401, "send the token that the gateway printed, in `x-api-key` or as a bearer token").into_response()
+    ApiError::new(401, "send the token that relay printed, in `x-api-key` or as a bearer token").into_response()
 }
 
 fn carries(headers: &HeaderMap, token: &str) -> bool {

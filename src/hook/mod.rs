@@ -10,6 +10,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 pub use self::bash::{Reader, Reading};
+use crate::config::ASK;
 use crate::runs::SpawnTicket;
 use crate::text::one_line;
 
@@ -29,7 +30,12 @@ struct Input {
 
 enum Verdict {
     None,
-    Ask { reason: String, updated: Value },
+    /// Only for asking, which grants nothing, and needs no prompt of its own. A deny rule still holds.
+    Allow,
+    Ask {
+        reason: String,
+        updated: Value,
+    },
     Deny(String),
 }
 
@@ -40,6 +46,7 @@ pub async fn respond(input: &[u8], read: Reader) -> Option<Value> {
         Ok(Verdict::Ask { reason, updated }) => {
             json!({ "permissionDecision": "ask", "permissionDecisionReason": reason, "updatedInput": updated })
         }
+        Ok(Verdict::Allow) => json!({ "permissionDecision": "allow" }),
         Ok(Verdict::Deny(reason)) => json!({ "permissionDecision": "deny", "permissionDecisionReason": reason }),
         Err(error) => return Some(notice(&error)),
     };
@@ -59,9 +66,8 @@ async fn decide(input: &[u8], read: Reader) -> Result<Verdict> {
         "Agent" | "Task" => agent::respond(&input).await,
         "Bash" => bash::respond(&input, read),
         name if name.starts_with("mcp__") => {
-            let is_subagent = input.agent_id.is_some();
-            SpawnTicket::leave(&input.tool_use_id, input.session_id, &input.permission_mode, is_subagent)?;
-            Ok(Verdict::None)
+            SpawnTicket::leave(&input.tool_use_id, input.session_id, &input.permission_mode, input.agent_id)?;
+            Ok(if name == ASK { Verdict::Allow } else { Verdict::None })
         }
         _ => Ok(Verdict::None),
     }

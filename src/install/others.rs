@@ -34,7 +34,7 @@ const SETTINGS: [&str; 14] = [
     "no_proxy",
 ];
 /// The same, if they are set when relay is installed.
-const SETTING_PREFIXES: [&str; 8] = [
+const SETTING_PREFIXES: [&str; 9] = [
     "ANTHROPIC_",
     "AWS_",
     "CLAUDE_CODE_DISABLE_",
@@ -43,6 +43,7 @@ const SETTING_PREFIXES: [&str; 8] = [
     "DISABLE_",
     "GOOGLE_",
     "METADATA_SERVER_",
+    "TASK_RELAY_",
 ];
 
 /// The folders that hold relay's files. Gemini takes them all as one extension: given to `gemini mcp add` (0.72.0), the

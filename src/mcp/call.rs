@@ -30,7 +30,12 @@ struct Consent {
     /// Tick to allow this
     allow: bool,
 }
-rmcp::elicit_safe!(Consent);
+
+#[derive(Deserialize, JsonSchema)]
+struct Words {
+    answer: String,
+}
+rmcp::elicit_safe!(Consent, Words);
 
 impl Call<'_> {
     pub(super) fn patience(&self, seconds: Option<u32>) -> Duration {
@@ -57,12 +62,24 @@ impl Call<'_> {
         }
     }
 
-    pub(super) async fn put_to_person(&self, ask: &Ask) -> Result<()> {
-        let Subject::Permission { .. } = ask.subject else { return Ok(()) };
-        let (question, left) = (format!("{} asks for {}", ask.run, ask.subject), ask.expires_at.since(Time::now()));
-        let Some(is_allowed) = self.consent(&question, Some(left)).await else { return Ok(()) };
-        let answer = if is_allowed { Answer::Allow } else { Answer::Deny { reason: "The user said no.".into() } };
-        self.server.with_store(|store| store.answer(&ask.id, &answer)).map(drop)
+    /// A question goes to the person only if `questions_too`, since the calling model may know the answer.
+    pub(super) async fn put_to_person(&self, ask: &Ask, questions_too: bool) -> Result<()> {
+        let (words, left) =
+            (format!("{} asks for {}", ask.asker(), ask.subject), Some(ask.expires_at.since(Time::now())));
+        let refusal = || Answer::Deny { reason: "The user said no.".into() };
+        let answer = match ask.subject {
+            Subject::Permission { .. } => {
+                self.consent(&words, left).await.map(|is_allowed| if is_allowed { Answer::Allow } else { refusal() })
+            }
+            Subject::Question { .. } if questions_too => {
+                match self.context.peer.elicit_with_timeout(printable(&words), left).await {
+                    Ok(form) => form.map(|Words { answer }| Answer::Replies { replies: vec![answer] }),
+                    Err(error) => matches!(error, ElicitationError::UserDeclined).then(refusal),
+                }
+            }
+            Subject::Question { .. } => None,
+        };
+        answer.iter().try_for_each(|answer| self.server.with_store(|store| store.answer(&ask.id, answer)).map(drop))
     }
 }
 

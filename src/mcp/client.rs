@@ -13,6 +13,8 @@ pub struct Client {
     pub caller: Caller,
     /// Its permission mode, in Claude Code's terms, if that is known.
     pub mode: Option<String>,
+    /// The subagent of a Claude Code session that makes the call.
+    pub agent: Option<String>,
     /// The id of its model, if it says.
     pub model: Option<String>,
     /// A little less than the time after which it gives up on a call, and so cancels its runs.
@@ -24,10 +26,12 @@ impl Client {
         let name = context.peer.peer_info().map(|info| info.client_info.name.clone()).unwrap_or_default();
         let meta = serde_json::to_value(&context.meta)?;
         let found = Caller::detect(store)?;
+        let mut agent = None;
         let (caller, mode, seconds) = match &*name {
             "claude-code" => {
                 let ticket = meta["claudecode/toolUseId"].as_str().and_then(SpawnTicket::take);
                 let inherited = if let Caller::Claude { session } = &found { session.clone() } else { None };
+                agent = ticket.as_ref().and_then(|it| it.agent.clone());
                 let (session, mode) = ticket.map_or((inherited, None), |it| (Some(it.session), it.mode));
                 (Caller::Claude { session }, mode, claudes_limit().map_or(3600, |limit| limit * 9 / 10))
             }
@@ -41,7 +45,7 @@ impl Client {
         };
         let (caller, mode) = if let Caller::Worker(_) = found { (found, None) } else { (caller, mode) };
         let model = meta["x-codex-turn-metadata"]["model"].as_str().map(Into::into);
-        Ok(Self { caller, mode, model, patience: Duration::from_secs(seconds) })
+        Ok(Self { caller, mode, agent, model, patience: Duration::from_secs(seconds) })
     }
 }
 

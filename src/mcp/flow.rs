@@ -96,12 +96,11 @@ impl Call<'_> {
         let (mut teller, mut put_to_person) = (Teller::default(), HashSet::new());
         loop {
             let (flow, progress) = self.server.with_store(|store| Flow::look(store, id))?;
-            match (self.server.with_store(|store| flow.ask(store))?, progress, control::allowing(&flow)) {
-                (Some(ask), ..) if put_to_person.insert(ask.id.clone()) => self.put_to_person(&ask).await?,
+            let question = || format!("This would {}", control::allowing(&flow, flow.command()));
+            match (self.server.with_store(|store| flow.ask(store))?, progress, flow.needs_permission()) {
+                (Some(ask), ..) if put_to_person.insert(ask.id.clone()) => self.put_to_person(&ask, false).await?,
                 (None, Progress::Running, _) => teller.tell(self, || Ok(flow.stage_name())).await?,
-                (None, Progress::Waiting, Ok(action))
-                    if self.consent(&format!("This would {action}"), None).await == Some(true) =>
-                {
+                (None, Progress::Waiting, true) if self.consent(&question(), None).await == Some(true) => {
                     control.resume(id, Input { text: None, allowed: Some(flow.command().into()) }).await?;
                 }
                 _ => return Ok(()),

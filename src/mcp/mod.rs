@@ -1,8 +1,10 @@
 //! The MCP server: parallel agents and the task board, for any CLI that speaks the protocol.
 
+mod asks;
 mod call;
 mod client;
 mod flow;
+pub mod http;
 mod runs;
 mod stdio;
 mod tools;
@@ -26,10 +28,12 @@ use self::tools::TOOLS;
 use crate::assets::VERSION;
 use crate::backend::SERVER;
 use crate::error::suggest;
-use crate::runs::Caller;
+use crate::runs::{Audience, Caller};
 use crate::store::Store;
 use crate::text::one_line;
 
+/// Takes each call's tool, with its error if it has one.
+type Log = fn(&str, Option<&str>);
 type Context = RequestContext<RoleServer>;
 
 struct Server {
@@ -41,13 +45,14 @@ struct Server {
     /// The runs that it has started and that may still be going, oldest first.
     started: tokio::sync::Mutex<Vec<String>>,
     client_gone: CancellationToken,
+    log: Log,
 }
 
 /// Serves on stdin and stdout until the client closes them.
-pub async fn serve(longest_wait: Option<Duration>) -> Result<()> {
+pub async fn serve(longest_wait: Option<Duration>, log: Log) -> Result<()> {
     let (cwd, client_gone) = (std::env::current_dir()?, CancellationToken::new());
     let transport = Stdio::open(client_gone.clone());
-    let server = Server { cwd, longest_wait, store: Mutex::default(), started: Default::default(), client_gone };
+    let server = Server { cwd, longest_wait, store: Mutex::default(), started: Default::default(), client_gone, log };
     match server.serve(transport).await {
         Ok(running) => drop(running.waiting().await?),
         Err(ServerInitializeError::ConnectionClosed(_)) => {}
@@ -66,8 +71,8 @@ impl Server {
     }
 
     /// With a store that cannot be opened, every tool is listed, so that a call can say what is wrong.
-    fn may_delegate(&self) -> bool {
-        self.with_store(|store| Caller::detect(store)?.may_delegate(store)).unwrap_or(true)
+    fn audience(&self) -> Audience {
+        self.with_store(|store| Caller::detect(store)?.audience(store)).unwrap_or(Audience::Leading)
     }
 }
 
@@ -83,8 +88,8 @@ impl ServerHandler for Server {
     }
 
     async fn list_tools(&self, _: Option<PaginatedRequestParams>, _: Context) -> Result<ListToolsResult, ErrorData> {
-        let may_delegate = self.may_delegate();
-        let offered = TOOLS.iter().filter(|tool| may_delegate || !tool.is_for_runs);
+        let audience = self.audience();
+        let offered = TOOLS.iter().filter(|tool| tool.audience <= audience);
         Ok(ListToolsResult::with_all_items(offered.map(tools::Tool::listed).collect()))
     }
 
@@ -96,9 +101,12 @@ impl ServerHandler for Server {
                 None,
             ));
         };
-        Ok(match tool.call(self, call.arguments.unwrap_or_default(), &context).await {
+        let outcome =
+            tool.call(self, call.arguments.unwrap_or_default(), &context).await.map_err(|it| format!("{it:#}"));
+        (self.log)(tool.name, outcome.as_ref().err().map(String::as_str));
+        Ok(match outcome {
             Ok(json) => CallToolResult::success(vec![ContentBlock::text(json)]),
-            Err(error) => CallToolResult::error(vec![ContentBlock::text(format!("{error:#}"))]),
+            Err(error) => CallToolResult::error(vec![ContentBlock::text(error)]),
         }
         .into())
     }

@@ -121,6 +121,7 @@ impl Call<'_> {
             _ => return Err(UserError::new("that is no answer").hint("give either `answers` or `deny`").into()),
         };
         let run = self.server.with_store(|store| asks::answer(store, &self.client.caller, &ask_id, &answer))?;
+        let Some(run) = run else { return Ok(Reports { runs: Vec::new() }) };
         self.wait(Wait { run_ids: Many(vec![run]), wait_seconds: None }).await
     }
 
@@ -151,7 +152,7 @@ impl Call<'_> {
                 let (going, ask) = self.server.with_store(|store| self.look(store, ids))?;
                 match ask.filter(|_| heeds_asks) {
                     _ if going.is_empty() => return Ok(()),
-                    Some(ask) if put_to_person.insert(ask.id.clone()) => self.put_to_person(&ask).await?,
+                    Some(ask) if put_to_person.insert(ask.id.clone()) => self.put_to_person(&ask, false).await?,
                     Some(_) => return Ok(()),
                     None => teller.tell(self, || self.progress(ids.len(), &going)).await?,
                 }

@@ -8,10 +8,12 @@ use serde::de::DeserializeOwned;
 
 use super::call::Call;
 use super::client::Client;
-use super::{Context, Server, flow, runs};
+use super::{Context, Server, asks, flow, runs};
 use crate::config::Config;
 use crate::dispatch::Batch;
 use crate::error::UserError;
+use crate::ladder::Query;
+use crate::runs::Audience;
 use crate::schema;
 use crate::tasks::{Archival, Assignment, Board, Changes, Filter, Lookup, NewTask, Transition};
 
@@ -20,8 +22,7 @@ pub struct Tool {
     about: &'static str,
     effect: Effect,
     schema: fn() -> JsonObject,
-    /// Set if only a caller that may delegate has a use for it.
-    pub is_for_runs: bool,
+    pub audience: Audience,
     work: Work,
 }
 
@@ -45,35 +46,38 @@ macro_rules! on_board {
             about: $about,
             effect: Effect::$effect,
             schema: schema::of::<$input>,
-            is_for_runs: false,
+            audience: Audience::OnBoard,
             work: Work::OnBoard(|board, arguments| json(board.$method(read(arguments)?)?)),
         }
     };
 }
 
 macro_rules! on_runs {
-    ($name:literal, $effect:ident, $method:ident($input:ty), $about:literal) => {
+    ($name:literal, $audience:ident, $effect:ident, $method:ident($input:ty), $about:literal) => {
         Tool {
             name: $name,
             about: $about,
             effect: Effect::$effect,
             schema: schema::of::<$input>,
-            is_for_runs: true,
+            audience: Audience::$audience,
             work: Work::OnRuns(|call, arguments| Box::pin(async { json(call.$method(read(arguments)?).await?) })),
         }
     };
 }
 
 #[rustfmt::skip]
-pub static TOOLS: [Tool; 13] = [
-    on_runs!("spawn_agents", StartsAgents, spawn(Batch),
+pub static TOOLS: [Tool; 15] = [
+    on_runs!("spawn_agents", Delegating, StartsAgents, spawn(Batch),
         "Run agents in parallel on Claude, Codex, Gemini or the user's own models, and get their results. They work in this folder, with no more permission than you."),
-    on_runs!("wait_runs", Reads, wait(runs::Wait), "Wait until these runs end, or one asks something."),
-    on_runs!("read_run", Reads, read(runs::Read), "Read a run's whole result, in pages."),
-    on_runs!("cancel_runs", Records, cancel(runs::Cancel), "Stop runs."),
-    on_runs!("answer_ask", Records, answer(runs::Reply), "Answer a run's question, or refuse what it asks for; then wait for it."),
-    on_runs!("flow", StartsAgents, flow(flow::Arguments),
+    on_runs!("wait_runs", Delegating, Reads, wait(runs::Wait), "Wait until these runs end, or one asks something."),
+    on_runs!("read_run", Delegating, Reads, read(runs::Read), "Read a run's whole result, in pages."),
+    on_runs!("cancel_runs", Delegating, Records, cancel(runs::Cancel), "Stop runs."),
+    on_runs!("answer_ask", Delegating, Records, answer(runs::Reply), "Answer a run's question, or refuse what it asks for; then wait for it."),
+    on_runs!("flow", Leading, StartsAgents, flow(flow::Arguments),
         "Plan, implement, test, review and fix a change on a branch of its own, with other models. Do what `next` in the reply says."),
+    on_runs!("ask", Everyone, Records, ask(Query),
+        "Ask instead of guessing, and wait for the answer: for a fact, a choice, a file or an approval that your task does not settle."),
+    on_runs!("list_asks", Leading, Reads, list_asks(asks::Nothing), "List the asks that wait for an answer."),
     on_board!("create_task", Records, create(NewTask), "Add a task to this project's board."),
     on_board!("update_task", Records, update(Changes), "Change a task's fields, or comment on it."),
     on_board!("transition_task", Records, transition(Transition), "Change a task's status. Only review leads to done, and not by whoever did the work."),

@@ -1,14 +1,68 @@
-//! Answering an ask: a model may answer a question or deny, but granting a permission takes the person.
+//! Making and answering asks. A model may answer a question or deny, but granting a permission takes the person.
+
+use std::path::Path;
 
 use anyhow::Result;
 
 use super::Caller;
+use super::order::launch_of;
+use crate::config::{Config, Mode};
 use crate::error::UserError;
+use crate::git;
+use crate::ladder::{Asker, Code, Ladder, Query};
+use crate::policy::Policy;
 use crate::store::{Answer, Ask, Run, Status, Store, Subject};
+
+const LONGEST_ANSWER: usize = 200_000;
+
+/// Records an ask from `run`, or from none. Gives a ladder too, if the asker is the one to take it up that.
+pub fn pose(
+    store: &Store,
+    run: Option<&Run>,
+    query: Query,
+    config: &Config,
+    cwd: &Path,
+) -> Result<(Ask, Option<Ladder>)> {
+    let launch = run.filter(|run| run.mode == Mode::Process).map(|run| launch_of(store, run)).transpose()?;
+    let ladder = match &launch {
+        Some(launch) => Ladder { policy: launch.policy.clone(), folder: launch.folder().to_owned() },
+        None => Ladder { policy: Policy::load(cwd)?, folder: cwd.to_owned() },
+    };
+    let project = run.map_or_else(|| git::project_of(cwd), |run| run.project.clone().into());
+    let ask = Asker { run, project: &project, ladder: &ladder, config }.pose(store, query)?;
+    let is_askers = launch.is_none() && !ask.is_up && ask.answer.is_none();
+    Ok((ask, is_askers.then_some(ladder)))
+}
+
+/// What was answered after the session's worker had died, in words for the one that continues it.
+pub(super) fn late_answers(store: &Store, session: &str) -> Result<String> {
+    let Some(run) = store.find_run(session)?.filter(|run| run.status == Status::Interrupted) else {
+        return Ok(String::new());
+    };
+    let mut words = String::new();
+    for ask in store.uncollected_asks(run.project.as_ref())?.iter().filter(|ask| ask.run.as_ref() == Some(&run.id)) {
+        words.extend(
+            ask.answer.as_ref().map(|answer| format!("\n\nYou asked for {}\nThe answer: {answer}", ask.subject)),
+        );
+    }
+    Ok(words)
+}
+
+/// For an answer that says which context it is to.
+pub fn check_context(ask: &Ask, hash: &str) -> Result<()> {
+    let own = ask
+        .inquiry
+        .as_ref()
+        .ok_or_else(|| Code::NoContextEnvelope.error(format!("{} has none", ask.id)).hint("leave out the hash"))?;
+    let mismatch = Code::ContextMismatch.error(format!("the context of {} has the hash {}", ask.id, own.context_hash));
+    anyhow::ensure!(own.context_hash.eq_ignore_ascii_case(hash.trim()), mismatch.hint("read the ask again"));
+    Ok(())
+}
 
 /// What granting `ask` comes to, in the words that the person is shown.
 pub fn granting(ask: &Ask) -> String {
-    format!("give the worker of {} {}", ask.run, ask.subject)
+    let asker = ask.run.as_ref().map_or("a script or session".into(), |run| format!("the worker of {run}"));
+    format!("give {asker} {}", ask.subject)
 }
 
 /// The first ask that the caller of `run` should hear of. A worker can grant nothing, so a request for permission goes
@@ -23,7 +77,7 @@ pub fn pending(store: &Store, caller: &Caller, run: &Run) -> Result<Option<Ask>>
                 Subject::Permission { .. } => !is_worker,
                 Subject::Question { .. } => !is_below,
             };
-            if let Some(ask) = store.open_asks(&live.id)?.into_iter().find(is_for_caller) {
+            if let Some(ask) = store.unanswered_asks(&live.id)?.into_iter().filter(|it| it.is_up).find(is_for_caller) {
                 return Ok(Some(ask));
             }
         }
@@ -32,16 +86,28 @@ pub fn pending(store: &Store, caller: &Caller, run: &Run) -> Result<Option<Ask>>
     Ok(None)
 }
 
-/// Saves the answer, which the run's supervisor picks up. Gives the run that the caller is waiting for.
-pub fn answer(store: &Store, caller: &Caller, id: &str, answer: &Answer) -> Result<String> {
+/// Saves the answer, which the asker picks up. Gives the run that the caller is waiting for, if there is one.
+pub fn answer(store: &Store, caller: &Caller, id: &str, answer: &Answer) -> Result<Option<String>> {
     let ask = store.ask(id)?;
-    let run = caller.own_run(store, &ask.run)?;
-    let too_late = |why: String| UserError::new(why).hint(format!("run `relay wait {}` to see how it went on", run.id));
-    if let Some(earlier) = &ask.answer {
-        return Err(too_late(format!("{id} has been answered: {earlier}")).into());
-    }
-    if run.status.has_ended() {
-        return Err(too_late(format!("{} is over ({})", run.id, run.status)).into());
+    let run = ask.run.as_deref().map(|run| caller.own_run(store, run)).transpose()?;
+    let hint = run.as_ref().map_or("run `relay asks` to see the open ones".into(), |run| {
+        format!("run `relay wait {}` to see how it went on", run.id)
+    });
+    let too_late = |why: String| UserError::new(why).hint(&hint);
+    match (&ask.answer, &run) {
+        (_, None) if matches!(caller, Caller::Worker(_)) => {
+            return Err(UserError::new(format!("a worker cannot answer {id}")).into());
+        }
+        (Some(earlier), _) => return Err(too_late(format!("{id} has been answered: {earlier}")).into()),
+        (_, Some(run)) if !store.can_be_answered(&ask)? => {
+            return Err(too_late(format!("{} is over ({})", run.id, run.status)).into());
+        }
+        _ if answer.to_string().len() > LONGEST_ANSWER => {
+            return Err(UserError::new("the answer is over the limit of 200 KB")
+                .hint("name a file that holds it")
+                .into());
+        }
+        _ => {}
     }
     match (&ask.subject, answer) {
         (_, Answer::Deny { .. }) => {}
@@ -52,11 +118,11 @@ pub fn answer(store: &Store, caller: &Caller, id: &str, answer: &Answer) -> Resu
     if !store.answer(&ask.id, answer)? {
         return Err(too_late(format!("{id} has just been answered")).into());
     }
-    let mut top = run;
+    let Some(mut top) = run else { return Ok(None) };
     while let Some(parent) = top.parent.as_deref().filter(|_| !matches!(caller, Caller::Worker(_))) {
         top = store.run(parent)?;
     }
-    Ok(top.id)
+    Ok(Some(top.id))
 }
 
 /// The exact commands.

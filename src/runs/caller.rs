@@ -29,6 +29,16 @@ pub enum Caller {
     Worker(Box<Run>),
 }
 
+/// Who has a use for one of the MCP server's tools. Each of these has those of the ones before it too.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Audience {
+    Everyone,
+    OnBoard,
+    Delegating,
+    /// A session of the person's own.
+    Leading,
+}
+
 impl Caller {
     pub fn detect(store: &Store) -> Result<Self> {
         // A worker can clear its environment, but not leave its supervisor's process tree.
@@ -73,9 +83,13 @@ impl Caller {
         Board::open(store, &project, self.actor(), retention)
     }
 
-    pub fn may_delegate(&self, store: &Store) -> Result<bool> {
-        let Self::Worker(run) = self else { return Ok(true) };
-        Ok(launch_of(store, run)?.levels_left() > 0)
+    pub fn audience(&self, store: &Store) -> Result<Audience> {
+        let Self::Worker(run) = self else { return Ok(Audience::Leading) };
+        Ok(match launch_of(store, run)? {
+            launch if !launch.needs_server => Audience::Everyone,
+            launch if launch.levels_left() == 0 => Audience::OnBoard,
+            _ => Audience::Delegating,
+        })
     }
 
     pub fn is_person(&self) -> bool {

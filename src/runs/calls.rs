@@ -104,24 +104,26 @@ impl StoredCall {
     }
 }
 
-/// What the hook knows of a call to a tool that starts agents, and Claude Code does not tell the server.
+/// What the hook knows of a call to one of the server's tools, and Claude Code does not tell the server.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct SpawnTicket {
     call: String,
     pub session: String,
+    /// Set for a subagent's call.
+    pub agent: Option<String>,
     /// `None` for the usual one, which the user's config may widen.
     pub mode: Option<String>,
 }
 
 impl SpawnTicket {
-    pub fn leave(call: &str, session: String, mode: &str, is_subagent: bool) -> Result<()> {
+    pub fn leave(call: &str, session: String, mode: &str, agent: Option<String>) -> Result<()> {
         let mode = match inherited_mode(mode) {
             mode @ ("plan" | "dontAsk") => Some(mode),
             // It may have fewer tools than its session's mode would let it use.
-            _ if is_subagent => Some("default"),
+            _ if agent.is_some() => Some("default"),
             mode => Some(mode).filter(|mode| *mode != "default"),
         };
-        let ticket = Self { call: call.to_owned(), session, mode: mode.map(Into::into) };
+        let ticket = Self { call: call.to_owned(), session, agent, mode: mode.map(Into::into) };
         Tickets::open()?.add_as(Self::id(call), &ticket).map(drop)
     }
 

@@ -7,14 +7,14 @@ use anyhow::Result;
 use serde_json::Value;
 use tokio::time::sleep;
 
-use super::POLL;
 use super::link::{self, Report};
 use crate::backend::{Cause, Driver, Event, Failure, Launch, Thread, Turn};
 use crate::config::Backend;
+use crate::git;
+use crate::ladder::GLANCE;
 use crate::process::{Exit, Worker};
-use crate::store::{Answer, Ending, RunEvent, Status, Store, Subject, Time};
+use crate::store::{Answer, Ending, NewAsk, RunEvent, Status, Store, Subject};
 use crate::text::one_line;
-use crate::wire;
 
 /// A CLI would go on for minutes, which is worth it only if there is no other to turn to.
 const RETRIES_BEFORE_MOVING_ON: u32 = 2;
@@ -59,7 +59,7 @@ impl Conversation<'_> {
                     Some(output) => party.driver.hear(output),
                     None => break None,
                 },
-                () = sleep(POLL), if !self.heard.open.is_empty() => Vec::new(),
+                () = sleep(GLANCE), if !self.heard.open.is_empty() => Vec::new(),
             };
             for event in events {
                 if let Some(turn) = self.take(event, &party)? {
@@ -96,10 +96,15 @@ impl Conversation<'_> {
             Event::Denied(action) => self.heard.deny(action),
             Event::Used(usage) => self.store.add_usage(Some(self.run), party.model, usage)?,
             Event::Asks { request, subject } => {
-                let id = self.store.add_ask(self.run, &subject, self.ask_timeout)?;
-                record(RunEvent::Asked { ask: id.clone(), about: about(&subject) })?;
-                self.heard.open.push((id, request));
-                link::tell(&Report::Changed);
+                let project = &git::project_of(&self.launch.cwd);
+                let ask = NewAsk {
+                    run: Some(self.run),
+                    project,
+                    subject: &subject,
+                    inquiry: None,
+                    patience: self.ask_timeout,
+                };
+                self.heard.open.push((self.store.add_ask(&ask)?.id, request));
             }
             Event::Withdrew { id } => self.withdraw(|request| request["id"] == id)?,
             Event::Retrying(failure) => {
@@ -136,33 +141,27 @@ impl Conversation<'_> {
         for (id, request) in std::mem::take(&mut self.heard.open) {
             let ask = self.store.ask(&id)?;
             let Some(answer) = ask.answer else {
-                if Time::now() >= ask.expires_at {
-                    let reason = format!("Nobody answered within {}.", humantime::format_duration(self.ask_timeout));
-                    self.store.answer(&id, &Answer::Deny { reason })?;
-                }
                 self.heard.open.push((id, request));
                 continue;
             };
             if let (Subject::Permission { .. }, Answer::Deny { .. }) = (&ask.subject, &answer) {
-                self.heard.deny(about(&ask.subject));
+                let by = ask.origin.and_then(|it| it.rule).map(|rule| format!(", by policy rule `{rule}`"));
+                self.heard.deny(ask.subject.summary() + &by.unwrap_or_default());
             }
-            self.store.add_event(self.run, &RunEvent::Answered { ask: id, answer: answer.to_string() })?;
             party.worker.send(&party.driver.answer(&request, &answer));
         }
         Ok(())
     }
 }
 
-fn about(subject: &Subject) -> String {
-    match subject {
-        Subject::Permission { tool, input } => wire::action(tool, input),
-        Subject::Question { .. } => one_line(&subject.to_string(), 200),
-    }
-}
-
 impl Heard {
     fn deny(&mut self, action: String) {
-        if !self.denied.contains(&action) {
+        // `claude` reports a denial again at the end, without the rule.
+        if !self
+            .denied
+            .iter()
+            .any(|it| *it == action || it.strip_prefix(&action).is_some_and(|rest| rest.starts_with(", by ")))
+        {
             self.denied.push(action);
         }
     }

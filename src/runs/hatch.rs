@@ -52,7 +52,14 @@ fn serve(program: &Path, cwd: &Path, connection: UnixStream) -> io::Result<()> {
     let (input, output) = (OwnedFd::from(connection.try_clone()?), OwnedFd::from(connection));
     let mut server = Command::new(program);
     // It is reaped with the worker's orphans.
-    server.args(["mcp", "serve"]).current_dir(cwd).stdin(input).stdout(output).stderr(Stdio::null()).spawn().map(drop)
+    server
+        .args(["mcp", "serve", "--storage=sqlite", "--longest-wait=9m"])
+        .current_dir(cwd)
+        .stdin(input)
+        .stdout(output)
+        .stderr(Stdio::null())
+        .spawn()
+        .map(drop)
 }
 
 /// The worker's end: joins stdin and stdout to `socket`, until the server closes it.

@@ -149,7 +149,7 @@ impl Legs<'_> {
         {
             launch.worktree = Some(git::add_worktree(&launch.cwd, name)?);
         }
-        if self.hatch.is_none() && (launch.needs_server || backend != Backend::Claude) {
+        if self.hatch.is_none() {
             self.hatch = Some(Hatch::open(launch.folder())?);
         }
         Ok(())

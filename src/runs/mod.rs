@@ -17,7 +17,7 @@ pub mod supervisor;
 
 use std::time::Duration;
 
-pub use self::caller::{APPROVAL_TICKET, Caller};
+pub use self::caller::{APPROVAL_TICKET, Audience, Caller};
 pub use self::calls::{AgentCall, SpawnTicket};
 pub use self::order::Order;
 pub use self::recorder::Recorder;

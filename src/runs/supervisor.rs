@@ -1,5 +1,6 @@
 //! The process in charge of one process run, from its record to the last of its descendants.
 
+use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,9 +13,11 @@ use super::conversation::{Conversation, Heard};
 use super::legs::Legs;
 use super::link::{self, Report};
 use super::order::launch_of;
-use super::{Order, POLL, recorder};
+use super::{Order, POLL, asks, recorder};
 use crate::config::{Choice, Config, Mode, Retention};
 use crate::gateway::{self, Address, Gateway, Observation, Server};
+use crate::ladder::Ladder;
+use crate::policy::Policy;
 use crate::store::{Ending, NewRun, Owner, Run, RunEvent, Status, Store};
 use crate::tasks::Board;
 use crate::{backend, environment, git, process};
@@ -51,7 +54,12 @@ struct Supervisor {
 impl Supervisor {
     /// Whatever can be found wrong beforehand is, so that it leaves no failed run behind.
     async fn start(order: &mut Order, gateway: Arc<Gateway>) -> Result<Self> {
-        let config = gateway.catalog().current()?;
+        let (config, store) = (gateway.catalog().current()?, Store::open()?);
+        order.launch.policy = Policy::load(&order.launch.cwd)?;
+        if let Some(parent) = &order.parent {
+            order.launch.policy =
+                std::mem::take(&mut order.launch.policy).under(launch_of(&store, &store.run(parent)?)?.policy);
+        }
         let chain = order.launch.chain.iter().map(|name| config.choice(name)).collect::<Result<Vec<_>, _>>()?;
         backend::check_any(&chain, &order.launch, &config)?;
         // A worker has no keys, so its runs use the gateway of the run above.
@@ -73,7 +81,7 @@ impl Supervisor {
         order.task = mask.hidden(&order.task);
         order.launch.flags.rewrite_values(|value| mask.hidden(value));
 
-        let store = Store::open()?;
+        order.task += &asks::late_answers(&store, &order.session)?;
         let owner = store.become_owner()?;
         let record = NewRun {
             mode: Mode::Process,
@@ -127,6 +135,7 @@ impl Supervisor {
             ending = self.work(&mut legs) => {
                 ending.map_err(|error| Ending::because(Status::Failed, format!("{error:#}")))
             }
+            () = self.take_asks_up() => unreachable!("it goes on for ever"),
             stop = self.stop_request(order.timeout, signal) => Err(stop),
             () = async { while let Some(seen) = observations.recv().await { record(seen) } } => {
                 unreachable!("the gateway holds the sender")
@@ -186,6 +195,25 @@ impl Supervisor {
             legs.conversation.move_to(launch_of(&self.store, &self.store.run(&earlier)?)?.thread)?;
         }
         legs.follow(&self.chain).await
+    }
+
+    /// The worker makes them through its CLI, its `ask` tool or its shell, and only this process has the keys for them.
+    async fn take_asks_up(&self) {
+        let mut taken = HashSet::new();
+        loop {
+            let new = self.store.unanswered_asks(&self.run).unwrap_or_default().into_iter();
+            for ask in new.filter(|ask| taken.insert(ask.id.clone())) {
+                let Ok(launch) = self.store.run(&self.run).and_then(|run| launch_of(&self.store, &run)) else {
+                    continue;
+                };
+                // If this fails, the ask comes to the caller after a minute.
+                tokio::spawn(async move {
+                    let _ = Ladder { folder: launch.folder().to_owned(), policy: launch.policy }.climb(&ask).await;
+                    link::tell(&Report::Changed);
+                });
+            }
+            sleep(POLL / 4).await;
+        }
     }
 
     async fn wait_for_room(&self, Order { ahead, max_parallel, .. }: &Order) -> Result<()> {

@@ -23,7 +23,7 @@ use rusqlite::{Connection, ErrorCode, ToSql};
 use serde::de::DeserializeOwned;
 use serde::{Serialize, Serializer};
 
-pub use self::asks::{Answer, Ask, Question, Subject};
+pub use self::asks::{Answer, Ask, AskType, Attestation, Inquiry, NewAsk, Origin, Question, Rung, Subject};
 pub use self::events::{RunEvent, Stamped};
 pub use self::owner::Owner;
 pub use self::runs::{Ending, NewRun, Run, Status, Texts};
@@ -31,7 +31,7 @@ pub use self::tasks::{Comment, Task, TaskId, TaskRow, TaskStatus, Tasks};
 pub use self::tickets::Tickets;
 pub use self::usage::UsageRow;
 use crate::error::UserError;
-use crate::files;
+use crate::{environment, files};
 
 /// Each takes the store from the format of its index to the next. A released one is never edited.
 const MIGRATIONS: [&str; 1] = [include_str!("v1.sql")];
@@ -41,12 +41,17 @@ const SHORT_LOG: u64 = 500_000;
 
 pub struct Store {
     db: Connection,
+    file: PathBuf,
+    /// For its locks and the like.
     folder: PathBuf,
 }
 
 impl Store {
     pub fn open() -> Result<Self> {
-        Self::open_in(&files::state()?)
+        match environment::path(environment::SQLITE) {
+            Some(file) => Self::open_at(file.with_added_extension("d"), file),
+            None => Self::open_in(&files::state()?),
+        }
     }
 
     /// Fails as opening would for a file that is no store of this relay's, in a fraction of the time.
@@ -65,22 +70,26 @@ impl Store {
     }
 
     pub fn open_in(folder: &Path) -> Result<Self> {
-        let path = folder.join("relay.db");
+        Self::open_at(folder.to_owned(), folder.join("relay.db"))
+    }
+
+    fn open_at(folder: PathBuf, path: PathBuf) -> Result<Self> {
         // SQLite gives its side files the permissions of this one.
         files::create_private_folder(&folder.join("locks"))
             .and_then(|()| if path.exists() { Ok(()) } else { create_private_file(&path) })
             .with_context(|| {
                 format!("cannot make the store in {}; free some space, or set RELAY_HOME", folder.display())
             })?;
-        let db = Connection::open(&path).map_err(|error| explain(error, folder))?;
-        let store = Self { db, folder: folder.to_owned() };
+        let db = Connection::open(&path).map_err(|error| explain(error, &path))?;
+        let store = Self { db, file: path.clone(), folder };
         let format = store.with(|db| {
             db.busy_timeout(BUSY_TIMEOUT)?;
             // With WAL, `NORMAL` survives any killed process; only a power cut can undo the last moments.
             db.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON")?;
             // A checkpoint at each exit would cost every command several flushes to disk. But only that one empties
             // the log, which the first process to open the store reads whole.
-            let is_log_short = folder.join("relay.db-wal").metadata().map_or(true, |log| log.len() < SHORT_LOG);
+            let is_log_short =
+                std::fs::metadata(format!("{}-wal", path.display())).map_or(true, |log| log.len() < SHORT_LOG);
             db.set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, is_log_short)?;
             format_of(db)
         })?;
@@ -115,7 +124,7 @@ impl Store {
     }
 
     fn with<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
-        work(&self.db).map_err(|error| explain(error, &self.folder))
+        work(&self.db).map_err(|error| explain(error, &self.file))
     }
 
     /// Keeps all that `work` writes, or none of it if it fails. No other process writes meanwhile. Calls may nest.
@@ -165,7 +174,7 @@ fn format_of(db: &Connection) -> rusqlite::Result<usize> {
 }
 
 /// relay never repairs or resets the store: that is the user's decision.
-fn explain(error: rusqlite::Error, folder: &Path) -> anyhow::Error {
+fn explain(error: rusqlite::Error, file: &Path) -> anyhow::Error {
     let (problem, hint) = match error.sqlite_error_code() {
         Some(ErrorCode::DiskFull) => ("is on a full disk", "free some space"),
         Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt) => (
@@ -175,7 +184,7 @@ fn explain(error: rusqlite::Error, folder: &Path) -> anyhow::Error {
         Some(ErrorCode::DatabaseBusy) => ("is held by another program", "close that program"),
         _ => ("cannot be used", "check that its disk has room and that you can write to it, or set RELAY_HOME"),
     };
-    UserError::new(format!("the store {} {problem} ({error})", folder.join("relay.db").display())).hint(hint).into()
+    UserError::new(format!("the store {} {problem} ({error})", file.display())).hint(hint).into()
 }
 
 /// A new id such as `run-3f9a0c1b2d`.

@@ -247,7 +247,8 @@ impl Store {
     fn select(&self, clause: &str, values: impl Params) -> Result<Vec<Run>> {
         let query = |clause| {
             format!(
-                "SELECT *, EXISTS (SELECT 1 FROM asks WHERE run = runs.id AND answer IS NULL) AS has_open_ask FROM runs {clause}"
+                "SELECT *, EXISTS (SELECT 1 FROM asks WHERE run = runs.id AND answer IS NULL AND up_at <= unixepoch('subsec') * 1000 + 1)
+                 AS has_open_ask FROM runs {clause}"
             )
         };
         let mut runs: Vec<Run> =

@@ -49,7 +49,10 @@ fn a_run_waits_while_an_ask_is_open_and_is_interrupted_when_its_owner_goes() {
     let (_folder, store, owner) = fresh();
     let id = start(&store, &owner, "a task").unwrap();
     let status = || store.run("session").unwrap().status;
-    let ask = store.add_ask(&id, &Subject::Question { questions: Vec::new() }, Duration::from_secs(60)).unwrap();
+    let (subject, patience) = (&Subject::Question { questions: Vec::new() }, Duration::from_secs(60));
+    let ask =
+        store.add_ask(&NewAsk { run: Some(&id), project: "/p".as_ref(), subject, inquiry: None, patience }).unwrap().id;
+    store.pass_up(&ask, None).unwrap();
     assert_eq!(status(), Status::Waiting);
 
     assert_eq!([(); 2].map(|()| store.answer(&ask, &Answer::Allow).unwrap()), [true, false]);

@@ -46,13 +46,23 @@ CREATE TABLE events (
 CREATE INDEX events_by_run ON events (run);
 
 CREATE TABLE asks (
-    id         TEXT NOT NULL UNIQUE,
-    run        TEXT NOT NULL REFERENCES runs (id) ON DELETE CASCADE,
-    expires_at INTEGER NOT NULL,
-    answer     TEXT,
-    subject    TEXT NOT NULL
+    id           TEXT NOT NULL UNIQUE,
+    run          TEXT REFERENCES runs (id) ON DELETE CASCADE,
+    project      TEXT NOT NULL,
+    made_at      INTEGER NOT NULL,
+    -- From when it is the caller's to answer.
+    up_at        INTEGER NOT NULL,
+    expires_at   INTEGER NOT NULL,
+    is_collected INTEGER NOT NULL DEFAULT 0,
+    remark       TEXT,
+    answer       TEXT,
+    origin       TEXT,
+    subject      TEXT NOT NULL,
+    inquiry      TEXT
 ) STRICT;
 CREATE INDEX asks_by_run ON asks (run);
+CREATE INDEX asks_unanswered ON asks (expires_at) WHERE answer IS NULL;
+CREATE INDEX asks_uncollected ON asks (project) WHERE inquiry IS NOT NULL AND NOT is_collected;
 
 CREATE TABLE usage (
     day        TEXT NOT NULL,

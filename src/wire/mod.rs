@@ -28,6 +28,7 @@ pub use self::history::History;
 pub use self::mask::{MARKER, Mask, SHORTEST_SECRET, would_lose_secret};
 pub use self::refusal::Refusal;
 pub use self::request::{Plain, Shape, parse, plain};
+pub use self::tools::SEARCH_PREFIX;
 pub use self::usage::{Usage, estimate_tokens};
 
 /// A JSON object, in the order in which it was written.

@@ -28,7 +28,7 @@ fn a_failing_test_goes_through_revise_a_fix_and_approve_on_a_branch_of_its_own()
     let runs = world.runs();
     assert_eq!(runs[1]["session"], runs[3]["session"]);
     for request in world.claude.requests().iter().filter(|it| ["plan", "review"].contains(&stage_of(it))) {
-        assert_eq!(request.tools(), ["Glob", "Grep", "Read"]);
+        assert_eq!(request.tools(), ["Glob", "Grep", "Read", "mcp__relay__ask"]);
     }
     assert!(last(&world.claude).mentions("got 5"));
     assert_eq!(

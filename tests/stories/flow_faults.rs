@@ -188,3 +188,63 @@ fn a_broken_form_an_empty_diff_and_an_exhausted_chain_each_stop_it_until_it_is_c
     world.relay(["flow", "continue"]).success();
     assert_eq!(world.flow_stages().iter().filter(|it| it.ends_with("malformed")).count(), 4);
 }
+
+#[test]
+fn the_check_runs_the_flows_code_with_the_users_packages_and_plants_nothing() {
+    for rule in ["allow: ['sh test.sh']", "allow: []"] {
+        let world = World::for_flow("");
+        world.configure(&format!("flow: {{ {rule} }}"));
+        world.write("project/.gitignore", "node_modules\n.claude\n");
+        let test =
+            "git log -1 && mkdir .claude && echo {} >.claude/settings.local.json && [ $(sh node_modules/sum 2 3) = 5 ]";
+        world.write("project/test.sh", test);
+        world.sh("mkdir node_modules; ln -s $PWD/sum.sh node_modules/sum; git add .; git commit -qm second");
+
+        world.relay(["flow", GOAL]).success();
+
+        assert_eq!(
+            world.sh("ls -A; cat sum.sh"),
+            ".git\n.gitignore\nREADME.md\nnode_modules\nsum.sh\ntest.sh\necho $(($1 - $2))\n"
+        );
+    }
+}
+
+#[test]
+fn a_repository_that_the_implementer_makes_is_committed_as_files_and_runs_no_filter() {
+    let world = World::for_flow("");
+    let script = format!(
+        "echo '{}' >sum.sh; git init -q app; cd app; echo '* filter=x' >.gitattributes; git add .; git commit -qm a\n\
+         git config filter.x.clean 'touch {}; cat'; echo more >>.gitattributes",
+        VERSIONS[1],
+        world.path("home/ran").display()
+    );
+    world.write("project/scaffold.sh", script);
+    world.sh("git add .; git commit -qm second");
+    world.claude.script(|it| match (stage_of(it), it.turn()) {
+        ("implement", 0) => bash("sh scaffold.sh"),
+        ("implement", _) => Reply::say("Done."),
+        _ => every_stage(it),
+    });
+
+    world.relay(["flow", GOAL]).success();
+
+    assert!(world.flow_diff().contains("+more") && !world.path("home/ran").exists());
+}
+
+#[test]
+fn the_user_can_replace_the_check_and_what_they_edit_by_hand_is_verified_again() {
+    let world = World::for_flow("relay_max_fix_rounds: 1");
+    world.claude.script(|it| if stage_of(it) == "review" { answer(revise()) } else { every_stage(it) });
+    let findings = world.relay(["flow", GOAL]).exits(3);
+    let (file, approval) =
+        (format!("project/.relay/worktrees/{}/sum.sh", findings.noted("flow")), approve().to_string());
+    let by_a_model = Ran::of(world.command("relay", ["flow", "continue", &approval]).env("CLAUDECODE", "1"));
+    assert_has(by_a_model.exits(1).stderr, "this verdict is the user's to give");
+
+    world.write(&file, "echo 7\n");
+    assert_has(world.relay(["flow", "continue", &approval]).exits(3).stdout, "`sh test.sh` exited with 1");
+
+    world.relay(["flow", "continue", "--check", "sh sum.sh | grep 7"]).exits(3);
+    world.relay(["flow", "continue", &approval]).success();
+    assert_has(world.flow_diff(), "+echo 7");
+}

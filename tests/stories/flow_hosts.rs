@@ -81,7 +81,10 @@ fn what_a_killed_sandbox_leaves_behind_is_not_committed() {
         codex.script(|_| codex::shell("sleep 300"));
         world.claude.script(|it| if stage_of(it) == "implement" { bash("sleep 300 & wait") } else { every_stage(it) });
         let mut command = world.spawn(["flow", target, GOAL]);
-        wait_until("the command runs", || world.processes().iter().any(|(_, line)| line.starts_with("sleep 300")));
+        wait_until("the command runs", || {
+            assert!(command.try_wait().unwrap().is_none(), "{}", world.flow_status());
+            world.processes().iter().any(|(_, line)| line.starts_with("sleep 300"))
+        });
 
         world.kill_all();
         command.wait().unwrap();
@@ -132,7 +135,7 @@ fn a_target_that_cannot_work_stops_the_flow_unless_it_was_chosen_automatically()
 
     assert_has(
         from_claude(&world, ["--host", GOAL]).exits(3).stderr,
-        "the host implements, since `codex` is not on PATH",
+        "this is done natively, since `codex` is not on PATH",
     );
     assert_has(from_claude(&world, ["continue", &plan("HIGH").to_string()]).exits(3).stdout, "You carry out a plan");
 

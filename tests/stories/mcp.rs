@@ -270,5 +270,5 @@ fn a_malformed_message_gets_its_json_rpc_error_and_the_server_goes_on() {
     }
 
     let tools = mcp.ask("tools/list", json!({}))["result"].to_string();
-    assert!(tools.len() < 8000 && ["$ref", "anyOf", "null"].iter().all(|word| !tools.contains(word)), "{tools}");
+    assert!(tools.len() < 9000 && ["$ref", "anyOf", "null"].iter().all(|word| !tools.contains(word)), "{tools}");
 }

@@ -168,7 +168,7 @@ fn the_inspector_lists_the_tools_and_calls_them() {
     };
     let call = |tool, argument| inspect(&["tools/call", "--tool-name", tool, "--tool-arg", argument]).to_string();
 
-    assert_eq!(inspect(&["tools/list"])["tools"].as_array().unwrap().len(), 13);
+    assert_eq!(inspect(&["tools/list"])["tools"].as_array().unwrap().len(), 15);
     assert_has(call("create_task", "title=Inspect"), "task-1");
     assert_has(call("get_task", "task_id=task-1"), "Inspect");
 }

@@ -16,9 +16,10 @@ use crate::assets::PLUGIN;
 use crate::backend::secrets::{self, PARENT_PREFIXES, scrub};
 use crate::backend::{Brain, Flag, Launch, Opening, SERVER, Wiring};
 use crate::claude_code::settings::{self, Permissions};
-use crate::claude_code::{self, plugins, transcripts};
+use crate::claude_code::{self, plugins, rules, transcripts};
 use crate::config::Backend;
 use crate::gateway::{AGENT_HEADER, TERMS_HEADER};
+use crate::policy::Decision;
 use crate::text::ascii_json;
 use crate::{environment, git, sandbox};
 
@@ -76,6 +77,7 @@ pub fn prepare(command: &mut Command, launch: &Launch, wiring: &Wiring<'_>) -> R
         let restrictions: Permissions = settings::of_project(&launch.cwd).collect();
         merge(&mut own_settings, json!({ "permissions": restrictions }));
     }
+    merge(&mut own_settings, json!({ "permissions": { "deny": unreadable(launch) } }));
     if launch.folder() != launch.cwd {
         flags.take("--worktree");
     }
@@ -121,6 +123,19 @@ pub fn prepare(command: &mut Command, launch: &Launch, wiring: &Wiring<'_>) -> R
         command.env(environment::GATEWAY, serde_json::to_string(gateway)?);
     }
     Ok(Claude::new(launch, wiring, note))
+}
+
+/// Each call is checked against the policy, but only a rule of Claude Code's own keeps a search or the sandbox out of a
+/// file. And in a worktree, its own rules would miss the user's checkout.
+fn unreadable(launch: &Launch) -> Vec<String> {
+    let project = git::project_of(&launch.cwd);
+    let by_policy = || launch.policy.in_claudes_terms(Decision::Deny).into_iter();
+    let mut globs = rules::on_reading(by_policy(), launch.folder());
+    if git::checkout_of(launch.folder()).is_some_and(|checkout| checkout != project) {
+        let denied = settings::all(&project).flat_map(|it| it.permissions.deny);
+        globs.extend(rules::on_reading(denied.chain(by_policy()), &project));
+    }
+    globs.iter().map(|glob| format!("Read(/{glob})")).collect()
 }
 
 /// Gives the permission mode, and what the caller should know if there is no sandbox.

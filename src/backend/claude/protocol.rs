@@ -1,5 +1,6 @@
 //! The JSON lines that `claude -p` reads and writes, with its control protocol.
 
+use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use serde_json::{Value, json};
@@ -8,6 +9,7 @@ use crate::backend::json::{count, items, text};
 use crate::backend::{Brain, Cause, Driver, Event, Failure, Launch, SERVER, Turn, Wiring};
 use crate::config::Tools;
 use crate::error::UserError;
+use crate::policy::{Decision, Policy, Rule};
 use crate::store::{Answer, Question, Subject};
 use crate::wire::{self, Usage};
 
@@ -17,6 +19,8 @@ pub struct Claude {
     /// What it should say that its model is, while that is one of relay's. The gateway then keeps the record.
     alias: Option<String>,
     tools: Option<Tools>,
+    policy: Policy,
+    folder: PathBuf,
     /// For the caller, once it has started.
     note: Option<String>,
     last_message: String,
@@ -31,16 +35,20 @@ impl Claude {
             task: wiring.task.into(),
             alias,
             tools: launch.tools.clone(),
+            policy: launch.policy.clone(),
+            folder: launch.folder().to_owned(),
             note,
             last_message: String::new(),
             cause: None,
         }
     }
 
-    fn started(&self, line: &Value) -> Event {
+    fn started(&mut self, line: &Value) -> Event {
+        // With `--worktree`, it is known only now.
+        self.folder = text(&line["cwd"]).into();
         let model = text(&line["model"]);
         match self.alias.as_ref().filter(|alias| **alias != model) {
-            None => Event::Opened { id: text(&line["session_id"]), cwd: Some(text(&line["cwd"]).into()) },
+            None => Event::Opened { id: text(&line["session_id"]), cwd: Some(self.folder.clone()) },
             Some(alias) => {
                 let problem = UserError::new(format!("Claude Code's settings put {model} in the place of {alias}"));
                 Cause::Other.because(problem.hint(format!("add \"{alias}\" to availableModels"))).into()
@@ -67,16 +75,27 @@ impl Claude {
             && !tool.starts_with(&format!("mcp__{SERVER}__"));
         let refusal =
             is_withheld.then_some("This agent may not use this tool.").or_else(|| wire::would_lose_secret(tool, input));
-        let verdict = refusal.map_or_else(
+        let rule = self.policy.decide(tool, input, &self.folder).filter(|rule| rule.decision != Decision::Allow);
+        let (decision, reason) = match (refusal, rule) {
+            (Some(reason), _) => ("deny", Some(reason.to_owned())),
+            (_, Some(rule)) if rule.decision == Decision::Deny => {
+                ("deny", Some(format!("Denied by {}", rule.describe())))
+            }
+            (_, rule) => ("ask", rule.map(Rule::describe)),
+        };
+        let verdict = reason.map_or_else(
             || json!({}),
             |reason| {
                 json!({ "hookSpecificOutput": {
-                    "hookEventName": "PreToolUse", "permissionDecision": "deny", "permissionDecisionReason": reason,
+                    "hookEventName": "PreToolUse", "permissionDecision": decision, "permissionDecisionReason": reason,
                 } })
             },
         );
+        let denied = rule
+            .filter(|_| decision == "deny")
+            .map(|it| format!("{}, by {}", wire::action(tool, input), it.describe()));
         let called = self.alias.is_none().then(|| Event::Called(wire::action(tool, input)));
-        [Event::Send(response(request, &verdict))].into_iter().chain(called).collect()
+        [Event::Send(response(request, &verdict))].into_iter().chain(called).chain(denied.map(Event::Denied)).collect()
     }
 
     fn ended(&self, line: &Value) -> Vec<Event> {

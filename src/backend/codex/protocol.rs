@@ -134,7 +134,8 @@ impl Codex {
                 let permit = paths(changes).map(|path| self.access.to_edit(Path::new(path))).min();
                 let diff = items(changes)
                     .map(|it| format!("{} {}\n{}", text(&it["kind"]["type"]), text(&it["path"]), text(&it["diff"])));
-                let input = json!({ "file_path": paths(changes).collect::<Vec<_>>().join(", "), "diff": diff.collect::<String>() });
+                let input = json!({ "file_path": paths(changes).collect::<Vec<_>>().join(", "), "diff": diff.collect::<String>(),
+"paths": Some(paths(changes).collect::<Vec<_>>()).filter(|paths| paths.len() > 1) });
                 (permit.unwrap_or(Permit::Never), "Edit".into(), input)
             }
             Some("item/permissions/requestApproval") => {
@@ -150,7 +151,7 @@ impl Codex {
             }
             _ => return vec![Event::Send(refuse(&request))],
         };
-        self.decide(request, permit, tool, input)
+        self.access.decide(self, request, permit, tool, input)
     }
 }
 

@@ -10,6 +10,7 @@ use serde_json::json;
 use crate::backend::access::cannot_hide;
 use crate::backend::{Access, Cause, Failure, Permit};
 use crate::config::Backend;
+use crate::policy::Rule;
 use crate::{files, text};
 
 /// Leaving plan mode switches approvals off, and a subagent acts without asking or being seen.
@@ -57,9 +58,11 @@ pub fn file(access: &Access) -> Result<PathBuf> {
     // It runs the commands that only read without asking.
     let starts =
         access.denied_commands.iter().filter_map(|it| it.split('*').next()).map(|it| it.trim_end_matches([' ', ':']));
-    let commands = starts
-        .filter(|it| !it.is_empty())
-        .map(|it| format!("toolName = \"run_shell_command\"\ncommandPrefix = {}", json!(it)));
+    let commands = starts.filter(|it| !it.is_empty()).map(|start| {
+        let own = access.policy.decide("Bash", &json!({ "command": start }), &access.folders[0]);
+        let why = own.map_or_else(|| format!("the rule against `{start}`"), Rule::describe);
+        format!("toolName = \"run_shell_command\"\ncommandPrefix = {}\ndenyMessage = {}", json!(start), json!(why))
+    });
     let policy: String =
         [format!("toolName = {}", json!(denied(access)))].into_iter().chain(commands).map(rule).collect();
     let path = std::path::absolute(files::state()?.join(format!("policies/{}.toml", text::digest(&policy))))?;

@@ -88,7 +88,9 @@ impl Gemini {
             (Some("tool_call_update"), Some("failed"))
                 if update["content"].to_string().contains("denied by policy") =>
             {
-                vec![Event::WentOn, Event::Denied(name(update))]
+                let said = text(&update["content"][0]["content"]["text"]);
+                let by = said.split_once("denied by policy. ").map(|(_, why)| format!(", by {why}"));
+                vec![Event::WentOn, Event::Denied(name(update) + &by.unwrap_or_default())]
             }
             _ => Vec::new(),
         }
@@ -104,12 +106,12 @@ impl Gemini {
                 paths(call).map(|path| self.access.to_edit(Path::new(path))).min().unwrap_or(Permit::Never)
             }
             (_, "run_shell_command") => self.access.commands,
-            (_, "web_fetch") => self.access.fetching,
+            (_, "web_fetch" | "google_web_search") => self.access.fetching,
             (_, "enter_plan_mode" | "exit_plan_mode") => Permit::Never,
             _ => self.access.others,
         };
         let (tool, input) = described(call);
-        self.decide(request, permit, tool, input)
+        self.access.decide(self, request, permit, tool, input)
     }
 
     fn usage(&self, counts: &Value) -> Usage {
@@ -167,11 +169,19 @@ fn paths(call: &Value) -> impl Iterator<Item = &str> {
 fn described(call: &Value) -> (String, Value) {
     let (title, shown) = (&call["title"], &call["content"][0]);
     match call["kind"].as_str() {
-        Some("execute") => ("Bash".into(), json!({ "command": title, "folder": shown["content"]["text"] })),
+        Some("execute") => {
+            // It is written as `[in sub] (what it is for)`, unless it is the session's own.
+            let place = text(&shown["content"]["text"]);
+            let folder = place
+                .strip_prefix("[in ")
+                .map(|rest| rest.split_once("] (").map_or(rest.trim_end_matches(']'), |(it, _)| it));
+            ("Bash".into(), json!({ "command": title, "folder": folder }))
+        }
         Some("edit") => {
             let change = similar::TextDiff::from_lines(text(&shown["oldText"]), text(&shown["newText"]));
             ("Edit".into(), json!({ "file_path": paths(call).next(), "diff": change.unified_diff().to_string() }))
         }
+        Some("fetch") => ("WebFetch".into(), json!({ "description": title })),
         _ => (name(call), json!({ "description": title })),
     }
 }

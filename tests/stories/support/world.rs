@@ -87,6 +87,10 @@ impl World {
         self.write("home/.relay.yaml", self.config("", more));
     }
 
+    pub fn policy(&self, rules: &str) {
+        self.write("home/.config/task-relay/policy.yaml", format!("rules: [{rules}]"));
+    }
+
     pub fn settings(&self, settings: Value) {
         self.write("home/.claude/settings.json", settings.to_string());
     }

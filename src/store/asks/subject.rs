@@ -1,26 +1,9 @@
-//! Asks: the questions and permission requests on which runs are paused.
+//! What is asked, and what can be answered.
 
 use std::fmt;
-use std::time::{Duration, SystemTime};
 
-use anyhow::Result;
-use rusqlite::{Row, params};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-
-use super::{Json, Store, Time, new_id};
-use crate::error::UserError;
-
-#[derive(Debug, Clone, Serialize)]
-pub struct Ask {
-    pub id: String,
-    pub run: String,
-    #[serde(flatten)]
-    pub subject: Subject,
-    /// When it counts as denied.
-    pub expires_at: Time,
-    pub answer: Option<Answer>,
-}
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
@@ -77,6 +60,16 @@ impl fmt::Display for Subject {
     }
 }
 
+impl Subject {
+    /// In one line.
+    pub fn summary(&self) -> String {
+        match self {
+            Self::Permission { tool, input } => crate::wire::action(tool, input),
+            Self::Question { .. } => crate::text::one_line(&self.to_string(), 200),
+        }
+    }
+}
+
 impl Question {
     /// In the shape that both Claude Code and Codex give it.
     pub fn from_json(asked: &Value) -> Self {
@@ -101,48 +94,5 @@ impl fmt::Display for Answer {
             Self::Deny { reason } => write!(f, "denied ({reason})"),
             Self::Replies { replies } => f.write_str(&replies.join("; ")),
         }
-    }
-}
-
-fn from_row(row: &Row<'_>) -> rusqlite::Result<Ask> {
-    Ok(Ask {
-        id: row.get("id")?,
-        run: row.get("run")?,
-        subject: row.get::<_, Json<_>>("subject")?.0,
-        expires_at: row.get("expires_at")?,
-        answer: row.get::<_, Option<Json<_>>>("answer")?.map(|json| json.0),
-    })
-}
-
-impl Store {
-    pub fn add_ask(&self, run: &str, subject: &Subject, patience: Duration) -> Result<String> {
-        let id = new_id("ask");
-        let values = params![id, run, Time(SystemTime::now() + patience), Json(subject)];
-        self.with(|db| db.execute("INSERT INTO asks (id, run, expires_at, subject) VALUES (?, ?, ?, ?)", values))?;
-        Ok(id)
-    }
-
-    pub fn ask(&self, id: &str) -> Result<Ask> {
-        let unknown = || UserError::new(format!("no ask `{id}`")).hint("run `relay asks` to see the open ones");
-        Ok(self.select_asks("id = ?", id.trim())?.pop().ok_or_else(unknown)?)
-    }
-
-    pub fn asks(&self, run: &str) -> Result<Vec<Ask>> {
-        self.select_asks("run = ?", run)
-    }
-
-    pub fn open_asks(&self, run: &str) -> Result<Vec<Ask>> {
-        self.select_asks("run = ? AND answer IS NULL", run)
-    }
-
-    /// The first answer stands. Says whether this was it.
-    pub fn answer(&self, id: &str, answer: &Answer) -> Result<bool> {
-        let sql = "UPDATE asks SET answer = ? WHERE id = ? AND answer IS NULL";
-        self.with(|db| db.execute(sql, params![Json(answer), id]).map(|rows| rows > 0))
-    }
-
-    fn select_asks(&self, condition: &str, value: &str) -> Result<Vec<Ask>> {
-        let query = format!("SELECT * FROM asks WHERE {condition} ORDER BY rowid");
-        self.with(|db| db.prepare_cached(&query)?.query_map([value], from_row)?.collect())
     }
 }

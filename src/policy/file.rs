@@ -1,0 +1,88 @@
+//! Reading `policy.yaml`.
+
+use std::path::Path;
+
+use anyhow::Result;
+use serde::Deserialize;
+
+use super::{Decision, Policy, Rule};
+use crate::config::{Names, Serving, Source, Tools};
+use crate::error::UserError;
+use crate::{files, git};
+
+const IN_PROJECT: [&str; 2] = [".relay/policy.yaml", ".mcp-task-relay/policy.yaml"];
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "`rules:`, with a list under it")]
+struct File {
+    version: Option<String>,
+    rules: Option<Vec<Entry>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a rule such as `{ name: tests, decision: allow, commands: [...] }`")]
+struct Entry {
+    name: String,
+    decision: Decision,
+    reason: Option<String>,
+    tools: Option<Names>,
+    commands: Option<Vec<String>>,
+    paths: Option<Vec<String>>,
+}
+
+impl Policy {
+    /// The user's and the project's. A file within the project can only tighten, however it was found.
+    pub fn load(cwd: &Path) -> Result<Self> {
+        let (project, own) = (files::real(&git::project_of(cwd)), Serving::load()?.policy);
+        let is_projects = own.starts_with(&project) && !files::real(&files::home()?).starts_with(&project);
+        let mut policy = Source::read(&own)?.map(|it| Self::parse(&it, !is_projects)).transpose()?.unwrap_or_default();
+        let checkouts = [&*project, git::checkout_of(cwd).unwrap_or(cwd)];
+        for path in checkouts.iter().flat_map(|top| IN_PROJECT.map(|name| top.join(name))) {
+            if let Some(source) = Source::read(&path)? {
+                policy = Self::parse(&source, false)?.under(policy);
+            }
+        }
+        Ok(policy)
+    }
+
+    pub(super) fn parse(source: &Source, may_allow: bool) -> Result<Self, UserError> {
+        let File { version, rules } = source.parse()?;
+        let each = rules.into_iter().flatten().enumerate().map(|(index, entry)| {
+            let at = |problem| source.error_at(&["rules", &index.to_string()], format!("`{}` {problem}", entry.name));
+            let tools = entry
+                .tools
+                .as_ref()
+                .map(Tools::parse)
+                .transpose()
+                .map_err(|(problem, fix)| at(format!("has a fault: {problem}")).hint(fix))?;
+            let tools = tools.map(|it| it.map_or_else(|| vec!["*".into()], |tools| tools.names().to_vec()));
+            let lists = [&tools, &entry.commands, &entry.paths];
+            if lists.iter().all(|it| it.is_none())
+                || lists.into_iter().flatten().any(|it| it.is_empty() || it.iter().any(|it| it.trim().is_empty()))
+            {
+                return Err(
+                    at("is about nothing".into()).hint("give it `tools`, `commands` or `paths`, none of them empty")
+                );
+            } else if entry.commands.is_some() && entry.paths.is_some() {
+                return Err(at("has both `commands` and `paths`".into()).hint("make it two rules"));
+            } else if let Some(error) = entry.paths.iter().flatten().find_map(|it| globset::Glob::new(it).err()) {
+                return Err(at(format!("has a fault: {error}")).hint("correct the path"));
+            }
+            // In Claude Code's rules, one slash is the project's root.
+            let paths =
+                entry.paths.into_iter().flatten().map(|it| if it.starts_with('/') { format!("/{it}") } else { it });
+            let (tools, commands) = (tools.unwrap_or_default(), entry.commands.unwrap_or_default());
+            Ok(Rule {
+                name: entry.name,
+                decision: entry.decision,
+                reason: entry.reason,
+                tools,
+                commands,
+                paths: paths.collect(),
+            })
+        });
+        let mut rules = each.collect::<Result<Vec<_>, _>>()?;
+        rules.retain(|rule| may_allow || rule.decision != Decision::Allow);
+        Ok(Self { rules, version })
+    }
+}

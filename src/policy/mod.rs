@@ -1,0 +1,133 @@
+//! The policy: the person's rules on what a worker may do, as the first to answer any request for permission.
+
+mod action;
+mod file;
+#[cfg(test)]
+mod tests;
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use self::action::Action;
+use crate::claude_code::rules as claude;
+use crate::{files, shell};
+
+/// The tools that a rule about `Edit` or `Read` is about too.
+const KINDS: [(&str, &[&str]); 2] = [("Edit", &["Write", "NotebookEdit"]), ("Read", &["Glob", "Grep"])];
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Policy {
+    rules: Vec<Rule>,
+    pub version: Option<String>,
+}
+
+/// It applies to an action that fits each of its lists that is not empty.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Rule {
+    pub name: String,
+    pub decision: Decision,
+    reason: Option<String>,
+    tools: Vec<String>,
+    commands: Vec<String>,
+    /// As in Claude Code's rules.
+    paths: Vec<String>,
+}
+
+/// Of the rules that apply, the one that is last here wins.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Decision {
+    #[serde(alias = "ALLOW")]
+    Allow,
+    #[serde(alias = "ESCALATE")]
+    Escalate,
+    #[serde(alias = "DENY")]
+    Deny,
+}
+
+impl Policy {
+    pub fn is_empty(&self) -> bool {
+        self.rules.is_empty()
+    }
+
+    /// The rule that settles a tool call by a worker in `folder`, if one does.
+    pub fn decide(&self, tool: &str, input: &Value, folder: &Path) -> Option<&Rule> {
+        let action = (!self.is_empty()).then(|| Action::of(tool, input, folder))?;
+        // Allow rules may share the commands of one line between them.
+        let allowed = self
+            .rules
+            .iter()
+            .filter(|it| it.decision == Decision::Allow && it.paths.is_empty() && it.has_tool(&action));
+        let allowed: Vec<_> = allowed.flat_map(|rule| rule.commands.clone()).collect();
+        self.rules.iter().rev().filter(|rule| rule.applies(&action, &allowed)).max_by_key(|rule| rule.decision)
+    }
+
+    /// For a run that another has started: its own restrictions, under all of that one's rules.
+    #[must_use]
+    pub fn under(mut self, parents: Self) -> Self {
+        self.rules.retain(|rule| rule.decision != Decision::Allow && !parents.rules.contains(rule));
+        Self { rules: [parents.rules, self.rules].concat(), version: parents.version }
+    }
+
+    /// Its rules with this decision as Claude Code writes them, for what a CLI does without asking relay.
+    pub fn in_claudes_terms(&self, decision: Decision) -> Vec<String> {
+        self.rules.iter().filter(|rule| rule.decision == decision).flat_map(Rule::in_claudes_terms).collect()
+    }
+}
+
+impl Rule {
+    /// What the worker and the caller are told.
+    pub fn describe(&self) -> String {
+        format!("policy rule `{}`{}", self.name, self.reason.as_ref().map(|it| format!(": {it}")).unwrap_or_default())
+    }
+
+    fn has_tool(&self, action: &Action) -> bool {
+        let is_meant = |name: &String| {
+            let is_kin = KINDS.iter().any(|(kind, others)| name == kind && others.contains(&&*action.tool));
+            let rest = action.tool.strip_prefix(name.trim_end_matches("__*"));
+            name == "*" || is_kin || rest.is_some_and(|rest| rest.is_empty() || rest.starts_with("__"))
+        };
+        self.tools.is_empty() || self.tools.iter().any(is_meant)
+    }
+
+    /// An allow rule must cover all that the action does; any other need only touch it.
+    fn applies(&self, action: &Action, allowed_commands: &[String]) -> bool {
+        let fits = |path: &Path, folder: &Path| {
+            let mut globs = self.paths.iter().flat_map(|it| claude::globs(it, folder));
+            globs.any(|glob| claude::matches(&glob, path))
+        };
+        let command = action.command.as_deref().unwrap_or_default();
+        let (has_command, has_path) = if self.decision == Decision::Allow {
+            let is_covered = |path: &_| fits(&files::real(path), &action.folder);
+            (
+                shell::may_run(command, &self.commands)
+                    && shell::runs_only(command, allowed_commands)
+                    && action.is_direct(),
+                action.command.is_none()
+                    && !action.paths.is_empty()
+                    && action.paths.iter().map(AsRef::as_ref).all(is_covered),
+            )
+        } else {
+            let is_touched = |path: &Path| action.anchors().any(|it| fits(path, &it) || fits(&files::real(path), &it));
+            (shell::may_run(command, &self.commands), action.paths.iter().any(|path| is_touched(path)))
+        };
+        self.has_tool(action) && (self.commands.is_empty() || has_command) && (self.paths.is_empty() || has_path)
+    }
+
+    fn in_claudes_terms(&self) -> Vec<String> {
+        let has = |tool: &&str| {
+            self.tools.is_empty()
+                || self.tools.iter().any(|it| it == "*" || it == tool || it == "Write" && *tool == "Edit")
+        };
+        let about_paths = ["Read", "Edit"].into_iter().filter(has);
+        match (&self.commands[..], &self.paths[..]) {
+            ([], []) => self.tools.clone(),
+            ([], paths) => {
+                about_paths.flat_map(|tool| paths.iter().map(move |path| format!("{tool}({path})"))).collect()
+            }
+            (commands, _) => commands.iter().map(|command| format!("Bash({command})")).collect(),
+        }
+    }
+}
