@@ -11,6 +11,7 @@ pub mod inline;
 pub mod install;
 pub mod mcp;
 pub mod testbed;
+pub mod tui;
 
 // Work.
 pub mod dispatch;

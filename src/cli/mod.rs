@@ -3,6 +3,7 @@
 mod answer;
 mod asks;
 mod cancel;
+mod completions;
 mod demo;
 mod doctor;
 mod explain;
@@ -23,6 +24,7 @@ mod runs;
 mod show;
 mod task;
 mod usage;
+mod visualize;
 mod wait;
 mod words;
 
@@ -77,6 +79,8 @@ enum Command {
     Show(show::Args),
     /// Show the requests, tokens and cost of relayed work
     Usage(usage::Args),
+    /// Watch tasks, runs, asks, flows and usage
+    Visualize(visualize::Args),
     /// Wait for a run, and print its answer
     Wait(wait::Args),
     /// Stop a run
@@ -92,6 +96,8 @@ enum Command {
     Mcp(mcp::Command),
     /// Serve the configured models as a Messages API on loopback, until stdin closes
     Gateway(gateway::Args),
+    /// Print a shell's completions
+    Completions(completions::Args),
     /// Answer Claude Code's PreToolUse hook
     Hook(hook::Args),
     #[command(name = link::SUPERVISE, hide = true)]
@@ -162,6 +168,8 @@ async fn run(command: Command) -> Result<ExitCode> {
         Command::Runs(args) => runs::run(&args)?,
         Command::Show(args) => show::run(&args)?,
         Command::Usage(args) => usage::run(&args)?,
+        Command::Visualize(args) => visualize::run(args).await?,
+        Command::Completions(args) => completions::run(args).await?,
         Command::Wait(args) => return wait::run(&args).await,
         Command::Cancel(args) => cancel::run(&args).await?,
         Command::Asks(args) => asks::run(&args)?,
