@@ -37,10 +37,11 @@ struct Exchange {
 }
 
 impl Handoff {
-    /// The session up to this moment of `run`; `None` if nothing has happened in it.
-    pub fn gather(store: &Store, session: &str, run: &str, folder: &Path) -> Result<Option<Self>> {
+    /// The sessions up to this moment of `run`, which is in the last; `None` if nothing has happened in them.
+    pub fn gather(store: &Store, sessions: &[String], run: &str, folder: &Path) -> Result<Option<Self>> {
         let mut handoff = Self::default();
-        for earlier in store.session_runs(session)? {
+        let runs = sessions.iter().map(|session| store.session_runs(session)).collect::<Result<Vec<_>>>()?;
+        for earlier in runs.into_iter().flatten() {
             let texts = store.texts(&earlier.id)?;
             let answer = texts.result.unwrap_or_default();
             for event in store.events(&earlier.id, 0)?.into_iter().map(|stamped| stamped.event) {

@@ -157,7 +157,7 @@ impl Legs<'_> {
 
     /// The one continuation: resume on the same CLI, else hand off.
     async fn opening(&self, backend: Backend, is_begun: bool, may_resume: bool) -> Result<(Opening, String)> {
-        let (Order { task, session, fork_of, .. }, Conversation { store, run, launch, .. }) =
+        let (Order { task, session, fork_of, handoff_from, .. }, Conversation { store, run, launch, .. }) =
             (self.order, &self.conversation);
         let is_here = launch.thread.as_ref().filter(|thread| thread.backend == backend);
         let is_saved = |id| may_resume && (backend != Backend::Claude || transcripts::has_messages(id));
@@ -170,12 +170,14 @@ impl Legs<'_> {
             };
             return Ok((Opening::Resume(thread.id.clone()), words));
         }
-        let Some(handoff) = Handoff::gather(store, session, run, launch.folder())? else {
+        let sessions = [handoff_from, std::slice::from_ref(session)].concat();
+        let Some(handoff) = Handoff::gather(store, &sessions, run, launch.folder())? else {
             return Ok((fork_of.clone().map_or(Opening::New, Opening::Fork), task.clone()));
         };
         let (brief, left_out) = handoff.brief(task);
         let why = match &launch.thread {
             Some(thread) if thread.backend != backend => format!("the session was on {}", thread.backend),
+            None if !handoff_from.is_empty() => "this is a new session".into(),
             _ => format!("{backend} has no saved session to resume"),
         };
         let less = if left_out.is_empty() { String::new() } else { format!(", less {}", left_out.join(", ")) };

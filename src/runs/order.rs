@@ -26,6 +26,8 @@ pub struct Order {
     pub session: String,
     /// The Claude Code session that it begins as a copy of.
     pub fork_of: Option<String>,
+    /// Other sessions, oldest first, that a handoff tells of too.
+    pub handoff_from: Vec<String>,
     pub parent: Option<String>,
     pub caller_session: Option<String>,
     pub timeout: Option<Duration>,
@@ -45,7 +47,8 @@ impl Order {
     pub fn new(request: Request, caller: &Caller, config: &Config, store: &Store, cwd: &Path) -> Result<Self> {
         let latest = |id| caller.own_run(store, id).and_then(|run| store.run(&run.session));
         let previous = request.session.as_deref().map(latest).transpose()?;
-        let mut launch = match &previous {
+        let source = request.handoff_from.last().map(|id| latest(id)).transpose()?;
+        let mut launch = match previous.as_ref().or(source.as_ref()) {
             Some(run) => launch_of(store, run)?,
             None => Launch { cwd: cwd.to_owned(), depth: 1, max_depth: u32::MAX, ..Launch::default() },
         };
@@ -67,6 +70,7 @@ impl Order {
             launch,
             session: previous.as_ref().map_or_else(|| uuid::Uuid::new_v4().to_string(), |run| run.session.clone()),
             fork_of: None,
+            handoff_from: request.handoff_from.clone(),
             parent: None,
             caller_session: if let Caller::Claude { session } = caller { session.clone() } else { None },
             timeout: request.timeout,
@@ -87,6 +91,7 @@ impl Order {
             (Target::Call(id), _) => order.take_call(&id)?,
         };
         order.launch.is_for_claude = order.launch.keeps_claudes_rules() || matches!(caller, Caller::Claude { .. });
+        order.launch.thread.take_if(|_| previous.is_none());
         order.launch.max_depth = order.launch.max_depth.min(config.max_depth(project.as_ref()));
         if let Some(spawned) = &request.spawned {
             order.limit_as_spawned(spawned);

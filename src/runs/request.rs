@@ -17,6 +17,8 @@ pub struct Request {
     pub task: String,
     /// The session to continue, or one of its runs.
     pub session: Option<String>,
+    /// Other sessions, oldest first, that a handoff tells of too. A new session has the last one's folder and limits.
+    pub handoff_from: Vec<String>,
     /// The task on the board that the run claims.
     pub task_id: Option<TaskId>,
     pub flags: Flags,
@@ -57,7 +59,7 @@ impl Request {
     /// What the request would do that a model may not decide, in the words that the person is shown.
     pub fn needs_person(&self, cwd: &Path) -> Result<Option<String>> {
         let (mut kept, mut previous) = (Launch::default(), None);
-        if let Some(session) = &self.session {
+        if let Some(session) = self.session.as_ref().or(self.handoff_from.last()) {
             let store = Store::open()?;
             kept = launch_of(&store, previous.insert(store.run(&store.run(session)?.session)?))?;
         }
