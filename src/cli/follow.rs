@@ -5,9 +5,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use serde_json::json;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use super::live_line::LiveLine;
+use super::shell::Stream;
 use super::{output, prompt};
 use crate::config::Mode;
 use crate::environment;
@@ -17,6 +18,9 @@ use crate::store::{Ask, Ending, Run, RunEvent, Status, Store, Time};
 
 /// Left free of Claude Code's limit on a command's output, for the lines around the answer.
 const OUTPUT_RESERVE: usize = 2000;
+/// How long the link is read before the store's news is shown, while the run goes on and once it has ended.
+const CATCH_UP: Duration = Duration::from_millis(2);
+const LAST_CATCH_UP: Duration = Duration::from_secs(1);
 
 pub struct Follower<'a> {
     store: &'a Store,
@@ -25,6 +29,10 @@ pub struct Follower<'a> {
     json: bool,
     /// Set for the command that started the run.
     link: Option<Link>,
+    /// Set in the shell, which shows the work as it happens.
+    stream: Option<Stream>,
+    /// How the run ended, if the store could not be told.
+    unsaved: Option<Ending>,
     /// How many characters of the answer to leave out.
     skip: usize,
     last_event: i64,
@@ -32,7 +40,7 @@ pub struct Follower<'a> {
     live_line: LiveLine,
 }
 
-fn exit_code(status: Status) -> ExitCode {
+pub fn exit_code(status: Status) -> ExitCode {
     ExitCode::from(match status {
         Status::Completed => 0,
         Status::Failed => 1,
@@ -47,12 +55,28 @@ fn exit_code(status: Status) -> ExitCode {
 
 impl<'a> Follower<'a> {
     pub fn new(store: &'a Store, caller: &'a Caller, run: String, json: bool) -> Self {
-        let live_line = LiveLine::new();
-        Self { store, caller, run, json, link: None, skip: 0, last_event: 0, activity: "starting".into(), live_line }
+        Self {
+            store,
+            caller,
+            run,
+            json,
+            link: None,
+            stream: None,
+            unsaved: None,
+            skip: 0,
+            last_event: 0,
+            activity: "starting".into(),
+            live_line: LiveLine::new(),
+        }
     }
 
     pub fn linked(self, link: Link) -> Self {
         Self { link: Some(link), ..self }
+    }
+
+    /// For a linked run whose order `is_watched`.
+    pub fn streaming(self) -> Self {
+        Self { stream: Some(Stream::default()), ..self }
     }
 
     pub fn skipping(self, skip: usize) -> Self {
@@ -82,20 +106,27 @@ impl<'a> Follower<'a> {
         }
         loop {
             let run = self.store.run(&self.run)?;
+            let ask = asks::pending(self.store, self.caller, &run)?;
+            if ask.is_none() {
+                prompter.dismiss();
+            }
+            self.catch_up(if run.status.has_ended() { LAST_CATCH_UP } else { CATCH_UP }).await;
             self.show_events()?;
+            if let Some(Ending { status, result, problem }) = self.unsaved.take() {
+                return self.conclude(&run.ended(status, problem), &result, None);
+            }
             if run.status.has_ended() {
                 let result = self.store.texts(&run.id)?.result.unwrap_or_default();
                 return self.conclude(&run, &result, None);
             }
-            let ask = asks::pending(self.store, self.caller, &run)?;
             if ask.is_some() && !can_prompt || patience.is_some_and(|patience| started.elapsed() >= patience) {
                 self.let_go().await;
                 let status = if ask.is_some() { Status::Waiting } else { Status::Running };
                 return self.conclude(&run.ended(status, None), "", ask.as_ref());
             }
             if ask.is_some() {
-                self.live_line.clear()
-            } else {
+                self.make_room()
+            } else if !self.stream.as_ref().is_some_and(Stream::is_mid_line) {
                 self.show_progress(&run)
             }
             let link = &mut self.link;
@@ -105,14 +136,11 @@ impl<'a> Follower<'a> {
                     let id = &ask.as_ref().expect("there is no answer without an ask").id;
                     asks::answer(self.store, self.caller, id, &answer).err().inspect(|error| output::note(error));
                 }
-                report = async { link.as_mut()?.report().await }, if link.is_some() => match report {
-                    Some(Report::Unsaved { ending: Ending { status, result, problem }, error }) => {
-                        self.note(&format!("the end of the run is not saved yet: {error}"));
-                        return self.conclude(&run.ended(status, problem), &result, None);
-                    }
-                    Some(_) => {}
-                    None => self.link = None,
-                },
+                report = async { link.as_mut()?.report().await }, if link.is_some() => {
+                    // What was saved while the link was quiet came before this.
+                    self.show_events()?;
+                    self.hear(report);
+                }
                 _ = &mut signal => match &mut self.link {
                     Some(link) => link.cancel(),
                     // Stopping a command that only watches does not stop the run.
@@ -122,14 +150,47 @@ impl<'a> Follower<'a> {
         }
     }
 
+    /// Shows the text that is on its way, which the store's news would otherwise overtake.
+    async fn catch_up(&mut self, most: Duration) {
+        let hear_all = async {
+            while let (Some(link), Some(_)) = (&mut self.link, &self.stream) {
+                let report = link.report().await;
+                self.hear(report);
+            }
+        };
+        let _ = timeout(most, hear_all).await;
+    }
+
+    fn hear(&mut self, report: Option<Report>) {
+        match (report, &mut self.stream) {
+            (Some(Report::Typed(piece)), Some(stream)) => {
+                self.live_line.clear();
+                self.activity = "writing".into();
+                stream.show(&piece);
+            }
+            (Some(Report::Unsaved { ending, error }), _) => {
+                self.note(&format!("the end of the run is not saved yet: {error}"));
+                self.unsaved = Some(ending);
+            }
+            (Some(_), _) => {}
+            (None, _) => self.link = None,
+        }
+    }
+
     async fn let_go(&mut self) {
         if let Some(link) = &mut self.link {
             link.let_go().await;
         }
     }
 
-    fn note(&mut self, text: &str) {
+    /// Leaves the cursor at the start of an empty line.
+    fn make_room(&mut self) {
         self.live_line.clear();
+        self.stream.iter_mut().for_each(Stream::end_line);
+    }
+
+    fn note(&mut self, text: &str) {
+        self.make_room();
         output::note(format!("[relay] {text}"));
     }
 
@@ -137,7 +198,13 @@ impl<'a> Follower<'a> {
         for stamped in self.store.events(&self.run, self.last_event)? {
             self.last_event = stamped.number;
             match stamped.event {
-                RunEvent::Called { action } => self.activity = action,
+                RunEvent::Called { action } => {
+                    if self.stream.is_some() {
+                        self.make_room();
+                        output::note(format!("· {action}"));
+                    }
+                    self.activity = action;
+                }
                 event if event.is_for_caller() => self.note(&event.to_string()),
                 _ => {}
             }
@@ -151,7 +218,7 @@ impl<'a> Follower<'a> {
     }
 
     fn conclude(&mut self, run: &Run, result: &str, ask: Option<&Ask>) -> Result<ExitCode> {
-        self.live_line.clear();
+        self.make_room();
         if self.json {
             let mut view = serde_json::to_value(run)?;
             (view["result"], view["ask"]) = (json!(run.status.has_ended().then_some(result)), json!(ask));
@@ -163,16 +230,23 @@ impl<'a> Follower<'a> {
                 "{} is waiting for {}\nTo go on, {how}. In {left} it counts as denied.",
                 run.id, ask.subject
             ))?;
-        } else if !result.is_empty() {
+        } else if !result.is_empty() && !self.stream.as_ref().is_some_and(|stream| stream.has_shown(result)) {
             self.show_answer(result)?;
         }
         let (status, problem) = (run.status, run.problem.as_deref().unwrap_or_default());
         match status {
             Status::Completed | Status::Waiting => {}
             Status::Running => self.note(&format!("still running; run `relay wait {}` for the answer", run.id)),
-            Status::Cancelled | Status::TimedOut | Status::Interrupted if run.mode == Mode::Process => self.note(
-                &format!("{status}: {problem}; to go on, run `relay run --session-id {} \"Continue.\"`", run.session),
-            ),
+            // In the shell, the next line goes on with the session.
+            Status::Cancelled if self.stream.is_some() => self.note("cancelled"),
+            Status::Cancelled | Status::TimedOut | Status::Interrupted
+                if self.stream.is_none() && run.mode == Mode::Process =>
+            {
+                self.note(&format!(
+                    "{status}: {problem}; to go on, run `relay run --session-id {} \"Continue.\"`",
+                    run.session
+                ))
+            }
             _ => self.note(&format!("{status}: {problem}")),
         }
         Ok(exit_code(status))

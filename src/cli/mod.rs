@@ -21,6 +21,7 @@ mod piped;
 mod prompt;
 mod run;
 mod runs;
+mod shell;
 mod show;
 mod task;
 mod usage;
@@ -31,7 +32,7 @@ mod words;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use self::words::Words;
 use crate::environment;
@@ -40,10 +41,14 @@ use crate::runs::{Target, link, supervisor};
 
 const BAD_USAGE: u8 = 2;
 
+const USAGE: &str = "\
+relay <COMMAND>
+       relay <MODEL> <TASK> [OPTIONS]       (see `relay run --help`)
+       relay [MODEL] [--resume <SESSION>]   (the shell, at a terminal)";
+
 /// Run Claude Code's subagents on the models you choose
 #[derive(Debug, Parser)]
-#[command(name = "relay", version, arg_required_else_help = true)]
-#[command(override_usage = "relay <COMMAND>\n       relay <MODEL> <TASK> [OPTIONS]   (see `relay run --help`)")]
+#[command(name = "relay", version, override_usage = USAGE)]
 pub struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -69,6 +74,9 @@ enum Command {
     Explain(explain::Args),
     /// Run a task on a preferred model, or continue a session
     Run(run::Args),
+    /// Open the shell on a session
+    #[command(long_flag = "resume")]
+    Resume(run::Args),
     /// Run a task on a copy of the calling Claude Code session
     Fork(run::Args),
     /// Plan, implement, verify and review a change on a branch of its own
@@ -113,6 +121,7 @@ impl Command {
             Self::Model(words) => Some(run::on_model(words, Target::Model)),
             Self::Fork(args) => Some(run::on_model(&args.words, |model| Target::Fork { model, from: None })),
             Self::Run(args) => Some(words::parse(Target::Unnamed, &args.words)),
+            Self::Resume(args) => Some(words::parse(Target::Unnamed, &[&["--resume".into()], &*args.words].concat())),
             _ => None,
         }
     }
@@ -127,7 +136,7 @@ impl Cli {
 }
 
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let command = (std::env::args_os().len() > 1).then(|| Cli::parse().command);
     for name in environment::set_by_project() {
         // SAFETY: no other thread has been started.
         #[expect(unsafe_code)]
@@ -135,7 +144,7 @@ pub fn main() -> ExitCode {
             std::env::remove_var(name);
         }
     }
-    match on_runtime(run(cli.command)) {
+    match on_runtime(run(command)) {
         Ok(code) => code,
         // As when the output is piped to `head`.
         Err(error) if error.is::<output::Closed>() => ExitCode::SUCCESS,
@@ -154,7 +163,12 @@ fn on_runtime(work: impl Future<Output = Result<ExitCode>>) -> Result<ExitCode> 
     outcome
 }
 
-async fn run(command: Command) -> Result<ExitCode> {
+async fn run(command: Option<Command>) -> Result<ExitCode> {
+    let command = match command {
+        Some(command) => command,
+        None if shell::is_possible()? => return run::run(Words::default()).await,
+        None => return output::say(Cli::command().render_help()).map(|()| ExitCode::SUCCESS),
+    };
     match command {
         Command::Install(args) => install::install(args).await?,
         Command::Update(args) => install::update(args).await?,
@@ -169,7 +183,7 @@ async fn run(command: Command) -> Result<ExitCode> {
         Command::Show(args) => show::run(&args)?,
         Command::Usage(args) => usage::run(&args)?,
         Command::Visualize(args) => visualize::run(args).await?,
-        Command::Completions(args) => completions::run(args).await?,
+        Command::Completions(args) => completions::run(&args)?,
         Command::Wait(args) => return wait::run(&args).await,
         Command::Cancel(args) => cancel::run(&args).await?,
         Command::Asks(args) => asks::run(&args)?,
@@ -179,13 +193,15 @@ async fn run(command: Command) -> Result<ExitCode> {
         Command::Gateway(args) => gateway::run(&args).await?,
         Command::Hook(_) => hook::run().await?,
         Command::Supervise => supervisor::supervise().await?,
-        Command::Model(_) | Command::Run(_) | Command::Fork(_) => match command.words().expect("these start runs") {
-            Ok(words) => return run::run(words).await,
-            Err(error) => {
-                output::note(format!("error: {error}"));
-                return Ok(BAD_USAGE.into());
+        Command::Model(_) | Command::Run(_) | Command::Resume(_) | Command::Fork(_) => {
+            match command.words().expect("these start runs") {
+                Ok(words) => return run::run(words).await,
+                Err(error) => {
+                    output::note(format!("error: {error}"));
+                    return Ok(BAD_USAGE.into());
+                }
             }
-        },
+        }
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -1,13 +1,17 @@
 //! Putting a run's asks to the person at the terminal.
 
 use std::io::{self, IsTerminal, Write};
+use std::time::Duration;
 
-use tokio::io::{AsyncBufReadExt, BufReader, Lines, Stdin};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use tokio::time::sleep;
 
 use crate::runs::Caller;
 use crate::store::{Answer, Ask, Subject};
 use crate::text::printable;
 use crate::wire;
+
+const KEYBOARD_POLL: Duration = Duration::from_millis(20);
 
 pub fn is_possible(caller: &Caller) -> bool {
     caller.is_person() && io::stdin().is_terminal() && io::stderr().is_terminal()
@@ -15,7 +19,6 @@ pub fn is_possible(caller: &Caller) -> bool {
 
 #[derive(Default)]
 pub struct Prompter {
-    keyboard: Option<Lines<BufReader<Stdin>>>,
     /// The ask on the screen, with the replies typed so far.
     shown: Option<(String, Vec<String>)>,
 }
@@ -24,15 +27,28 @@ impl Prompter {
     /// Never resolves without an ask. Safe to cancel and call again: the ask may be answered elsewhere meanwhile.
     pub async fn answer(&mut self, ask: Option<&Ask>) -> Answer {
         let Some(ask) = ask else { return std::future::pending().await };
-        let keyboard = self.keyboard.get_or_insert_with(|| BufReader::new(tokio::io::stdin()).lines());
         if self.shown.as_ref().is_none_or(|(id, _)| *id != ask.id) {
+            self.dismiss();
             // What was typed before the prompt appeared is no answer to it.
             let _ = rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush);
             show(&ask.subject, 0);
             self.shown = Some((ask.id.clone(), Vec::new()));
         }
+        let answer = self.read(ask).await;
+        self.shown = None;
+        answer
+    }
+
+    /// Ends the line of a prompt that is no longer waiting for its answer.
+    pub fn dismiss(&mut self) {
+        if self.shown.take().is_some() {
+            let _ = writeln!(io::stderr());
+        }
+    }
+
+    async fn read(&mut self, ask: &Ask) -> Answer {
         loop {
-            let typed = keyboard.next_line().await.ok().flatten().unwrap_or_default();
+            let typed = typed_line().await;
             let typed = typed.trim();
             match (&ask.subject, &mut self.shown) {
                 (Subject::Permission { .. }, _) if ["y", "yes"].contains(&&*typed.to_lowercase()) => {
@@ -49,6 +65,16 @@ impl Prompter {
             }
         }
     }
+}
+
+/// Reads only once the terminal has a whole line: a read that waits cannot be cancelled, and would take the next keys.
+async fn typed_line() -> String {
+    while matches!(poll(&mut [PollFd::new(&io::stdin(), PollFlags::IN)], Some(&Timespec::default())), Ok(0)) {
+        sleep(KEYBOARD_POLL).await;
+    }
+    let mut line = [0; 4096];
+    let length = rustix::io::read(io::stdin(), &mut line).unwrap_or(0);
+    String::from_utf8_lossy(&line[..length]).into_owned()
 }
 
 fn show(subject: &Subject, question: usize) {

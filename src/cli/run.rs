@@ -7,7 +7,7 @@ use clap::CommandFactory;
 
 use super::follow::Follower;
 use super::words::{self, Words};
-use super::{Cli, output, piped};
+use super::{Cli, output, piped, shell};
 use crate::config::Config;
 use crate::error::{UserError, nearest};
 use crate::process;
@@ -24,7 +24,7 @@ A MODEL is one from `relay models`, or a CLI on its own login: claude, codex or 
 an optional `:<model id>`, or fable, opus, sonnet or haiku.
 
 A TASK of `-` is read from stdin; any other is followed by what is piped in. The answer goes to
-stdout, and all else to stderr.
+stdout, and all else to stderr. With no TASK, at a terminal, the shell opens.
 
 Options:
       --for <PREFERENCE>  Use the chain of a preference [default: default]
@@ -57,7 +57,7 @@ pub fn on_model(words: &[String], target: impl FnOnce(String) -> Target) -> Resu
     words::parse(target(model.clone()), rest)
 }
 
-pub async fn run(Words { mut request, detach, json, help }: Words) -> Result<ExitCode> {
+pub async fn run(Words { mut request, detach, json, help, is_one_run }: Words) -> Result<ExitCode> {
     if help {
         return output::say(HELP).map(|()| ExitCode::SUCCESS);
     }
@@ -66,6 +66,9 @@ pub async fn run(Words { mut request, detach, json, help }: Words) -> Result<Exi
         config
             .choice(name)
             .map_err(|error| mistyped_command(name).filter(|_| request.task.is_empty()).unwrap_or(error))?;
+    }
+    if !is_one_run && shell::is_possible()? {
+        return shell::run(request, &config).await;
     }
     if !matches!(request.target, Target::Call(_)) {
         request.task = piped::complete(request.task)?;

@@ -32,6 +32,8 @@ pub struct Words {
     pub detach: bool,
     pub json: bool,
     pub help: bool,
+    /// Set by a task, or by a word that makes sense only with one. Without it, the shell may open.
+    pub is_one_run: bool,
 }
 
 pub fn parse(target: Target, words: &[String]) -> Result<Words, UserError> {
@@ -74,6 +76,9 @@ pub fn parse(target: Target, words: &[String]) -> Result<Words, UserError> {
         flag.values.extend(std::iter::from_fn(|| words.next_if(|next| as_flag(next).is_none())).take(more).cloned());
         parsed.take(flag)?;
     }
+    let Request { target, task_id, .. } = &parsed.request;
+    parsed.is_one_run |= task.is_some() || task_id.is_some() || parsed.detach || parsed.json;
+    parsed.is_one_run |= matches!(target, Target::Fork { .. } | Target::Call(_));
     parsed.request.task = task.unwrap_or_default();
     parsed.check()?;
     Ok(parsed)
@@ -95,7 +100,7 @@ impl Words {
     fn take(&mut self, flag: Flag) -> Result<(), UserError> {
         let value = flag.values.first().cloned().unwrap_or_default();
         match (flag.name.as_str(), &mut self.request.target) {
-            ("--print" | "-p", _) => {}
+            ("--print" | "-p", _) => self.is_one_run = true,
             ("--help" | "-h", _) => self.help = true,
             ("--detach", _) => self.detach = true,
             ("--json", _) => self.json = true,
@@ -171,6 +176,16 @@ mod tests {
                 (task, passed),
                 "{line}"
             );
+        }
+    }
+
+    #[test]
+    fn only_words_that_need_no_task_leave_room_for_the_shell() {
+        for line in ["", "--resume id", "--permission-mode plan --timeout 5m"] {
+            assert!(!read(line).unwrap().is_one_run, "{line}");
+        }
+        for line in ["task", "''", "-p", "--json", "--detach"] {
+            assert!(read(line).unwrap().is_one_run, "{line}");
         }
     }
 
