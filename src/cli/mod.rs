@@ -29,6 +29,7 @@ mod visualize;
 mod wait;
 mod words;
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -74,9 +75,6 @@ enum Command {
     Explain(explain::Args),
     /// Run a task on a preferred model, or continue a session
     Run(run::Args),
-    /// Open the shell on a session
-    #[command(long_flag = "resume")]
-    Resume(run::Args),
     /// Run a task on a copy of the calling Claude Code session
     Fork(run::Args),
     /// Plan, implement, verify and review a change on a branch of its own
@@ -121,7 +119,6 @@ impl Command {
             Self::Model(words) => Some(run::on_model(words, Target::Model)),
             Self::Fork(args) => Some(run::on_model(&args.words, |model| Target::Fork { model, from: None })),
             Self::Run(args) => Some(words::parse(Target::Unnamed, &args.words)),
-            Self::Resume(args) => Some(words::parse(Target::Unnamed, &[&["--resume".into()], &*args.words].concat())),
             _ => None,
         }
     }
@@ -130,13 +127,23 @@ impl Command {
 impl Cli {
     /// Whether the arguments, with the program's name first, make a command. For checking the docs.
     pub fn check(args: &[String]) -> Result<()> {
-        Self::try_parse_from(args)?.command.words().transpose()?;
+        Self::try_parse_from(spelled_out(args))?.command.words().transpose()?;
         Ok(())
     }
 }
 
+/// `relay --resume ...` is short for `relay run --resume ...`.
+fn spelled_out(args: impl IntoIterator<Item = impl Into<OsString>>) -> Vec<OsString> {
+    let mut args: Vec<OsString> = args.into_iter().map(Into::into).collect();
+    let first = args.get(1).and_then(|word| word.to_str()?.split('=').next());
+    if matches!(first, Some("--resume" | "-r" | "--session-id")) {
+        args.insert(1, "run".into());
+    }
+    args
+}
+
 pub fn main() -> ExitCode {
-    let command = (std::env::args_os().len() > 1).then(|| Cli::parse().command);
+    let command = (std::env::args_os().len() > 1).then(|| Cli::parse_from(spelled_out(std::env::args_os())).command);
     for name in environment::set_by_project() {
         // SAFETY: no other thread has been started.
         #[expect(unsafe_code)]
@@ -193,15 +200,13 @@ async fn run(command: Option<Command>) -> Result<ExitCode> {
         Command::Gateway(args) => gateway::run(&args).await?,
         Command::Hook(_) => hook::run().await?,
         Command::Supervise => supervisor::supervise().await?,
-        Command::Model(_) | Command::Run(_) | Command::Resume(_) | Command::Fork(_) => {
-            match command.words().expect("these start runs") {
-                Ok(words) => return run::run(words).await,
-                Err(error) => {
-                    output::note(format!("error: {error}"));
-                    return Ok(BAD_USAGE.into());
-                }
+        Command::Model(_) | Command::Run(_) | Command::Fork(_) => match command.words().expect("these start runs") {
+            Ok(words) => return run::run(words).await,
+            Err(error) => {
+                output::note(format!("error: {error}"));
+                return Ok(BAD_USAGE.into());
             }
-        }
+        },
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -238,6 +238,21 @@ fn a_resumed_session_goes_on_and_hands_its_folder_and_flags_to_the_next_backend(
 }
 
 #[test]
+fn the_backends_share_one_worktree() {
+    let world = with_a_model();
+    world.make_repository();
+    queue(&world.worker, [claude::write("a.txt", "a"), Reply::say("Wrote a.")]);
+    queue(&world.claude, [claude::write("b.txt", "b"), Reply::say("Wrote b.")]);
+    let shell = Shell::open(&world, &["cheap", "--worktree", "--permission-mode=acceptEdits"]);
+
+    shell.turn("cheap", "One.", "Wrote a.");
+    shell.press(CTRL_B);
+    shell.turn("claude", "Two.", "Wrote b.");
+
+    assert_eq!(world.sh("ls .claude/worktrees/*"), "README.md\na.txt\nb.txt\n");
+}
+
+#[test]
 fn a_signal_ends_the_shell_and_restores_the_terminal() {
     let world = with_a_model();
     let mut shell = Shell::open(&world, &[]);
@@ -259,7 +274,7 @@ fn the_shell_opens_only_for_the_person_at_a_terminal() {
     assert_has(world.relay([]).success().stdout, "Usage: relay <COMMAND>");
     assert_has(world.relay(["cheap"]).exits(1).stderr, "the task is empty");
     Shell::open(&world, &["modles"]).shows("did you mean `relay models`?");
-    Shell::open(&world, &["--resume", "nothing"]).shows("no run or session `nothing`");
+    Shell::open(&world, &["--resume=nothing"]).shows("no run or session `nothing`");
     Shell::open(&world, &["cheap", "-p"]).shows("the task is empty");
 
     world.scratch.set("CLAUDECODE", "1");

@@ -20,6 +20,8 @@ struct Seat {
     target: Target,
     session: Option<String>,
     handoff_from: Vec<String>,
+    /// Set once a turn has given its session the flags, which it then remembers.
+    has_flags: bool,
     has_answered: bool,
 }
 
@@ -68,7 +70,7 @@ impl Seats {
             task,
             session: seat.session.clone(),
             handoff_from: seat.handoff_from.clone(),
-            flags: self.flags.clone(),
+            flags: if seat.has_flags { Flags::default() } else { self.flags.clone() },
             timeout: self.timeout,
             ..Request::default()
         }
@@ -77,7 +79,7 @@ impl Seats {
     /// `flags` are those that the run came to have. They name its worktree, which the other seats then share.
     pub fn began(&mut self, session: &str, flags: &Flags) {
         let seat = &mut self.all[self.current];
-        (seat.target, seat.session) = (Target::Unnamed, Some(session.into()));
+        (seat.target, seat.session, seat.has_flags) = (Target::Unnamed, Some(session.into()), true);
         if self.flags.take("--worktree").is_some() {
             flags.get("--worktree").cloned().into_iter().for_each(|named| self.flags.push(named));
         }
