@@ -2,10 +2,11 @@
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, ChildStdout, Stdio};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
+use task_relay::store::Store;
 
 use crate::{Machine, heading, medians, resident, row, time};
 
@@ -98,6 +99,19 @@ pub fn run() -> Result<()> {
         let [median] = medians(ROUNDS, |_| client.call(tool, arguments(numbers.next().unwrap_or_default())))?;
         println!("| `{tool}`{how} | {median:.1} |");
     }
+    let store = Store::open_in(&machine.scratch.path("home/.local/state/task-relay"))?;
+    let [delivery] = medians(ROUNDS, |_| {
+        std::thread::scope(|threads| {
+            let asker = threads.spawn(|| client.call("ask", json!({ "prompt": "Which?" })).map(|_| Instant::now()));
+            let ask =
+                std::iter::repeat_with(|| store.open_asks(None)).find_map(|open| open.ok()?.pop()).context("no end")?;
+            std::thread::sleep(Duration::from_micros(fastrand::u64(20_000..30_000)));
+            let started = Instant::now();
+            time(machine.scratch.command(machine.scratch.path("bin/relay")).args(["answer", &ask.id, "That."]))?;
+            Ok(asker.join().expect("it does not panic")?.duration_since(started).as_secs_f64() * 1e3)
+        })
+    })?;
+    println!("| from the start of `relay answer` to the reply of a waiting `ask` | {delivery:.1} |");
     println!("| resident after all these, MB | {:.1} |", resident(client.server.id()));
     Ok(())
 }

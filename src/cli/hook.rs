@@ -30,7 +30,8 @@ pub async fn run() -> Result<()> {
 
 /// Reads another `relay` command's arguments just as that command will.
 fn read(args: &[String], cwd: &Path) -> Result<Reading> {
-    let command = Cli::try_parse_from(["relay"].into_iter().chain(args.iter().map(String::as_str)))?.command;
+    let command =
+        Cli::try_parse_from(super::spelled_out(["relay"].into_iter().chain(args.iter().map(String::as_str))))?.command;
     if let Some(words) = command.words() {
         let request = words?.request;
         let needs_person = request.needs_person(cwd)?;

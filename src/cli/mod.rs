@@ -4,6 +4,7 @@ mod answer;
 mod ask;
 mod asks;
 mod cancel;
+mod completions;
 mod demo;
 mod doctor;
 mod explain;
@@ -21,16 +22,19 @@ mod piped;
 mod prompt;
 mod run;
 mod runs;
+mod shell;
 mod show;
 mod task;
 mod usage;
+mod visualize;
 mod wait;
 mod words;
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use self::words::Words;
 use crate::environment;
@@ -39,10 +43,14 @@ use crate::runs::{Target, link, supervisor};
 
 const BAD_USAGE: u8 = 2;
 
+const USAGE: &str = "\
+relay <COMMAND>
+       relay <MODEL> <TASK> [OPTIONS]       (see `relay run --help`)
+       relay [MODEL] [--resume <SESSION>]   (the shell, at a terminal)";
+
 /// Run Claude Code's subagents on the models you choose
 #[derive(Debug, Parser)]
-#[command(name = "relay", version, arg_required_else_help = true)]
-#[command(override_usage = "relay <COMMAND>\n       relay <MODEL> <TASK> [OPTIONS]   (see `relay run --help`)")]
+#[command(name = "relay", version, override_usage = USAGE)]
 pub struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -78,6 +86,8 @@ enum Command {
     Show(show::Args),
     /// Show the requests, tokens and cost of relayed work
     Usage(usage::Args),
+    /// Watch tasks, runs, asks, flows and usage
+    Visualize(visualize::Args),
     /// Wait for a run, and print its answer
     Wait(wait::Args),
     /// Stop a run
@@ -97,6 +107,10 @@ enum Command {
     Serve(mcp::Args),
     /// Serve the configured models as a Messages API on loopback, until stdin closes
     Gateway(gateway::Args),
+    /// Print the config's JSON Schema, for an editor
+    Schema,
+    /// Print a shell's completions
+    Completions(completions::Args),
     /// Answer Claude Code's PreToolUse hook
     Hook(hook::Args),
     #[command(name = link::SUPERVISE, hide = true)]
@@ -120,13 +134,23 @@ impl Command {
 impl Cli {
     /// Whether the arguments, with the program's name first, make a command. For checking the docs.
     pub fn check(args: &[String]) -> Result<()> {
-        Self::try_parse_from(args)?.command.words().transpose()?;
+        Self::try_parse_from(spelled_out(args))?.command.words().transpose()?;
         Ok(())
     }
 }
 
+/// `relay --resume ...` is short for `relay run --resume ...`.
+fn spelled_out(args: impl IntoIterator<Item = impl Into<OsString>>) -> Vec<OsString> {
+    let mut args: Vec<OsString> = args.into_iter().map(Into::into).collect();
+    let first = args.get(1).and_then(|word| word.to_str()?.split('=').next());
+    if matches!(first, Some("--resume" | "-r" | "--session-id")) {
+        args.insert(1, "run".into());
+    }
+    args
+}
+
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let command = (std::env::args_os().len() > 1).then(|| Cli::parse_from(spelled_out(std::env::args_os())).command);
     for name in environment::set_by_project() {
         // SAFETY: no other thread has been started.
         #[expect(unsafe_code)]
@@ -134,7 +158,7 @@ pub fn main() -> ExitCode {
             std::env::remove_var(name);
         }
     }
-    match on_runtime(run(cli.command)) {
+    match on_runtime(run(command)) {
         Ok(code) => code,
         // As when the output is piped to `head`.
         Err(error) if error.is::<output::Closed>() => ExitCode::SUCCESS,
@@ -153,7 +177,12 @@ fn on_runtime(work: impl Future<Output = Result<ExitCode>>) -> Result<ExitCode> 
     outcome
 }
 
-async fn run(command: Command) -> Result<ExitCode> {
+async fn run(command: Option<Command>) -> Result<ExitCode> {
+    let command = match command {
+        Some(command) => command,
+        None if shell::is_possible()? => return run::run(Words::default()).await,
+        None => return output::say(Cli::command().render_help()).map(|()| ExitCode::SUCCESS),
+    };
     match command {
         Command::Install(args) => install::install(args).await?,
         Command::Update(args) => install::update(args).await?,
@@ -167,6 +196,9 @@ async fn run(command: Command) -> Result<ExitCode> {
         Command::Runs(args) => runs::run(&args)?,
         Command::Show(args) => show::run(&args)?,
         Command::Usage(args) => usage::run(&args)?,
+        Command::Visualize(args) => visualize::run(args).await?,
+        Command::Schema => output::json(&crate::config::Config::json_schema())?,
+        Command::Completions(args) => completions::run(&args)?,
         Command::Wait(args) => return wait::run(&args).await,
         Command::Cancel(args) => cancel::run(&args).await?,
         Command::Ask(args) => return ask::run(args).await,

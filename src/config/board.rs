@@ -36,7 +36,7 @@ impl fmt::Display for TaskType {
 }
 
 /// For how many days a task is kept in each of these statuses; for ever if none is given.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "days such as `{ done: 30, archived: 7 }`")]
 pub struct Retention {
     pub done: Option<u32>,

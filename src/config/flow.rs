@@ -3,13 +3,14 @@
 use std::num::NonZeroU32;
 
 use indexmap::IndexMap;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Backend;
 use super::written::Names;
 
 /// Its names are resolved when a flow starts, since a flag or an agent file may take their place.
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "settings such as `{ standard: [sonnet, opus], relay: other }`")]
 pub struct FlowSettings {
     pub plan: Option<Names>,
@@ -28,7 +29,7 @@ pub struct FlowSettings {
 }
 
 /// For one CLI, when it is the target.
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "settings such as `{ model: ..., effort: ... }`")]
 pub struct TargetSettings {
     pub model: Option<String>,
@@ -37,7 +38,7 @@ pub struct TargetSettings {
 }
 
 /// There is no other since `codex mcp-server` was removed.
-#[derive(Debug, Clone, Copy, Deserialize)]
+#[derive(Debug, Clone, Copy, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Transport {
     Exec,

@@ -38,7 +38,7 @@ impl fmt::Display for Backend {
 }
 
 /// An entry under `backends`.
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "settings such as `{ model: ..., effort: ... }`")]
 pub struct BackendSettings {
     pub model: Option<String>,

@@ -26,6 +26,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use indexmap::IndexMap;
+use schemars::generate::SchemaSettings;
 
 pub use self::board::{Retention, TaskType};
 pub use self::endpoint::{Api, Auth, Endpoint};
@@ -120,6 +121,13 @@ impl Config {
             runner: file.ask_answer.unwrap_or_default().runner,
             retention: file.task_retention_days,
         })
+    }
+
+    /// Of the user's config and of a project's, for editors. Draft 7 is the one that they all read.
+    pub fn json_schema() -> schemars::Schema {
+        let mut schema = SchemaSettings::draft07().into_generator().into_root_schema_for::<File>();
+        schema.insert("title".into(), "task-relay config".into());
+        schema
     }
 
     pub fn source(&self) -> &Source {

@@ -2,9 +2,10 @@
 
 use std::num::NonZeroU64;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-#[derive(Debug, Clone, Copy, PartialEq, PartialOrd, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, PartialOrd, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "f64")]
 pub struct Dollars(pub f64);
 
@@ -17,7 +18,7 @@ impl TryFrom<f64> for Dollars {
 }
 
 /// Per million tokens. A cache price that is left out is the input price.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "dollars per million tokens, such as `{ input: 0.3, output: 1.2 }`")]
 pub struct Price {
     pub input: Dollars,
@@ -26,14 +27,14 @@ pub struct Price {
     pub cache_write: Option<Dollars>,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "limits such as `{ run: { tokens: 5000000 }, day: { cost: 10 } }`")]
 pub struct Budget {
     pub run: Option<Limit>,
     pub day: Option<Limit>,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "`{ tokens: 5000000 }`, or `{ cost: 10 }` in dollars")]
 pub struct Limit {
     pub tokens: Option<NonZeroU64>,

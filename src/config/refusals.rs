@@ -2,13 +2,14 @@
 
 use std::sync::LazyLock;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::written::Names;
 use crate::assets;
 
 /// Every test that is given must hold, and any item of a list will do.
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a rule such as `{ means: spent, code: [1008] }`")]
 pub struct ErrorRule {
     pub means: Meaning,
@@ -20,14 +21,14 @@ pub struct ErrorRule {
 }
 
 /// Unlike [`Names`], these may hold commas.
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "`text` takes a phrase or a list of them")]
 enum Phrases {
     One(String),
     Many(Vec<String>),
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Meaning {
     /// The quota or the balance is gone, until a reset or a payment.
@@ -45,7 +46,7 @@ pub enum Meaning {
 }
 
 /// A change that some models need in every request, and that others would refuse.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Need {
     /// Reasoning in each earlier turn, even one that another model wrote.

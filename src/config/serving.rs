@@ -4,6 +4,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IntoDeserializer};
 
@@ -40,13 +41,13 @@ pub enum Transport {
     Stdio,
 }
 
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "settings such as `{ runner: { model: ... } }`")]
 pub struct AskAnswer {
     pub runner: RunnerSettings,
 }
 
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "settings such as `{ model: ..., enabled: true }`")]
 pub struct RunnerSettings {
     pub enabled: Option<bool>,

@@ -1,9 +1,11 @@
 //! The config as users write it, before names are resolved.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::num::NonZeroU32;
 
 use indexmap::IndexMap;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
 use serde::de::{self, IntoDeserializer, SeqAccess, Visitor};
 
@@ -19,7 +21,7 @@ pub type Section<T, Key = String> = Option<IndexMap<Key, Option<T>>>;
 /// Fields to add to a request's body.
 pub type Fields = serde_json::Map<String, serde_json::Value>;
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "sections such as `endpoints:` and `models:`")]
 pub struct File {
     pub endpoints: Section<EndpointEntry>,
@@ -41,7 +43,7 @@ pub struct File {
     pub task_retention_days: Option<Retention>,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "settings such as `{ base_url: ..., api_key_env: ... }`")]
 pub struct EndpointEntry {
     pub preset: Option<String>,
@@ -57,6 +59,7 @@ pub struct EndpointEntry {
     pub headers: Option<IndexMap<String, String>>,
     pub body: Option<Fields>,
     #[serde(default, deserialize_with = "needs")]
+    #[schemars(with = "Option<Names>")]
     pub needs: Option<Vec<Need>>,
     pub errors: Option<Vec<ErrorRule>>,
     pub reports_cost: Option<bool>,
@@ -67,7 +70,7 @@ pub struct EndpointEntry {
     pub stall_timeout: Option<NonZeroU32>,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "settings such as `{ endpoint: ..., id: ... }`")]
 pub struct ModelEntry {
     pub endpoint: Option<String>,
@@ -80,7 +83,7 @@ pub struct ModelEntry {
     pub body: Option<Fields>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "settings such as `{ model: ..., tools: ... }`")]
 pub struct AgentEntry {
     pub model: Option<Names>,
@@ -108,6 +111,16 @@ pub fn entries<T: Default, Key>(section: Section<T, Key>) -> impl Iterator<Item 
 /// Names as a list, or as one text with commas.
 #[derive(Debug, Clone, Default)]
 pub struct Names(pub Vec<String>);
+
+impl JsonSchema for Names {
+    fn schema_name() -> Cow<'static, str> {
+        "Names".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({ "type": ["string", "integer", "array"], "items": { "type": "string" } })
+    }
+}
 
 impl<'de> Deserialize<'de> for Names {
     fn deserialize<D: de::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {

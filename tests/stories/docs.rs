@@ -63,13 +63,18 @@ fn every_relay_command_in_the_docs_parses() {
 }
 
 #[test]
-fn every_config_in_the_docs_loads() {
+fn every_config_in_the_docs_loads_and_fits_the_schema() {
     let pages = pages();
     let examples: Vec<_> =
         pages.iter().flat_map(|(page, text)| blocks(text, "yaml").into_iter().map(move |it| (page, it))).collect();
 
+    let schema = jsonschema::validator_for(&World::fresh().relay(["schema"]).success().json()).unwrap();
     assert!(!examples.is_empty());
     for (page, text) in examples {
         Config::parse(Source { path: page.into(), text: text.into() }).unwrap();
+        schema.validate(&serde_yaml::from_str(text).unwrap()).unwrap_or_else(|error| panic!("{page}: {error}"));
+    }
+    for faulty in ["agent: {}", "routing: { researc: codex }", "endpoints: { e: { api: openai } }", "max_depth: 0"] {
+        assert!(!schema.is_valid(&serde_yaml::from_str(faulty).unwrap()), "{faulty}");
     }
 }

@@ -87,7 +87,11 @@ impl Codex {
             ("item/agentMessage/delta", _) if is_own => return vec![Event::Typed(text(&params["delta"]))],
             ("item/completed", Some("agentMessage")) if is_own => {
                 // Each message stands alone, and the last is the answer.
-                return vec![Event::WentOn, Event::Said { message: text(&item["id"]), text: text(&item["text"]) }];
+                return vec![
+                    Event::Typed("\n".into()),
+                    Event::WentOn,
+                    Event::Said { message: text(&item["id"]), text: text(&item["text"]) },
+                ];
             }
             ("item/completed", Some(_)) if action(item).is_some() => {
                 self.patches.remove(&text(&item["id"]));

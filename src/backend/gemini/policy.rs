@@ -5,6 +5,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
+use indexmap::IndexSet;
 use serde_json::json;
 
 use crate::backend::access::cannot_hide;
@@ -52,17 +53,25 @@ fn denied(access: &Access) -> Vec<&'static str> {
     ALWAYS_DENIED.iter().chain(withheld).copied().collect()
 }
 
+/// It runs the commands that only read without asking, so it has to deny these by itself.
+fn denied_starts(access: &Access) -> impl Iterator<Item = &str> {
+    let starts = access.denied_commands.iter().filter_map(|it| it.split('*').next());
+    starts.map(|it| it.trim_end_matches([' ', ':'])).filter(|it| !it.is_empty())
+}
+
+/// The rules by which it may have denied a command. It says neither which, nor what the command was.
+pub fn suspects(access: &Access) -> IndexSet<String> {
+    let own = |start| access.policy.decide("Bash", &json!({ "command": start }), &access.folders[0]);
+    denied_starts(access)
+        .map(|start| own(start).map_or_else(|| format!("the rule against `{start}`"), Rule::describe))
+        .collect()
+}
+
 /// It is kept with relay's state, where no sandboxed worker can write. Gemini passes over one that it cannot read.
 pub fn file(access: &Access) -> Result<PathBuf> {
     let rule = |about: String| format!("[[rule]]\n{about}\ndecision = \"deny\"\npriority = 999\n");
-    // It runs the commands that only read without asking.
-    let starts =
-        access.denied_commands.iter().filter_map(|it| it.split('*').next()).map(|it| it.trim_end_matches([' ', ':']));
-    let commands = starts.filter(|it| !it.is_empty()).map(|start| {
-        let own = access.policy.decide("Bash", &json!({ "command": start }), &access.folders[0]);
-        let why = own.map_or_else(|| format!("the rule against `{start}`"), Rule::describe);
-        format!("toolName = \"run_shell_command\"\ncommandPrefix = {}\ndenyMessage = {}", json!(start), json!(why))
-    });
+    let commands =
+        denied_starts(access).map(|it| format!("toolName = \"run_shell_command\"\ncommandPrefix = {}", json!(it)));
     let policy: String =
         [format!("toolName = {}", json!(denied(access)))].into_iter().chain(commands).map(rule).collect();
     let path = std::path::absolute(files::state()?.join(format!("policies/{}.toml", text::digest(&policy))))?;

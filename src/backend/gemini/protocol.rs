@@ -4,6 +4,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
+use super::policy;
 use crate::backend::json::{call, count, items, refuse, reply, text};
 use crate::backend::{Access, Cause, Driver, Event, Failure, Opening, Permit, SERVER, Turn, Wiring};
 use crate::store::Answer;
@@ -88,9 +89,10 @@ impl Gemini {
             (Some("tool_call_update"), Some("failed"))
                 if update["content"].to_string().contains("denied by policy") =>
             {
-                let said = text(&update["content"][0]["content"]["text"]);
-                let by = said.split_once("denied by policy. ").map(|(_, why)| format!(", by {why}"));
-                vec![Event::WentOn, Event::Denied(name(update) + &by.unwrap_or_default())]
+                let rules = Vec::from_iter(policy::suspects(&self.access));
+                let is_ours = name(update) == "run_shell_command" && !rules.is_empty();
+                let denied = if is_ours { format!("a command, by {}", rules.join(", or ")) } else { name(update) };
+                vec![Event::WentOn, Event::Denied(denied)]
             }
             _ => Vec::new(),
         }
