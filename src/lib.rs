@@ -33,6 +33,7 @@ pub mod claude_code;
 pub mod config;
 pub mod environment;
 pub mod error;
+pub mod figures;
 pub mod files;
 pub mod git;
 pub mod process;

@@ -8,6 +8,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::output;
+use crate::figures::{bar, tokens};
 use crate::runs::Caller;
 use crate::store::{Store, UsageRow};
 use crate::text::{one_line, variant_name};
@@ -109,15 +110,11 @@ fn requests(count: u64) -> String {
     format!("{count} request{}", if count == 1 { "" } else { "s" })
 }
 
-fn tokens(usage: &Usage) -> String {
-    format!("{}{}", if usage.estimated_requests > 0 { "~" } else { "" }, output::count(usage.tokens()))
-}
-
 fn table(group: Group, totals: &[(&str, Usage)]) -> Result<()> {
     let most = totals.iter().map(|(_, usage)| usage.tokens()).max().filter(|_| io::stdout().is_terminal());
     let rows = totals.iter().map(|(name, usage)| {
         let cached = (usage.cache_read_tokens * 100).checked_div(usage.prompt_tokens()).unwrap_or(0);
-        let chart = most.map(|most| bar(usage.tokens(), most)).unwrap_or_default();
+        let chart = most.map(|most| bar(usage.tokens(), most, BAR_WIDTH)).unwrap_or_default();
         let [requests, fallbacks] = [usage.requests, usage.fallbacks].map(|count| count.to_string());
         [
             label(name, most.is_some()),
@@ -141,11 +138,6 @@ fn label(name: &str, is_terminal: bool) -> String {
         Some((start, _)) if is_terminal && name.chars().count() > NAME_WIDTH => format!("…{}", &name[start..]),
         _ => name,
     }
-}
-
-fn bar(part: u64, whole: u64) -> String {
-    let eighths = (part * BAR_WIDTH * 8).div_ceil(whole.max(1)) as usize;
-    "█".repeat(eighths / 8) + ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"][eighths % 8]
 }
 
 /// Says where each kind of figure in the report comes from.
