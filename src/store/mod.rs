@@ -104,6 +104,13 @@ impl Store {
         }
     }
 
+    /// Grows with each write, by any process. It reads no table, so it is cheap to poll.
+    pub fn revision(&self) -> Result<u64> {
+        // `data_version` leaves out this connection's own writes.
+        let others: u32 = self.with(|db| db.prepare_cached("PRAGMA data_version")?.query_row([], |row| row.get(0)))?;
+        Ok(u64::from(others) + self.db.total_changes())
+    }
+
     fn migrate(&self) -> Result<()> {
         // SQLite does not wait its turn to change the journal mode.
         let _one_at_a_time = files::lock(&self.folder)?;

@@ -14,7 +14,7 @@ pub struct Terminal {
     child: Box<dyn Child + Send + Sync>,
     keyboard: Box<dyn Write + Send>,
     screen: Arc<Mutex<vt100::Parser>>,
-    _master: Box<dyn MasterPty + Send>,
+    master: Box<dyn MasterPty + Send>,
 }
 
 impl Terminal {
@@ -36,7 +36,7 @@ impl Terminal {
                 drawn.lock().unwrap().process(&buffer[..count]);
             }
         });
-        Self { child, keyboard: pty.master.take_writer().unwrap(), screen, _master: pty.master }
+        Self { child, keyboard: pty.master.take_writer().unwrap(), screen, master: pty.master }
     }
 
     /// Interactive Claude Code, past its first-run questions, with a first message typed.
@@ -64,6 +64,24 @@ impl Terminal {
 
     pub fn press(&mut self, keys: &str) {
         self.keyboard.write_all(keys.as_bytes()).unwrap();
+    }
+
+    pub fn resize(&self, rows: u16, cols: u16) {
+        self.screen.lock().unwrap().screen_mut().set_size(rows.try_into().unwrap(), cols.try_into().unwrap());
+        self.master.resize(PtySize { rows, cols, ..SIZE }).unwrap();
+    }
+
+    pub fn screen(&self) -> vt100::Screen {
+        self.screen.lock().unwrap().screen().clone()
+    }
+
+    /// Waits until the program has ended well, and left the terminal as a shell needs it.
+    #[track_caller]
+    pub fn is_given_back(&mut self) {
+        super::wait_until("the program has ended", || self.child.try_wait().unwrap().is_some());
+        assert!(self.child.wait().unwrap().success());
+        super::wait_until("the screen is back", || !self.screen().alternate_screen() && !self.screen().hide_cursor());
+        assert!(format!("{:?}", self.master.get_termios().unwrap().local_flags).contains("ICANON"));
     }
 
     /// Says yes to Claude Code's permission dialog, which ignores keys for a moment after it opens.
