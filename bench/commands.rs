@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::Result;
 use serde_json::{Value, json};
 use task_relay::config::Mode;
-use task_relay::store::{Ending, NewRun, Status, Store};
+use task_relay::store::{Ending, NewRun, Owner, Status, Store};
 use task_relay::wire::Usage;
 
 use crate::{Machine, heading, medians, row, time};
@@ -47,28 +47,42 @@ pub fn hook() -> Result<()> {
     Ok(())
 }
 
-pub fn run() -> Result<()> {
-    let machine = Machine::new(true)?;
-    let store = Store::open_in(&machine.scratch.path("home/.local/state/task-relay"))?;
-    let (owner, project, mut id) = (store.become_owner()?, machine.scratch.path("project"), String::new());
+pub fn open_store(machine: &Machine) -> Result<Store> {
+    Store::open_in(&machine.scratch.path("home/.local/state/task-relay"))
+}
+
+pub fn start_run(store: &Store, owner: &Owner, project: &Path, task: &str) -> Result<String> {
+    let run = NewRun {
+        mode: Mode::Process,
+        model: "cheap",
+        agent_type: None,
+        title: task,
+        task,
+        project,
+        session: task,
+        parent: None,
+        caller_session: None,
+        launch: Value::Null,
+    };
+    store.start_run(owner, &run)
+}
+
+/// Gives the id of the last.
+pub fn store_runs(machine: &Machine, store: &Store) -> Result<String> {
+    let (owner, own, mut id) = (store.become_owner()?, machine.scratch.path("project"), String::new());
     for number in 0..STORED_RUNS {
-        let task = format!("Task {number}.");
-        let run = NewRun {
-            mode: Mode::Process,
-            model: "cheap",
-            agent_type: None,
-            title: &task,
-            task: &task,
-            project: if number % 100 == 0 { &project } else { Path::new("/elsewhere") },
-            session: &task,
-            parent: None,
-            caller_session: None,
-            launch: Value::Null,
-        };
-        id = store.start_run(&owner, &run)?;
+        let project = if number % 100 == 0 { &own } else { Path::new("/elsewhere") };
+        id = start_run(store, &owner, project, &format!("Task {number}."))?;
         store.add_usage(Some(&id), &format!("model-{}", number % 20), Usage { requests: 1, ..Usage::default() })?;
         store.end_run(&id, &Ending { status: Status::Completed, result: "Done.".into(), problem: None })?;
     }
+    Ok(id)
+}
+
+pub fn run() -> Result<()> {
+    let machine = Machine::new(true)?;
+    let store = open_store(&machine)?;
+    let id = store_runs(&machine, &store)?;
     heading("node -e ''", "relay");
     for args in
         [&["models"][..], &["explain", "Explore"], &["runs"], &["show", &id], &["wait", &id], &["asks"], &["usage"]]

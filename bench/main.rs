@@ -1,8 +1,10 @@
-//! What relay adds, side by side with Claude Code alone: `cargo bench [-- inline|process|hook|gateway|backends|mcp|commands]`.
+//! What relay adds, side by side with Claude Code alone:
+//! `cargo bench [-- inline|process|hook|gateway|backends|mcp|commands|dashboard]`.
 //!
 //! The models are scripted, so this measures overhead and not a model's skill. Memory is read from `/proc`.
 
 mod commands;
+mod dashboard;
 mod gateway;
 mod inline;
 mod mcp;
@@ -19,7 +21,7 @@ type Part = fn() -> Result<()>;
 
 fn main() -> Result<()> {
     let wanted: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    let parts: [(&str, Part); 7] = [
+    let parts: [(&str, Part); 8] = [
         ("inline", inline::run),
         ("process", process::run),
         ("hook", commands::hook),
@@ -27,6 +29,7 @@ fn main() -> Result<()> {
         ("backends", process::backends),
         ("mcp", mcp::run),
         ("commands", commands::run),
+        ("dashboard", dashboard::run),
     ];
     for (name, run) in parts.iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|it| it == name)) {
         println!("\n## {name}\n");
