@@ -140,7 +140,9 @@ impl App {
         let Watcher { snapshot, source, .. } = &self.watcher;
         let topic = match (section, section.id(snapshot, row)) {
             (Section::Usage, _) | (_, None) => return Ok(()),
-            (Section::Asks, _) => Topic::Ask { ask: snapshot.asks[row].clone(), replies: vec![], typed: String::new() },
+            (Section::Asks, _) => {
+                Topic::Ask { ask: snapshot.asks[row].clone().into(), replies: vec![], typed: String::new() }
+            }
             (Section::Runs, Some(id)) => Topic::Run(id),
             (Section::Tasks, Some(id)) => Topic::Task(id),
             (Section::Flows, Some(id)) => Topic::Flow(id),

@@ -16,7 +16,7 @@ pub enum Topic {
     Run(String),
     /// With the replies so far, and the one that is being typed.
     Ask {
-        ask: Ask,
+        ask: Box<Ask>,
         replies: Vec<String>,
         typed: String,
     },

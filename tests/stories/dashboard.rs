@@ -119,11 +119,12 @@ fn the_layout_fits_each_size_and_a_pipe() {
     insta::assert_snapshot!("piped", steady(&world.relay(["visualize"]).success().stdout));
 
     let mut terminal = dashboard(&world);
-    for (rows, columns) in [(26, 120), (20, 60), (6, 30)] {
+    terminal.shows("· project");
+    for (rows, columns, last_words) in [(26, 120, "· project"), (20, 60, "· project"), (6, 30, "enter open")] {
         terminal.resize(rows, columns);
-        let lines = || terminal.screen().rows(0, columns.try_into().unwrap()).collect::<Vec<_>>();
-        wait_until("it is drawn anew", || lines().last().is_some_and(|line| line.contains("enter")));
-        insta::assert_snapshot!(format!("{columns}_columns"), steady(&lines().join("\n")));
+        terminal.shows(last_words);
+        let lines: Vec<_> = terminal.screen().rows(0, columns).collect();
+        insta::assert_snapshot!(format!("{columns}_columns"), steady(&lines.join("\n")));
     }
     terminal.press("q");
     terminal.is_given_back();

@@ -66,8 +66,9 @@ impl Terminal {
         self.keyboard.write_all(keys.as_bytes()).unwrap();
     }
 
+    /// Blanks the screen, so that all that it shows afterwards was drawn for the new size.
     pub fn resize(&self, rows: u16, cols: u16) {
-        self.screen.lock().unwrap().screen_mut().set_size(rows.try_into().unwrap(), cols.try_into().unwrap());
+        *self.screen.lock().unwrap() = vt100::Parser::new(rows.try_into().unwrap(), cols.try_into().unwrap(), 0);
         self.master.resize(PtySize { rows, cols, ..SIZE }).unwrap();
     }
 
