@@ -27,7 +27,7 @@ pub enum Topic {
 impl Topic {
     pub fn text(&self, Source { store, caller, config, cwd, .. }: &Source) -> Result<String> {
         let lines = match self {
-            Self::Ask { ask, .. } => vec![format!("{} is waiting for {}", ask.run, ask.subject)],
+            Self::Ask { ask, .. } => vec![format!("{} is waiting for {}", ask.asker(), ask.subject)],
             Self::Run(id) => {
                 let run = caller.run(store, id)?;
                 let mut lines = vec![

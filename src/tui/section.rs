@@ -114,7 +114,12 @@ fn cell(text: impl AsRef<str>) -> Span<'static> {
 }
 
 fn ask(Ask { id, run, subject, expires_at, .. }: &Ask) -> Vec<Span<'static>> {
-    vec![cell(id).yellow(), cell(run), cell(duration(expires_at.since(Time::now()))), cell(subject.to_string())]
+    vec![
+        cell(id).yellow(),
+        cell(run.as_deref().unwrap_or("-")),
+        cell(duration(expires_at.since(Time::now()))),
+        cell(subject.to_string()),
+    ]
 }
 
 fn run(RunEntry { run, task_id, activity }: &RunEntry) -> Vec<Span<'static>> {

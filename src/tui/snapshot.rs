@@ -101,12 +101,11 @@ impl Source {
 
     pub(super) fn snapshot(&self, tasks: Vec<TaskEntry>) -> Result<Snapshot> {
         let (project, scope) = (self.caller.project(&self.cwd), self.scope.as_deref());
-        let (mut asks, mut runs) = (Vec::new(), Vec::<RunEntry>::new());
+        let (asks, mut runs) = (self.store.open_asks(scope)?, Vec::<RunEntry>::new());
         for run in self.store.live_runs()? {
             if scope.is_none_or(|scope| scope == Path::new(&run.project)) {
                 let mut claimed = tasks.iter().map(|it| &it.task).filter(|it| it.status == TaskStatus::InProgress);
                 let task_id = claimed.find(|it| it.agent_id.as_ref() == Some(&run.session)).map(|it| it.task_id);
-                asks.extend(self.store.open_asks(&run.id)?);
                 runs.push(RunEntry { task_id, activity: Some(self.store.activity(&run.id)?), run });
             }
         }

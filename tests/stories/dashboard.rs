@@ -10,7 +10,7 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 use task_relay::config::Mode;
 use task_relay::flow::{Flow, Stage};
-use task_relay::store::{Answer, NewRun, Question, RunEvent, Store, Subject};
+use task_relay::store::{Answer, NewAsk, NewRun, Question, RunEvent, Store, Subject};
 use task_relay::testbed::Reply;
 use task_relay::wire::Usage;
 
@@ -54,7 +54,11 @@ impl Staged {
     }
 
     fn ask(&self, subject: &Subject) -> String {
-        self.store.add_ask(&self.run, subject, Duration::from_secs(9000)).unwrap()
+        let (project, patience) = (self.store.run(&self.run).unwrap().project, Duration::from_secs(9000));
+        let ask = NewAsk { run: Some(&self.run), project: project.as_ref(), subject, inquiry: None, patience };
+        let id = self.store.add_ask(&ask).unwrap().id;
+        self.store.pass_up(&id, None).unwrap();
+        id
     }
 
     fn ask_to_run(&self, command: &str) -> String {
