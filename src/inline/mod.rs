@@ -1,7 +1,11 @@
 //! The mod's other half: it asks over the gateway's socket, and every decision is made here.
 
+mod figures;
+mod pane;
+mod view;
+
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Result, anyhow};
 use axum::extract::State;
@@ -9,6 +13,7 @@ use axum::routing::post;
 use axum::{Extension, Json, Router};
 use serde::{Deserialize, Serialize};
 
+use self::view::{Look, View, Viewer};
 use crate::config::{Backend, Choice, Login, Mode, Model, NATIVE, THEN_NATIVE, Tools};
 use crate::gateway::{self, Gateway, Server};
 use crate::routing::{self, Call};
@@ -23,9 +28,11 @@ pub fn serve(gateway: Arc<Gateway>, recorder: Recorder) -> Result<Server> {
     let routes = Router::new()
         .route("/mod/plan", post(plan))
         .route("/mod/end", post(end))
+        .route("/mod/view", post(view))
         .route("/mod/search/files", post(search_files))
         .route("/mod/search/report", post(search_report));
-    Server::on_socket(gateway, routes.layer(Extension(recorder)))
+    let viewer = Arc::new(Mutex::new(Viewer::new()));
+    Server::on_socket(gateway, routes.layer(Extension(recorder)).layer(Extension(viewer)))
 }
 
 /// An `agent.spawn` event, with what the mod knows besides.
@@ -44,6 +51,8 @@ struct Spawn {
     resume: Option<serde::de::IgnoredAny>,
     /// Set once an agent's requests have gone past the mod.
     is_blind: bool,
+    /// Set while the user has relaying turned off.
+    is_off: bool,
     /// Set for an Agent call of the main conversation, the only kind that can become a process run.
     main_call: Option<MainCall>,
 }
@@ -115,6 +124,10 @@ impl Plan {
             self.native = Some(own.unwrap_or_else(|| spawn.session_model.clone()));
         }
         let Some(first) = route.chain.first_relayed() else { return Ok(()) };
+        if spawn.is_off {
+            self.remark = spawn.resume.is_none().then(|| "relaying is off".into());
+            return Ok(());
+        }
         if let Some(obstacle) = route.obstacle(&spawn.call).await {
             return Err(obstacle.into());
         }
@@ -186,6 +199,14 @@ async fn end(
     Json(notes)
 }
 
+async fn view(
+    State(gateway): State<Arc<Gateway>>,
+    Extension(viewer): Extension<Arc<Mutex<Viewer>>>,
+    Json(look): Json<Look>,
+) -> Result<Json<View>, ApiError> {
+    off_the_runtime(move || Ok(viewer.lock().unwrap_or_else(PoisonError::into_inner).view(&gateway, &look))).await
+}
+
 async fn search_files(Json(search): Json<Search>) -> Result<Json<Vec<PathBuf>>, ApiError> {
     off_the_runtime(move || search.files()).await
 }
@@ -194,7 +215,7 @@ async fn search_report(Json((search, files)): Json<(Search, Vec<PathBuf>)>) -> R
     off_the_runtime(move || search.report(&files)).await
 }
 
-/// A long search must not hold up other agents' streams.
+/// A long search or a busy store must not hold up other agents' streams.
 async fn off_the_runtime<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<Json<T>, ApiError> {
