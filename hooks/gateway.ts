@@ -2,7 +2,7 @@
 
 import type { EngineInterface, HttpInit, HttpResponse } from 'claude-code'
 
-/** What to do with an agent. `src/inline.rs` has the same type. */
+/** What to do with an agent. `src/inline/mod.rs` has the same type. */
 export type Plan = {
   model?: string
   tools?: string[]

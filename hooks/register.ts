@@ -10,7 +10,9 @@ import type {
 } from 'claude-code'
 import { type Agent, agentOf, agents, allows, isRelays, starting, workflowPlans } from './agents'
 import { type Plan, ask, findBinary, reach, reason, warmUp } from './gateway'
+import { COMMAND, PANE, drawPane, runCommand } from './pane'
 import { SEARCH_TOOLS, search } from './search-tools'
+import { awaitProcessRun, restore, save, shown, watch } from './view'
 
 const SUBAGENT = { agentId: /./ }
 /** A list: with a pattern, Claude Code (2.1.358) puts every tool to the mod, which costs each agent 4 ms. */
@@ -48,7 +50,7 @@ async function decide($: EngineInterface, e: AgentSpawnInput): Promise<Plan> {
   const isolation = isolations.get(e.tool_use_id)
   const mainCall = e.parentAgentId || e.workflow || e.resume ? undefined : { ...e, session, isolation }
   const known = { cwd, sessionModel, parentTools, isRemote: isolation === 'remote', isBlind, mainCall }
-  return ask<Plan>($, 'plan', { ...e, prompt: '', ...known }).catch(error => ({
+  return ask<Plan>($, 'plan', { ...e, prompt: '', ...known, isOff: shown.isOff }).catch(error => ({
     model: isRelays(e.parentModel) ? (e.model ?? sessionModel) : undefined,
     tools: agents.get(e.resume?.agentId ?? '')?.tools ?? parentTools,
     problem: reason(error),
@@ -95,6 +97,8 @@ function isForRelay(body: unknown): body is string {
 export const register: Register = on => {
   on('session.start', async ($, e, next) => {
     void findBinary($)
+    void restore($)
+    $.command.register(COMMAND).catch(error => $.ui.log(`there is no /${COMMAND.name}: ${reason(error)}`))
     const [path, run] = await Promise.all([$.env.get('PATH'), $.env.get('RELAY_RUN')])
     isInRun = Boolean(run)
     await $.env.set('PATH', `${path ?? ''}:${$.plugin.root}/plugin/bin`)
@@ -104,6 +108,7 @@ export const register: Register = on => {
 
   // The id changes with `/clear` and `/resume`.
   on('classic.SessionStart', async ($, e, next) => {
+    void save($, e.session_id)
     await claim($, e.session_id)
     return next(e)
   })
@@ -122,7 +127,10 @@ export const register: Register = on => {
 
   on('agent.spawn', async ($, e, next) => {
     const plan = isInRun ? {} : await decide($, e)
-    if (plan.refusal) return { deny: plan.refusal }
+    if (plan.refusal) {
+      awaitProcessRun($)
+      return { deny: plan.refusal }
+    }
     if (SEARCH_TOOLS.some(tool => plan.tools?.includes(tool.name))) await addSearchTools($)
     if (e.workflow) workflowPlans.set(e.subagentType, plan)
     const start = next(plan.model && !e.resume ? { ...e, model: plan.model } : e).then(it => remember($, e, plan, it))
@@ -148,7 +156,9 @@ export const register: Register = on => {
       Object.assign(headers, { 'x-relay-agent': id, 'x-relay-run': (agent.details ??= await describe($, agent)) })
     }
     const path = e.url.includes('/count_tokens') ? '/v1/messages/count_tokens' : '/v1/messages'
-    const answer = await reach($, path, { body, headers }, (url, init) => next({ url, init })).catch(gatewayDown)
+    const answering = reach($, path, { body, headers }, (url, init) => next({ url, init })).catch(gatewayDown)
+    watch($)
+    const answer = await answering
     const said = answer.value?.headers ?? {}
     tell($, agent, JSON.parse(said['x-relay-notes'] ?? '[]') as string[])
     agent.isSentBack = 'x-relay-native' in said
@@ -205,6 +215,9 @@ export const register: Register = on => {
     }
     return next(e)
   })
+
+  on('command.run', { command: COMMAND.name }, ($, e) => runCommand($, e.args))
+  on('ui.render', { component: 'Pane', requestId: PANE }, ($, e) => drawPane($, e))
 
   on('agent.report', async (_$, e, next) => {
     const [report, agent] = [await next(e), agents.get(e.agentId)]
