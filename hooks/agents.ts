@@ -30,9 +30,9 @@ export async function agentOf($: EngineInterface, id: string | undefined, type =
   if (id === undefined) return {}
   if (!agents.has(id)) await Promise.allSettled(starting)
   if (!agents.has(id)) {
-    // A skill's fork has no spawn event either. It is held to its parent's tools.
+    // A skill's fork has no spawn event either. It is held to its parent's tools and policy.
     const parent = await agentOf($, (await $.agent.list()).find(agent => agent.id === id)?.parentId)
-    if (!agents.has(id)) agents.set(id, { tools: parent.tools, ...workflowPlans.get(type) })
+    if (!agents.has(id)) agents.set(id, { tools: parent.tools, bounds: parent.bounds, ...workflowPlans.get(type) })
   }
   return agents.get(id) ?? {}
 }

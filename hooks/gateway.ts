@@ -6,6 +6,7 @@ import type { EngineInterface, HttpInit, HttpResponse } from 'claude-code'
 export type Plan = {
   model?: string
   tools?: string[]
+  bounds?: object
   terms?: string
   native?: string
   refusal?: string

@@ -11,6 +11,7 @@ import type {
 import { type Agent, agentOf, agents, allows, isRelays, starting, workflowPlans } from './agents'
 import { type Plan, ask, findBinary, reach, reason, warmUp } from './gateway'
 import { COMMAND, PANE, drawPane, runCommand } from './pane'
+import { rulings, stricter } from './policy'
 import { SEARCH_TOOLS, search } from './search-tools'
 import { awaitProcessRun, restore, save, shown, watch } from './view'
 
@@ -61,6 +62,8 @@ function remember($: EngineInterface, e: AgentSpawnInput, plan: Plan, started: A
   if (started.agentId === undefined) return started
   const { subagentType, description, parentAgentId } = e
   const agent: Agent = { ...plan, model: started.model, about: { subagentType, description, parentAgentId } }
+  // Under a policy that has been broken since, a continued agent keeps the one that it had.
+  if (plan.problem) agent.bounds ??= agents.get(started.agentId)?.bounds
   if (isRelays(started.model)) agent.problem = undefined
   else if (isRelays(plan.model) && !e.resume) {
     agent.problem = `Claude Code's settings do not allow the model; add "${plan.model}" to availableModels`
@@ -188,6 +191,11 @@ export const register: Register = on => {
   on('tool.offer', SEARCH, async ($, e, next) =>
     allows(await agentOf($, e.agentId, e.subagentType), e.tool) ? next(e) : { isOffered: false },
   )
+
+  on('tool.check', SUBAGENT, async ($, e, next) => {
+    const [ruled] = await rulings($, e.agentId, [{ tool: e.tool, input: e.input }])
+    return stricter(await next(e), ruled)
+  }).catch(() => ({ decision: 'deny', reason: "task-relay could not check this against the user's policy." }))
 
   // A search needs the permission that reading its folder needs, unless the user has a rule for the tool itself.
   on('tool.check', SEARCH, async ($, e, next) => {

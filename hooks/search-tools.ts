@@ -2,6 +2,7 @@
 
 import type { EngineInterface, ToolSpec } from 'claude-code'
 import { ask } from './gateway'
+import { rulings, stricter } from './policy'
 
 const common = {
   path: { type: 'string', description: 'The file or folder to search. Default: the working directory.' },
@@ -45,12 +46,14 @@ export const SEARCH_TOOLS: ToolSpec[] = [
 ]
 
 /** Leaves out each file that a rule of the user's keeps from being read. The folder has been checked already. */
-export async function search($: EngineInterface, call: object): Promise<{ result: string }> {
+export async function search($: EngineInterface, call: { agentId?: string }): Promise<{ result: string }> {
   const query = { ...call, cwd: await $.session.cwd() }
   const found = await ask<string[]>($, 'search/files', query)
-  const checked = found.map(async file_path => {
-    const { decision, rule } = await $.tool.check({ tool: 'Read', input: { file_path } })
-    return decision === 'allow' || (decision === 'ask' && !rule) ? [file_path] : []
+  const reads = found.map(file_path => ({ tool: 'Read', input: { file_path } }) as const)
+  const ruled = await rulings($, call.agentId, reads)
+  const checked = reads.map(async (read, at) => {
+    const { decision, rule } = stricter(await $.tool.check(read), ruled[at])
+    return decision === 'allow' || (decision === 'ask' && !rule && !ruled[at]) ? [read.input.file_path] : []
   })
   return { result: await ask<string>($, 'search/report', [query, (await Promise.all(checked)).flat()]) }
 }

@@ -1,6 +1,6 @@
 //! The mod's other half: it asks over the gateway's socket, and every decision is made here.
 
-mod figures;
+mod check;
 mod pane;
 mod view;
 
@@ -13,6 +13,7 @@ use axum::routing::post;
 use axum::{Extension, Json, Router};
 use serde::{Deserialize, Serialize};
 
+use self::check::{Bounds, Verdict};
 use self::view::{Look, View, Viewer};
 use crate::config::{Backend, Choice, Login, Mode, Model, NATIVE, THEN_NATIVE, Tools};
 use crate::gateway::{self, Gateway, Server};
@@ -27,6 +28,7 @@ use crate::wire::ApiError;
 pub fn serve(gateway: Arc<Gateway>, recorder: Recorder) -> Result<Server> {
     let routes = Router::new()
         .route("/mod/plan", post(plan))
+        .route("/mod/check", post(check))
         .route("/mod/end", post(end))
         .route("/mod/view", post(view))
         .route("/mod/search/files", post(search_files))
@@ -77,6 +79,8 @@ struct Plan {
     model: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     tools: Option<Tools>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    bounds: Option<Bounds>,
     /// For `x-relay-terms`.
     #[serde(skip_serializing_if = "Option::is_none")]
     terms: Option<String>,
@@ -128,6 +132,7 @@ impl Plan {
             self.remark = spawn.resume.is_none().then(|| "relaying is off".into());
             return Ok(());
         }
+        self.bounds = Bounds::at(&spawn.cwd)?;
         if let Some(obstacle) = route.obstacle(&spawn.call).await {
             return Err(obstacle.into());
         }
@@ -170,6 +175,10 @@ impl Spawn {
             in_background: call.background,
         })
     }
+}
+
+async fn check(Json((bounds, calls)): Json<(Bounds, Vec<check::Call>)>) -> Json<Vec<Option<Verdict>>> {
+    Json(calls.iter().map(|call| bounds.check(call)).collect())
 }
 
 /// A `turn.complete` event.

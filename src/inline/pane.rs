@@ -7,8 +7,8 @@ use std::fmt::Display;
 use anyhow::Result;
 use serde::Serialize;
 
-use super::figures::{cost, count, duration};
 use crate::config::Config;
+use crate::figures::{cost, count, duration};
 use crate::store::{Run, RunEvent, Status, Store, UsageRow};
 use crate::text::one_line;
 use crate::wire::Usage;

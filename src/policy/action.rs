@@ -2,6 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
+use indexmap::IndexSet;
 use serde_json::Value;
 
 use crate::{files, git, wire};
@@ -37,8 +38,10 @@ impl Action {
     }
 
     /// The folders from which a rule's relative path is read: a rule about the project holds in each of its checkouts.
-    pub fn anchors(&self) -> impl Iterator<Item = PathBuf> {
-        [self.folder.clone(), git::project_of(&self.folder)].into_iter()
+    pub fn anchors(&self, path: &Path) -> impl Iterator<Item = PathBuf> {
+        let project = git::project_of(&self.folder);
+        let its_own = git::checkout_of(path).filter(|top| git::project_of(top) == project).map(Path::to_owned);
+        IndexSet::<PathBuf>::from_iter([self.folder.clone(), project].into_iter().chain(its_own)).into_iter()
     }
 
     /// Whether a command acts in the run's folder, on paths that are what they seem: no `..`, and no link within it.

@@ -110,7 +110,8 @@ impl Rule {
                     && action.paths.iter().map(AsRef::as_ref).all(is_covered),
             )
         } else {
-            let is_touched = |path: &Path| action.anchors().any(|it| fits(path, &it) || fits(&files::real(path), &it));
+            let is_touched =
+                |path: &Path| action.anchors(path).any(|it| fits(path, &it) || fits(&files::real(path), &it));
             (shell::may_run(command, &self.commands), action.paths.iter().any(|path| is_touched(path)))
         };
         self.has_tool(action) && (self.commands.is_empty() || has_command) && (self.paths.is_empty() || has_path)

@@ -9,6 +9,7 @@ use crate::backend::{self, Flag, Launch};
 use crate::claude_code::agents::{BUILT_IN, Definition};
 use crate::config::{Choice, Config};
 use crate::error::UserError;
+use crate::policy::Policy;
 use crate::routing::Found;
 use crate::store::{Store, Tickets};
 use crate::{assets, claude_code, environment, gateway, text};
@@ -41,6 +42,7 @@ impl AgentCall<'_> {
         self.check_definition(definition.as_ref())?;
         // A call that could not be run is better left to Claude.
         Store::check_header()?;
+        Policy::load(self.cwd)?;
 
         let field = |name| definition.as_ref().and_then(|definition| definition.field(name));
         let mut launch = Launch {
