@@ -1,7 +1,10 @@
-//! What the skill and the manual tell their readers to type really works.
+//! What the skills, the agents and the manual tell their readers to type really works.
 
+use std::collections::HashMap;
 use std::path::Path;
 
+use clap::CommandFactory;
+use clap::error::ErrorKind;
 use serde_json::json;
 use task_relay::cli::Cli;
 use task_relay::config::{Config, Source};
@@ -9,18 +12,83 @@ use task_relay::testbed::Reply;
 
 use crate::support::*;
 
+const CHECKOUT: &str = env!("CARGO_MANIFEST_DIR");
+
 /// The fenced blocks of one language.
 fn blocks<'a>(markdown: &'a str, language: &str) -> Vec<&'a str> {
     let fenced = markdown.split("```").skip(1).step_by(2);
     fenced.filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n')).collect()
 }
 
+/// What stands between backticks outside the fenced blocks, each on one line.
+fn spans(markdown: &str) -> Vec<String> {
+    let prose = markdown.split("```").step_by(2);
+    prose.flat_map(|text| text.split('`').skip(1).step_by(2)).map(|span| span.replace('\n', " ")).collect()
+}
+
+/// The path and text of each page of the manual, each skill and each agent.
 fn pages() -> Vec<(String, String)> {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
-    let manual = root.join("docs").read_dir().unwrap().map(|entry| entry.unwrap().path());
-    let paths = manual
-        .chain(["README.md", "skills/task-relay/SKILL.md", "plugin/other-clis/SKILL.md"].map(|path| root.join(path)));
+    let places = ["README.md", "CHANGELOG.md", "docs", "skills", "agents", "plugin", "editors/vscode/README.md"];
+    let files = places.into_iter().flat_map(|place| ignore::Walk::new(Path::new(CHECKOUT).join(place)));
+    let paths = files.map(|file| file.unwrap().into_path()).filter(|path| path.extension() == Some("md".as_ref()));
     paths.map(|path| (path.display().to_string(), std::fs::read_to_string(&path).unwrap())).collect()
+}
+
+/// As `Cli::check`, but a sentence may name a command or a flag without its value, or with an `[optional]` one.
+fn check_mention(span: &str) -> anyhow::Result<()> {
+    let mut words = shlex::split(span).ok_or_else(|| anyhow::anyhow!("a quote is not closed"))?;
+    words.retain(|word| !word.starts_with('['));
+    let Err(error) = Cli::check(&words) else { return Ok(()) };
+    match error.downcast_ref::<clap::Error>().map(clap::Error::kind) {
+        Some(
+            ErrorKind::DisplayHelp
+            | ErrorKind::DisplayVersion
+            | ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand
+            | ErrorKind::MissingRequiredArgument,
+        ) => Ok(()),
+        _ => ["1", "claude"]
+            .into_iter()
+            .find_map(|value| Cli::check(&[&words[..], &[value.into()]].concat()).ok())
+            .ok_or(error),
+    }
+}
+
+/// docs/commands.md, as clap's definitions give it.
+fn command_reference() -> String {
+    let mut page = String::from(
+        "# Commands\n\n<!-- Generated from the help texts in src/cli: see contributing.md. -->\n\n\
+         `relay <model>` is under [`relay run`](#relay-run), and `relay` alone opens the [shell](shell.md).\n",
+    );
+    let mut relay = Cli::command().disable_help_flag(true).disable_help_subcommand(true);
+    relay.build();
+    let mut first_with_help = HashMap::new();
+    for command in visible(&relay) {
+        let name = command.get_name();
+        page += &format!("\n## relay {name}\n\n{}.\n", command.get_about().unwrap());
+        let inner = visible(command).map(|inner| format!("\n\n# {}\n{}", inner.get_about().unwrap(), help_of(inner)));
+        let help = help_of(command) + &inner.collect::<String>();
+        let first = *first_with_help.entry(help.clone()).or_insert(name);
+        if first != name {
+            page += &format!("See [`relay {first}`](#relay-{first}).\n");
+        } else if help != format!("relay {name}") {
+            page += &format!("\n```text\n{help}\n```\n");
+        }
+    }
+    page
+}
+
+fn visible(command: &clap::Command) -> impl Iterator<Item = &clap::Command> {
+    command.get_subcommands().filter(|command| !command.is_hide_set())
+}
+
+/// A command's usage and arguments, or the help that was written for it by hand.
+fn help_of(command: &clap::Command) -> String {
+    let template = "{usage}\n{positionals}\n{options}\n{after-help}";
+    let help = command.clone().help_template(template).render_help().to_string();
+    let by_hand = help.starts_with("Usage:");
+    let lines = help.lines().map(str::trim_end).filter(|line| by_hand || !line.is_empty());
+    let lines = lines.map(|line| if !by_hand && line.starts_with("       relay ") { line.trim_start() } else { line });
+    lines.collect::<Vec<_>>().join("\n")
 }
 
 #[test]
@@ -52,14 +120,49 @@ fn a_claude_that_loads_the_skill_and_runs_its_commands_gets_the_workers_answers(
 fn every_relay_command_in_the_docs_parses() {
     let mut checked = 0;
     for (page, text) in pages() {
-        for line in blocks(&text, "sh").iter().flat_map(|block| block.lines()).filter(|line| line.starts_with("relay "))
-        {
+        let lines = blocks(&text, "sh").into_iter().flat_map(str::lines);
+        for line in lines.flat_map(|line| line.split(" | ")).filter(|line| line.starts_with("relay ")) {
             let command = line.split(" <<").next().unwrap();
             Cli::check(&shlex::split(command).unwrap()).unwrap_or_else(|error| panic!("{page}: {line}: {error}"));
             checked += 1;
         }
     }
     assert!(checked > 20, "only {checked} commands were found");
+}
+
+#[test]
+fn every_relay_command_that_a_sentence_names_parses() {
+    let mut checked = Vec::new();
+    for (page, text) in pages() {
+        for span in spans(&text).iter().filter(|span| span.starts_with("relay ")) {
+            // In a table, a pipe is escaped.
+            let command = span.split(" \\| ").next().unwrap();
+            check_mention(command).unwrap_or_else(|error| panic!("{page}: {span}: {error}"));
+            checked.push(page.clone());
+        }
+    }
+    for folder in ["docs", "skills", "agents"] {
+        assert!(checked.iter().any(|page| page.starts_with(&format!("{CHECKOUT}/{folder}/"))), "none in {folder}");
+    }
+    for faulty in ["relay flow --relay-modle", "relay task finish", "relay install vim"] {
+        assert!(check_mention(faulty).is_err(), "{faulty}");
+    }
+}
+
+#[test]
+fn the_command_reference_is_what_the_definitions_give() {
+    let (path, generated) = (Path::new(CHECKOUT).join("docs/commands.md"), command_reference());
+    if std::env::var_os("UPDATE_DOCS").is_some() {
+        std::fs::write(&path, &generated).unwrap();
+    }
+
+    let saved = std::fs::read_to_string(path).unwrap();
+
+    assert!(
+        saved == generated,
+        "docs/commands.md is out of date; run `UPDATE_DOCS=1 cargo test --test stories docs::the_command_reference`\n{}",
+        similar::TextDiff::from_lines(&saved, &generated).unified_diff()
+    );
 }
 
 #[test]
