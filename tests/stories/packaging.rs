@@ -53,13 +53,28 @@ fn from_marketplace() -> World {
 }
 
 #[test]
-fn the_plugin_passes_strict_validation_and_has_the_crates_version() {
+fn the_plugin_passes_strict_validation() {
     let world = World::without_relay();
 
     Ran::of(&mut world.command("claude", ["plugin", "validate", "--strict", CHECKOUT])).success();
+}
 
-    let manifest = std::fs::read_to_string(Path::new(CHECKOUT).join(".claude-plugin/plugin.json")).unwrap();
-    assert_eq!(serde_json::from_str::<serde_json::Value>(&manifest).unwrap()["version"], VERSION);
+#[test]
+fn the_plugin_the_extension_and_the_changelog_have_the_crates_version() {
+    let read = |path: &str| std::fs::read_to_string(Path::new(CHECKOUT).join(path)).unwrap();
+    let json = |path: &str| serde_json::from_str::<serde_json::Value>(&read(path)).unwrap();
+
+    for manifest in [".claude-plugin/plugin.json", "editors/vscode/package.json", "editors/vscode/package-lock.json"] {
+        assert_eq!(json(manifest)["version"], VERSION, "{manifest}");
+    }
+    // The marketplace needs none, since the plugin has its own.
+    let marketplace = json(".claude-plugin/marketplace.json");
+    for place in ["/version", "/metadata/version", "/plugins/0/version"] {
+        assert!(marketplace.pointer(place).is_none_or(|version| version == VERSION), "marketplace.json: {place}");
+    }
+    let changelog = read("CHANGELOG.md");
+    let latest = changelog.lines().find_map(|line| line.strip_prefix("## ")?.split(' ').next());
+    assert_eq!(latest, Some(VERSION), "CHANGELOG.md");
 }
 
 #[test]
