@@ -41,6 +41,15 @@ pub fn real(path: &Path) -> PathBuf {
     }
 }
 
+/// The file in a path or an SQLite URL; `None` for a database in memory.
+pub fn sqlite_file(given: &Path) -> Option<PathBuf> {
+    let Some(url) = given.to_str().and_then(|it| it.strip_prefix("file:")) else {
+        return (given != Path::new(":memory:")).then(|| given.to_owned());
+    };
+    let (path, query) = url.split_once('?').unwrap_or((url, ""));
+    (path != ":memory:" && !query.contains("mode=memory")).then(|| path.into())
+}
+
 pub fn create_private_folder(path: &Path) -> io::Result<()> {
     fs::DirBuilder::new().recursive(true).mode(0o700).create(path)
 }

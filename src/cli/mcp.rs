@@ -65,11 +65,10 @@ pub async fn serve(args: Args) -> Result<()> {
     storage.inspect(|_| set(serving::STORAGE, None));
     let settings = Serving::load()?;
     settings.profile.inspect(|it| set(serving::PROFILE, Some(variant_name(it).as_ref())));
-    let fleeting = (storage.unwrap_or(settings.storage) == Storage::Memory).then(FleetingStore::new).transpose()?;
-    if let Some(file) =
-        fleeting.as_ref().map(|it| it.folder.path().join("relay.db")).or(args.sqlite).or(settings.sqlite)
-    {
-        let file = file.to_str().and_then(|it| it.strip_prefix("file:")).map_or(file.clone(), Into::into);
+    let chosen = args.sqlite.or(settings.sqlite).map(|it| files::sqlite_file(&it));
+    let is_fleeting = storage.unwrap_or(settings.storage) == Storage::Memory || chosen == Some(None);
+    let fleeting = is_fleeting.then(FleetingStore::new).transpose()?;
+    if let Some(file) = fleeting.as_ref().map(|it| it.folder.path().join("relay.db")).or(chosen.flatten()) {
         set(environment::SQLITE, Some(std::path::absolute(file)?.as_ref()));
     }
     // The servers of its workers use the same store.

@@ -12,7 +12,7 @@ use super::cast::{Cast, Doer, Member};
 use super::forms::Complexity;
 use super::state::Host;
 use crate::backend::{self, Cause};
-use crate::config::{Backend, Choice, Config, FlowSettings, Names};
+use crate::config::{Backend, Choice, Config, FlowSettings, NATIVE, Names};
 use crate::error::UserError;
 
 const HOST: &str = "host";
@@ -204,6 +204,7 @@ fn choose(
     let other = match (&*name.to_lowercase(), host) {
         ("other" | "auto", Some(Backend::Claude)) => Backend::Codex,
         ("other" | "auto", Some(Backend::Codex)) => Backend::Claude,
+        ("none", _) => return Ok(Target { name: NATIVE.into(), is_named: true }),
         ("other" | "auto", _) => return Err(no_host(&format!("`{name}`"))),
         _ => return Ok(Target { name: name.into(), is_named: named.is_some() }),
     };

@@ -49,7 +49,12 @@ pub struct Store {
 impl Store {
     pub fn open() -> Result<Self> {
         match environment::path(environment::SQLITE) {
-            Some(file) => Self::open_at(file.with_added_extension("d"), file),
+            Some(given) => {
+                let in_memory =
+                    UserError::new(format!("{} names a store in memory, which only a server has", environment::SQLITE));
+                let file = files::sqlite_file(&given).ok_or_else(|| in_memory.hint("unset it, or name a file"))?;
+                Self::open_at(file.with_added_extension("d"), file)
+            }
             None => Self::open_in(&files::state()?),
         }
     }

@@ -119,10 +119,12 @@ fn a_store_in_memory_leaves_nothing_behind_however_the_server_ends() {
     world.sh("rm -rf ../home/.cache ../home/.claude* ../tmp/claude*");
     assert_eq!(relays_files(&world), "");
 
-    for flags in [&["--config-dir=../own"][..], &[]] {
+    for flags in [&["--sqlite=file:relay?mode=memory&cache=shared"][..], &["--config-dir=../own"], &[]] {
         assert_eq!(serving(&world, flags).call("create_task", json!({ "title": "t" }))["task_id"], "task-1");
         wait_until("the killed server's store is gone", || relays_files(&world).is_empty());
-        world.scratch.set("TASK_RELAY_STORAGE", "memory");
+        if flags == ["--config-dir=../own"] {
+            world.scratch.set("TASK_RELAY_STORAGE", "memory");
+        }
     }
 }
 
