@@ -1,5 +1,5 @@
 //! What relay adds, side by side with Claude Code alone:
-//! `cargo bench [-- inline|process|hook|gateway|backends|mcp|commands|dashboard]`.
+//! `cargo bench [-- savings|inline|process|hook|gateway|backends|mcp|commands|dashboard]`.
 //!
 //! The models are scripted, so this measures overhead and not a model's skill. Memory is read from `/proc`.
 
@@ -9,6 +9,7 @@ mod gateway;
 mod inline;
 mod mcp;
 mod process;
+mod savings;
 
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -21,7 +22,8 @@ type Part = fn() -> Result<()>;
 
 fn main() -> Result<()> {
     let wanted: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    let parts: [(&str, Part); 8] = [
+    let parts: [(&str, Part); 9] = [
+        ("savings", savings::run),
         ("inline", inline::run),
         ("process", process::run),
         ("hook", commands::hook),

@@ -1,0 +1,5 @@
+#!/bin/sh
+# The command into which Claude retypes the task. Claude's own login must not reach the worker's endpoint.
+exec env -i HOME="$WORKER_HOME" TMPDIR="$TMPDIR" PATH="$PATH" CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1 \
+  ANTHROPIC_BASE_URL="$WORKER_URL" ANTHROPIC_API_KEY="$WORKER_PASS" \
+  claude --bare --model="$WORKER_MODEL" --permission-mode=default --allowedTools='Edit,Bash(node test.js)' -p "$1" </dev/null
