@@ -44,7 +44,7 @@ impl Live {
 
         let explained = scratch.command("relay").args(["explain", "general-purpose", "--json"]).output()?;
         let route: Value = serde_json::from_slice(&explained.stdout).unwrap_or_default();
-        let model = route["chain"][0].as_str().filter(|model| *model != "native");
+        let model = route["chain"][0].as_str().filter(|model| *model != "native" && route["problem"].is_null());
         let model = model.context("general-purpose agents are not relayed: see `relay explain general-purpose`")?;
         let mut gateway =
             scratch.command("relay").arg("gateway").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
