@@ -16,6 +16,10 @@ pub const MOD_SESSION: &str = "RELAY_MOD_SESSION";
 pub const RUN: &str = "RELAY_RUN";
 /// Set for a worker that may delegate: the gateway that its own runs use, since it has no keys.
 pub const GATEWAY: &str = "RELAY_GATEWAY";
+/// Set for the MCP server that a supervisor starts for its worker.
+pub const FOR_WORKER: &str = "RELAY_FOR_WORKER";
+/// Sets the token of the server's HTTP API, with which asks can be answered.
+pub const HTTP_TOKEN: &str = "TASK_RELAY_HTTP_TOKEN";
 /// Names another file for the store.
 pub const SQLITE: &str = "TASK_RELAY_SQLITE_URL";
 /// Set by the hook for a command that it has put to the person.

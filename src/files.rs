@@ -32,13 +32,21 @@ pub fn state() -> Result<PathBuf> {
     Ok(states.join("task-relay"))
 }
 
-/// With links followed, as far as the path exists. One that cannot be told leads nowhere that is allowed.
+/// Where a path leads, after `..` and links, whether or not anything is there. A loop of links leads nowhere known.
 pub fn real(path: &Path) -> PathBuf {
-    match (path.canonicalize(), path.parent(), path.components().next_back()) {
-        (Ok(real), ..) => real,
-        (_, Some(parent), Some(Component::Normal(name))) if !path.is_symlink() => real(parent).join(name),
-        _ => "/unknown".into(),
+    fn follow(path: &Path, links_left: &mut u32) -> Option<PathBuf> {
+        path.components().try_fold(PathBuf::new(), |so_far, part| {
+            let next = if part == Component::ParentDir {
+                so_far.parent().unwrap_or(&so_far).to_owned()
+            } else {
+                so_far.join(part)
+            };
+            let Ok(target) = next.read_link() else { return Some(next) };
+            *links_left = links_left.checked_sub(1)?;
+            follow(&so_far.join(target), links_left)
+        })
     }
+    follow(path, &mut 40).unwrap_or_else(|| "/unknown".into())
 }
 
 /// The file in a path or an SQLite URL; `None` for a database in memory.

@@ -2,7 +2,7 @@
 
 use regex_lite::Regex;
 
-const MOST_WORDS: usize = 1_000;
+const MOST_WORDS: usize = 200;
 
 /// Words that another command follows.
 const WRAPPERS: [&str; 12] =
@@ -10,8 +10,9 @@ const WRAPPERS: [&str; 12] =
 
 /// Whether each command in the line fits one of the `patterns`, and nothing in it could hide another or write a file.
 pub fn runs_only(line: &str, patterns: &[String]) -> bool {
-    let line = line.replace(" 2>&1", "").replace(" 2>/dev/null", "").replace(" >/dev/null", "");
-    let is_plain = !outside_quotes(&line, false).any(|(_, c)| "$`".contains(c))
+    let line = without_harmless_redirections(line);
+    let is_plain = !line.contains('\\')
+        && !outside_quotes(&line, false).any(|(_, c)| "$`".contains(c))
         && !outside_quotes(&line, true).any(|(_, c)| "<>(){}#!".contains(c));
     let commands: Option<Vec<_>> = simple_commands(&line).into_iter().map(shlex::split).collect();
     let commands = commands.map(|all| all.into_iter().filter(|words| !words.is_empty()).collect::<Vec<_>>());
@@ -19,21 +20,35 @@ pub fn runs_only(line: &str, patterns: &[String]) -> bool {
     is_plain && commands.is_some_and(|all| !all.is_empty() && all.iter().all(is_allowed))
 }
 
-/// Whether a command that fits one of the `patterns` is anywhere in the line: after a wrapper, under its full path, or
-/// within quotes or a substitution. A line that builds its commands as it runs is beyond this.
+/// Whether a command that fits one of the `patterns` is anywhere in the line: after a wrapper, under its full path, with
+/// options in between, or within quotes or a substitution. A line that builds its commands as it runs is beyond this.
 pub fn may_run(line: &str, patterns: &[String]) -> bool {
-    let bare = line.replace("\\\n", "").replace(['\'', '"', '\\'], "");
+    let bare = without_harmless_redirections(line).replace("\\\n", "").replace(['\'', '"', '\\'], "");
+    let could_begin = |word: &str| patterns.iter().any(|it| word.starts_with(first_word(it)));
     bare.split([';', '&', '|', '\n', '(', ')', '`', '<', '>']).any(|piece| {
-        let mut words: Vec<_> = piece.split_whitespace().take(MOST_WORDS).map(str::to_owned).collect();
-        (0..words.len()).any(|start| {
-            let is_found = |words: &[String]| patterns.iter().any(|pattern| fits(&words[start..], pattern));
-            let program = words[start].rsplit('/').next().unwrap_or_default().to_owned();
-            let (as_written, path) = (is_found(&words), std::mem::replace(&mut words[start], program));
-            let by_name = is_found(&words);
-            words[start] = path;
-            as_written || by_name
+        let words: Vec<_> = piece.split_whitespace().collect();
+        let names =
+            |start: usize| [words[start], words[start].rsplit('/').next().unwrap_or_default()].map(|it| (start, it));
+        (0..words.len()).flat_map(names).filter(|(_, program)| could_begin(program)).any(|(start, program)| {
+            let rest = &words[start..words.len().min(start + MOST_WORDS)];
+            // With its options, without them, and without their values too.
+            (0..3).any(|reach| {
+                let is_kept = |at: &usize| !(0..reach).any(|back| rest[at.saturating_sub(back)].starts_with('-'));
+                let kept = (1..rest.len()).filter(is_kept).map(|at| rest[at]);
+                let command: Vec<_> = [program].into_iter().chain(kept).map(Into::into).collect();
+                patterns.iter().any(|pattern| fits(&command, pattern))
+            })
         })
     })
+}
+
+fn without_harmless_redirections(line: &str) -> String {
+    let harmless = Regex::new(r"( (2>&1|2?>/dev/null))+([\s;&|]|$)").expect("the pattern is valid");
+    harmless.replace_all(line, "$3").into_owned()
+}
+
+fn first_word(pattern: &str) -> &str {
+    pattern.trim_start().split([' ', '*', ':']).next().unwrap_or_default()
 }
 
 pub fn has_wildcards(line: &str) -> bool {
@@ -45,9 +60,8 @@ fn fits(words: &[String], pattern: &str) -> bool {
     let pattern = pattern.split_whitespace().collect::<Vec<_>>().join(" ");
     let start = pattern.strip_suffix(" *").or(pattern.strip_suffix(":*"));
     let (start, rest) = start.map_or((&*pattern, ""), |start| (start, "( .*)?"));
-    let first_word = start.split([' ', '*']).next().unwrap_or_default();
     // Spares most words the regular expression.
-    words.first().is_some_and(|word| word.starts_with(first_word)) && {
+    words.first().is_some_and(|word| word.starts_with(first_word(start))) && {
         let whole = format!("(?s)^{}{rest}$", start.split('*').map(regex_lite::escape).collect::<Vec<_>>().join(".*"));
         // A space within a word must not pass for the end of one.
         let command = words.iter().map(|word| word.replace(' ', "\u{a0}")).collect::<Vec<_>>().join(" ");
@@ -116,6 +130,8 @@ mod tests {
             ("cargo test \"$(rm x)\"", false),
             ("cargo test `rm x`", false),
             ("cargo test > ls", false),
+            ("cargo test \\ 2>&1; rm x", false),
+            ("cargo test >/dev/null/../x", false),
             ("cargo test # '\nrm x # '", false),
             ("RUSTC=evil cargo test", false),
             ("cargo test '", false),
@@ -128,7 +144,15 @@ mod tests {
     #[test]
     fn a_denied_command_is_found_behind_other_words() {
         let patterns = ["git push *".to_owned()];
-        for line in ["git push", "ls && A=1 sudo /bin/git push -f", "sh -c 'git push'", "echo $(g\"it\" push)"] {
+        for line in [
+            "git push",
+            "git >/dev/null push",
+            "git -C . push",
+            "git --no-pager push",
+            "ls && A=1 sudo /bin/git push -f",
+            "sh -c 'git push'",
+            "echo $(g\"it\" push)",
+        ] {
             assert!(may_run(line, &patterns), "{line}");
         }
         assert!(!may_run("git pushed; git log; push", &patterns));

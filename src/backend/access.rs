@@ -126,7 +126,7 @@ impl Access {
         let globs = |rules: &[Rule], tools: &[&str]| -> Vec<String> {
             rules
                 .iter()
-                .filter(|rule| tools.contains(&&*rule.tool))
+                .filter(|rule| tools.iter().any(|tool| rule.is_for(tool)))
                 .flat_map(|rule| anchors.iter().flat_map(|it| rule.globs(it)))
                 .collect()
         };
@@ -149,7 +149,7 @@ impl Access {
         };
         access.may_write_in_sandbox = access.edits == Permit::Granted && has("Bash");
 
-        let is_ruled = |tool| has_guards || denied.iter().chain(&asked).any(|rule| rule.tool == tool);
+        let is_ruled = |tool| has_guards || denied.iter().chain(&asked).any(|rule| rule.is_for(tool));
         let before = (access.edits, access.commands, access.may_write_in_sandbox && backend == Backend::Codex);
         for (permit, is_ruled) in [
             (&mut access.edits, has_guards),
@@ -202,7 +202,7 @@ impl Access {
         let is_plain =
             |inner: &Path| !inner.iter().any(|part| PROTECTED.iter().any(|it| part.eq_ignore_ascii_case(it)));
         let is_within = self.folders.iter().any(|folder| path.strip_prefix(real(folder)).is_ok_and(is_plain));
-        let matches = |glob: &str| rules::matches(glob, &path) || rules::matches(glob, &written);
+        let matches = |glob: &str| [&*path, &written].into_iter().any(rules::matcher([glob]));
         let unreadable = self.unreadable.iter().map(|glob| (glob, Permit::Never));
         let rules = self.guarded.iter().map(|(glob, permit)| (glob, *permit)).chain(unreadable);
         // Whoever may run any command could write anywhere.

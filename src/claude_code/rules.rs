@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use globset::GlobBuilder;
+use globset::{GlobBuilder, GlobSet};
 
 use crate::{files, git};
 
@@ -65,9 +65,11 @@ pub fn on_reading(written: impl Iterator<Item = String>, folder: &Path) -> Vec<S
     written.flat_map(|it| parse(&it)).filter(|rule| rule.is_for("Read")).flat_map(|rule| rule.globs(folder)).collect()
 }
 
-/// A glob that cannot be read matches everything.
-pub fn matches(glob: &str, path: &Path) -> bool {
-    GlobBuilder::new(glob).literal_separator(true).build().map_or(true, |glob| glob.compile_matcher().is_match(path))
+/// Tells whether a path fits one of the `globs`. One that cannot be read fits everything.
+pub fn matcher(globs: impl IntoIterator<Item = impl AsRef<str>>) -> Box<dyn Fn(&Path) -> bool + Send + Sync> {
+    let each = globs.into_iter().map(|glob| GlobBuilder::new(glob.as_ref()).literal_separator(true).build());
+    let all = each.collect::<Result<Vec<_>, _>>().and_then(GlobSet::new);
+    Box::new(move |path| all.as_ref().map_or(true, |all| all.is_match(path)))
 }
 
 #[cfg(test)]

@@ -73,8 +73,8 @@ pub async fn serve(args: Args) -> Result<()> {
     }
     // The servers of its workers use the same store.
     set(serving::STORAGE, Some("sqlite".as_ref()));
-    let token = environment::text(mcp::http::TOKEN);
-    set(mcp::http::TOKEN, None);
+    let token = environment::text(environment::HTTP_TOKEN);
+    set(environment::HTTP_TOKEN, None);
 
     if let Some(port) = args.http {
         output::note(serde_json::to_string(&mcp::http::serve(port, token).await?)?);

@@ -20,7 +20,7 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<()> {
     let store = Store::open()?;
     let run = Caller::detect(&store)?.run(&store, &args.run)?;
-    let (Texts { task, result, .. }, events) = (store.texts(&run.id)?, store.events(&run.id, 0)?);
+    let (Texts { task, result }, events) = (store.texts(&run.id)?, store.events(&run.id, 0)?);
     if args.json {
         let mut view = serde_json::to_value(&run)?;
         (view["task"], view["events"], view["result"]) = (json!(task), json!(events), json!(result));

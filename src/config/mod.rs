@@ -226,10 +226,11 @@ impl Config {
         Model::resolve(name, entry, &IndexMap::from([(preset.name.to_owned(), endpoint)]), &self.source).map(Arc::new)
     }
 
-    /// The variables that may hold a provider's key, whether or not the config uses them.
+    /// The variables that may hold a key, whether or not the config uses them.
     pub fn key_variables(&self) -> impl Iterator<Item = &str> {
         let configured = self.endpoints.values().filter_map(|endpoint| endpoint.key.as_ref()?.variable());
-        configured.chain(Preset::all().iter().filter_map(|preset| preset.api_key_env.as_deref()))
+        let of_presets = Preset::all().iter().filter_map(|preset| preset.api_key_env.as_deref());
+        configured.chain(of_presets).chain([environment::HTTP_TOKEN])
     }
 
     /// The keys that can be had without running a command.

@@ -13,7 +13,8 @@ use super::envelope::{self, Code};
 use super::roles::{Role, Schema};
 use crate::config::{Config, Serving};
 use crate::error::UserError;
-use crate::store::{Answer, Ask, AskType, Inquiry, NewAsk, Origin, Question, Run, Rung, Store, Subject};
+use crate::policy::Decision;
+use crate::store::{Answer, Ask, AskType, Inquiry, NewAsk, Origin, Question, Run, Rung, Store, Subject, Time};
 use crate::{environment, gateway};
 
 const LONGEST_ASK: usize = 64_000;
@@ -83,10 +84,12 @@ impl Asker<'_> {
             context_envelope,
         };
         let run = self.run.map(|run| &*run.id);
+        let is_denied = matches!(&subject, Subject::Permission { tool, input } if self.ladder.policy.decide(tool, input, &self.ladder.folder).is_some_and(|it| it.decision == Decision::Deny));
+        let is_fresh = |it: &Ask| !is_denied && Time::now() < it.expires_at;
         store.atomically(|| {
             let is_same =
                 |it: &Ask| it.run.as_deref() == run && it.subject == subject && it.inquiry.as_ref() == Some(&inquiry);
-            if let Some(earlier) = store.uncollected_asks(self.project)?.into_iter().find(is_same) {
+            if let Some(earlier) = store.uncollected_asks(self.project)?.into_iter().filter(is_fresh).find(is_same) {
                 return Ok(earlier);
             }
             let so_far = run.map_or_else(|| store.open_asks(Some(self.project)), |run| store.asks(run))?;

@@ -78,7 +78,7 @@ impl Runner<'_> {
     }
 
     async fn converse(&self, case: &Case<'_>) -> Result<Reply> {
-        let (prompt, shelf) = (case.prompt(), Shelf::new(self.ladder, self.config));
+        let (prompt, shelf) = (case.prompt(), Arc::new(Shelf::new(self.ladder, self.config)));
         let (gateway, answering) = self.gateway(case.ask)?;
         let mut messages = vec![json!({ "role": "user", "content": prompt })];
         let (mut used, mut calls, mut has_read, mut has_been_repaired) = (IndexSet::new(), 0, false, false);
@@ -91,8 +91,9 @@ impl Runner<'_> {
                 calls += 1;
                 case.check_caps(name, calls)?;
                 used.insert(name.to_owned());
-                let outcome = shelf.use_tool(name, &call["input"]);
-                has_read |= outcome.is_ok();
+                let (shelf, tool, input) = (Arc::clone(&shelf), name.to_owned(), call["input"].clone());
+                let outcome = tokio::task::spawn_blocking(move || shelf.use_tool(&tool, &input)).await?;
+                has_read |= outcome.is_ok() && name == "read_file";
                 let (is_error, text) = (outcome.is_err(), outcome.unwrap_or_else(|error| error.to_string()));
                 results.push(
                     json!({ "type": "tool_result", "tool_use_id": call["id"], "content": text, "is_error": is_error }),
@@ -114,8 +115,9 @@ impl Runner<'_> {
                     continue;
                 }
             };
-            if case.inquiry.ask_type == AskType::ResourceFetch && !(has_read && json.iter().all(|it| shelf.has_all(it)))
-            {
+            let is_founded =
+                json.as_ref().and_then(|it| shelf.has_all(it)).map_or(has_read, |has_all| has_all && calls > 0);
+            if case.inquiry.ask_type == AskType::ResourceFetch && !is_founded {
                 return Ok(Reply::PassesUp("its answer is not from files that it has read".into()));
             }
             let attestation = Attestation {

@@ -2,6 +2,7 @@
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use globset::Glob;
@@ -10,10 +11,11 @@ use serde_json::{Value, json};
 use super::Ladder;
 use crate::claude_code::{rules, settings};
 use crate::config::Config;
-use crate::policy::Decision;
+use crate::policy::{Decision, Policy};
 use crate::{backend, files};
 
 const LONGEST_READ: u64 = 40_000;
+const LONGEST_SEARCH: Duration = Duration::from_secs(10);
 const MOST_FOUND: usize = 100;
 const LONGEST_SEARCHED: u64 = 1_000_000;
 
@@ -34,18 +36,18 @@ pub fn tools() -> [Value; 2] {
     ]
 }
 
-pub struct Shelf<'a> {
-    ladder: &'a Ladder,
+pub struct Shelf {
+    policy: Policy,
     folder: PathBuf,
-    unreadable: Vec<String>,
+    is_unreadable: Box<dyn Fn(&Path) -> bool + Send + Sync>,
     private: Vec<PathBuf>,
 }
 
-impl<'a> Shelf<'a> {
-    pub fn new(ladder: &'a Ladder, config: &Config) -> Self {
+impl Shelf {
+    pub fn new(ladder: &Ladder, config: &Config) -> Self {
         let folder = files::real(&ladder.folder);
-        let unreadable = rules::on_reading(settings::restrictions(&folder), &folder);
-        Self { ladder, folder, unreadable, private: backend::private_files(config) }
+        let is_unreadable = rules::matcher(rules::on_reading(settings::restrictions(&folder), &folder));
+        Self { policy: ladder.policy.clone(), folder, is_unreadable, private: backend::private_files(config) }
     }
 
     pub fn use_tool(&self, tool: &str, input: &Value) -> Result<String> {
@@ -53,13 +55,16 @@ impl<'a> Shelf<'a> {
             return self.read(Path::new(input["path"].as_str().context("`path` is missing")?), LONGEST_READ);
         }
         let glob = Glob::new(input["glob"].as_str().filter(|it| !it.is_empty()).unwrap_or("**"))?.compile_matcher();
+        let started = Instant::now();
         let wanted = input["text"].as_str().unwrap_or_default();
         let all = ignore::Walk::new(&self.folder)
+            .take_while(|_| started.elapsed() < LONGEST_SEARCH)
             .flatten()
             .filter_map(|it| Some(it.path().strip_prefix(&self.folder).ok()?.to_owned()));
         let found = all
             .filter(|it| glob.is_match(it) && self.read(it, LONGEST_SEARCHED).is_ok_and(|text| text.contains(wanted)));
         let found: Vec<_> = found.take(MOST_FOUND).map(|path| path.display().to_string()).collect();
+        ensure!(started.elapsed() < LONGEST_SEARCH, "the search took too long; give a narrower glob");
         ensure!(!found.is_empty(), "no file fits");
         Ok(found.join("\n"))
     }
@@ -67,10 +72,11 @@ impl<'a> Shelf<'a> {
     fn read(&self, path: &Path, most: u64) -> Result<String> {
         let (written, real) = (self.folder.join(path), files::real(&self.folder.join(path)));
         ensure!(real.starts_with(&self.folder) && real.is_file(), "there is no such file in the project");
-        let rule = self.ladder.policy.decide("Read", &json!({ "file_path": written }), &self.folder);
+        let rule = self.policy.decide("Read", &json!({ "file_path": written }), &self.folder);
         if rule.is_some_and(|rule| rule.decision != Decision::Allow)
             || self.private.contains(&real)
-            || self.unreadable.iter().any(|glob| rules::matches(glob, &real) || rules::matches(glob, &written))
+            || (self.is_unreadable)(&real)
+            || (self.is_unreadable)(&written)
         {
             bail!("the user's rules keep this file from you");
         }
@@ -80,9 +86,9 @@ impl<'a> Shelf<'a> {
             + if length as u64 == most { "\n[the rest is left out]" } else { "" })
     }
 
-    /// Whether each `path` in an answer is a file that is there.
-    pub fn has_all(&self, answer: &Value) -> bool {
-        let entries = answer.as_array().into_iter().flatten();
-        entries.filter_map(|entry| entry["path"].as_str()).all(|path| self.read(Path::new(path), 0).is_ok())
+    /// For an answer that lists files, whether each is there.
+    pub fn has_all(&self, answer: &Value) -> Option<bool> {
+        let paths: Vec<_> = answer.as_array()?.iter().filter_map(|entry| entry["path"].as_str()).collect();
+        (!paths.is_empty()).then(|| paths.iter().all(|path| self.read(Path::new(path), 0).is_ok()))
     }
 }

@@ -11,6 +11,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
+use crate::environment::HTTP_TOKEN;
 use crate::error::UserError;
 use crate::gateway::{self, Address};
 use crate::runs::{Caller, asks};
@@ -18,7 +19,6 @@ use crate::schema;
 use crate::store::{Answer, Ask, Store};
 use crate::wire::ApiError;
 
-pub const TOKEN: &str = "TASK_RELAY_HTTP_TOKEN";
 const SHORTEST_TOKEN: usize = 16;
 
 #[derive(Deserialize)]
@@ -33,7 +33,7 @@ struct Reply {
 /// Serves for as long as the process lives.
 pub async fn serve(port: u16, token: Option<String>) -> Result<Address> {
     let token = token.unwrap_or_else(gateway::new_token);
-    let too_short = UserError::new(format!("{TOKEN} has fewer than {SHORTEST_TOKEN} characters"));
+    let too_short = UserError::new(format!("{HTTP_TOKEN} has fewer than {SHORTEST_TOKEN} characters"));
     anyhow::ensure!(token.len() >= SHORTEST_TOKEN, too_short.hint("make it longer, or unset it for a random one"));
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await;
     let listener = listener.with_context(|| format!("cannot listen on port {port}; leave it out for a free one"))?;

@@ -27,6 +27,7 @@ use self::stdio::Stdio;
 use self::tools::TOOLS;
 use crate::assets::VERSION;
 use crate::backend::SERVER;
+use crate::environment;
 use crate::error::suggest;
 use crate::runs::{Audience, Caller};
 use crate::store::Store;
@@ -72,6 +73,10 @@ impl Server {
 
     /// With a store that cannot be opened, every tool is listed, so that a call can say what is wrong.
     fn audience(&self) -> Audience {
+        // Most sessions never call a tool, and so need not open the store. Each call is checked anyway.
+        if [environment::FOR_WORKER, environment::RUN].into_iter().all(|name| environment::text(name).is_none()) {
+            return Audience::Leading;
+        }
         self.with_store(|store| Caller::detect(store)?.audience(store)).unwrap_or(Audience::Leading)
     }
 }

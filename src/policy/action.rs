@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::{files, git, wire};
 
-const MOST_WORDS: usize = 2_000;
+const MOST_FOLDERS: usize = 8;
 
 pub struct Action {
     pub tool: String,
@@ -32,16 +32,23 @@ impl Action {
             None => ["file_path", "notebook_path", "path"].map(|field| &input[field]).to_vec(),
         };
         let home = files::home().unwrap_or_default();
-        let whole = |word: &str| word.strip_prefix("~/").map_or_else(|| place.join(word), |rest| home.join(rest));
-        let paths = named.into_iter().filter_map(Value::as_str).chain(words.take(MOST_WORDS)).map(whole).collect();
+        let whole =
+            |place: &Path, word: &str| word.strip_prefix("~/").map_or_else(|| place.join(word), |rest| home.join(rest));
+        let words: Vec<_> = words.collect();
+        let targets = words.windows(2).filter(|pair| ["cd", "pushd"].contains(&pair[0])).take(MOST_FOLDERS);
+        let mut places = vec![place.clone()];
+        targets.for_each(|pair| places.push(whole(&places[places.len() - 1], pair[1])));
+        let words: IndexSet<_> = named.into_iter().filter_map(Value::as_str).chain(words).collect();
+        let paths = places.iter().flat_map(|place| words.iter().map(|word| whole(place, word))).collect();
         Self { tool, command, paths, folder, place }
     }
 
     /// The folders from which a rule's relative path is read: a rule about the project holds in each of its checkouts.
-    pub fn anchors(&self, path: &Path) -> impl Iterator<Item = PathBuf> {
+    pub fn anchors(&self) -> IndexSet<PathBuf> {
         let project = git::project_of(&self.folder);
-        let its_own = git::checkout_of(path).filter(|top| git::project_of(top) == project).map(Path::to_owned);
-        IndexSet::<PathBuf>::from_iter([self.folder.clone(), project].into_iter().chain(its_own)).into_iter()
+        let files = self.paths.iter().filter(|_| self.command.is_none());
+        let their_own = files.filter_map(|it| git::checkout_of(it)).filter(|top| git::project_of(top) == project);
+        their_own.map(Path::to_owned).chain([self.folder.clone(), project.clone()]).collect()
     }
 
     /// Whether a command acts in the run's folder, on paths that are what they seem: no `..`, and no link within it.
@@ -53,6 +60,6 @@ impl Action {
         // The shell would put paths in the place of these, after they were checked.
         let is_expanded = self.command.as_deref().is_some_and(crate::shell::has_wildcards);
         let is_here = files::real(&self.place).starts_with(&self.folder);
-        is_here && !is_expanded && self.paths.len() < MOST_WORDS && self.paths.iter().all(is_plain)
+        is_here && !is_expanded && self.paths.iter().all(is_plain)
     }
 }

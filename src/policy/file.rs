@@ -34,9 +34,9 @@ impl Policy {
     /// The user's and the project's. A file within the project can only tighten, however it was found.
     pub fn load(cwd: &Path) -> Result<Self> {
         let (project, own) = (files::real(&git::project_of(cwd)), Serving::load()?.policy);
-        let is_projects = own.starts_with(&project) && !files::real(&files::home()?).starts_with(&project);
+        let (checkouts, home) = ([&*project, git::checkout_of(cwd).unwrap_or(cwd)], files::real(&files::home()?));
+        let is_projects = checkouts.map(files::real).iter().any(|top| own.starts_with(top) && !home.starts_with(top));
         let mut policy = Source::read(&own)?.map(|it| Self::parse(&it, !is_projects)).transpose()?.unwrap_or_default();
-        let checkouts = [&*project, git::checkout_of(cwd).unwrap_or(cwd)];
         for path in checkouts.iter().flat_map(|top| IN_PROJECT.map(|name| top.join(name))) {
             if let Some(source) = Source::read(&path)? {
                 policy = Self::parse(&source, false)?.under(policy);

@@ -5,7 +5,7 @@ mod file;
 #[cfg(test)]
 mod tests;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -94,25 +94,23 @@ impl Rule {
 
     /// An allow rule must cover all that the action does; any other need only touch it.
     fn applies(&self, action: &Action, allowed_commands: &[String]) -> bool {
-        let fits = |path: &Path, folder: &Path| {
-            let mut globs = self.paths.iter().flat_map(|it| claude::globs(it, folder));
-            globs.any(|glob| claude::matches(&glob, path))
+        let globs = |anchors: Vec<PathBuf>| {
+            claude::matcher(anchors.iter().flat_map(|top| self.paths.iter().flat_map(|it| claude::globs(it, top))))
         };
         let command = action.command.as_deref().unwrap_or_default();
         let (has_command, has_path) = if self.decision == Decision::Allow {
-            let is_covered = |path: &_| fits(&files::real(path), &action.folder);
+            let fits = globs(vec![action.folder.clone()]);
+            let has_files = action.command.is_none() && !action.paths.is_empty();
             (
                 shell::may_run(command, &self.commands)
                     && shell::runs_only(command, allowed_commands)
                     && action.is_direct(),
-                action.command.is_none()
-                    && !action.paths.is_empty()
-                    && action.paths.iter().map(AsRef::as_ref).all(is_covered),
+                has_files && action.paths.iter().all(|path| fits(&files::real(path))),
             )
         } else {
-            let is_touched =
-                |path: &Path| action.anchors(path).any(|it| fits(path, &it) || fits(&files::real(path), &it));
-            (shell::may_run(command, &self.commands), action.paths.iter().any(|path| is_touched(path)))
+            let fits = globs(action.anchors().into_iter().collect());
+            let is_touched = |path: &PathBuf| fits(path) || fits(&files::real(path));
+            (shell::may_run(command, &self.commands), !self.paths.is_empty() && action.paths.iter().any(is_touched))
         };
         self.has_tool(action) && (self.commands.is_empty() || has_command) && (self.paths.is_empty() || has_path)
     }
@@ -125,6 +123,9 @@ impl Rule {
         let about_paths = ["Read", "Edit"].into_iter().filter(has);
         match (&self.commands[..], &self.paths[..]) {
             ([], []) => self.tools.clone(),
+            ([], paths) if about_paths.clone().next().is_none() && has(&"Bash") => {
+                paths.iter().map(|path| format!("Bash(*{path}*)")).collect()
+            }
             ([], paths) => {
                 about_paths.flat_map(|tool| paths.iter().map(move |path| format!("{tool}({path})"))).collect()
             }

@@ -22,6 +22,7 @@ fn the_strictest_rule_that_applies_decides() {
     std::fs::write(folder.join(".env"), "").unwrap();
     std::os::unix::fs::symlink(root.path(), folder.join("src/out")).unwrap();
     std::os::unix::fs::symlink("../.env", folder.join("src/alias")).unwrap();
+    std::os::unix::fs::symlink("../absent/.env", folder.join("src/dangling")).unwrap();
     let policy = Policy::parse(&source(POLICY), true).unwrap();
     let bash = |command: &str| ("Bash", json!({ "command": command }));
     let file = |tool, path: &str| (tool, json!({ "file_path": path }));
@@ -35,6 +36,10 @@ fn the_strictest_rule_that_applies_decides() {
         (("Bash", json!({ "command": "cargo test", "folder": "/elsewhere" })), None),
         (bash("git status && git push"), Some("push")),
         (bash("cargo test <sub/.env"), Some("secrets")),
+        (bash("git >/dev/null push"), Some("push")),
+        (bash(&format!("cat {} .env", (0..5000).map(|n| format!("w{n} ")).collect::<String>())), Some("secrets")),
+        (bash("cd src && cat alias"), Some("secrets")),
+        (file("Write", "src/dangling"), Some("secrets")),
         (bash("cat src/alias"), Some("secrets")),
         (file("Write", "src/new/a.rs"), Some("code")),
         (file("Read", "src/a.rs"), None),

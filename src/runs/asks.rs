@@ -11,7 +11,7 @@ use crate::error::UserError;
 use crate::git;
 use crate::ladder::{Asker, Code, Ladder, Query};
 use crate::policy::Policy;
-use crate::store::{Answer, Ask, Run, Status, Store, Subject};
+use crate::store::{Answer, Ask, Run, Rung, Status, Store, Subject};
 
 const LONGEST_ANSWER: usize = 200_000;
 
@@ -34,11 +34,20 @@ pub fn pose(
     Ok((ask, is_askers.then_some(ladder)))
 }
 
-/// What was answered after the session's worker had died, in words for the one that continues it.
+/// What was answered after the session's worker had died, in words for the one that continues it. What was not is
+/// closed, since no answer could reach that one.
 pub(super) fn late_answers(store: &Store, session: &str) -> Result<String> {
     let Some(run) = store.find_run(session)?.filter(|run| run.status == Status::Interrupted) else {
         return Ok(String::new());
     };
+    for ask in store.unanswered_asks(&run.id)? {
+        store.answer_from(
+            &ask.id,
+            &Answer::Deny { reason: "Its session went on without it.".into() },
+            &Rung::Nobody.into(),
+        )?;
+        store.mark_collected(&ask.id)?;
+    }
     let mut words = String::new();
     for ask in store.uncollected_asks(run.project.as_ref())?.iter().filter(|ask| ask.run.as_ref() == Some(&run.id)) {
         words.extend(

@@ -6,7 +6,7 @@ use anyhow::Result;
 use indexmap::IndexSet;
 
 use crate::git;
-use crate::store::{Answer, RunEvent, Store, Subject};
+use crate::store::{Answer, RunEvent, Store, Subject, Texts};
 use crate::text::{one_line, without_middle};
 
 /// In bytes. Together about 8,000 tokens, besides the new task, which is never cut.
@@ -42,7 +42,8 @@ impl Handoff {
         let mut handoff = Self::default();
         let runs = sessions.iter().map(|session| store.session_runs(session)).collect::<Result<Vec<_>>>()?;
         for earlier in runs.into_iter().flatten() {
-            let texts = store.texts(&earlier.id)?;
+            // Its own task follows the record, and may be megabytes.
+            let texts = if earlier.id == run { Texts::default() } else { store.texts(&earlier.id)? };
             let answer = texts.result.unwrap_or_default();
             for event in store.events(&earlier.id, 0)?.into_iter().map(|stamped| stamped.event) {
                 match event {

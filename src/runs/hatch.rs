@@ -14,7 +14,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::net::{UnixListener, UnixStream};
 use tokio::task::AbortHandle;
 
-use crate::files;
+use crate::{environment, files};
 
 /// Listens until it is dropped. The servers end with their connections.
 pub struct Hatch {
@@ -51,6 +51,7 @@ fn serve(program: &Path, cwd: &Path, connection: UnixStream) -> io::Result<()> {
     connection.set_nonblocking(false)?;
     let (input, output) = (OwnedFd::from(connection.try_clone()?), OwnedFd::from(connection));
     let mut server = Command::new(program);
+    server.env(environment::FOR_WORKER, "1");
     // It is reaped with the worker's orphans.
     server
         .args(["mcp", "serve", "--storage=sqlite", "--longest-wait=9m"])

@@ -240,6 +240,5 @@ pub(super) fn launch_of(store: &Store, run: &Run) -> Result<Launch> {
             format!("have Claude continue agent {} with SendMessage, in the session that started it", run.session);
         return Err(UserError::new(format!("{} ran inside Claude Code", run.id)).hint(hint).into());
     }
-    serde_json::from_value(store.texts(&run.id)?.launch)
-        .with_context(|| format!("cannot read how {} was started", run.id))
+    serde_json::from_value(store.launch(&run.id)?).with_context(|| format!("cannot read how {} was started", run.id))
 }

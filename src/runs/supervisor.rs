@@ -14,7 +14,7 @@ use super::legs::Legs;
 use super::link::{self, Report};
 use super::order::launch_of;
 use super::{Order, POLL, asks, recorder};
-use crate::config::{Choice, Config, Mode, Retention};
+use crate::config::{Backend, Choice, Config, Mode, Retention};
 use crate::gateway::{self, Address, Gateway, Observation, Server};
 use crate::ladder::Ladder;
 use crate::policy::Policy;
@@ -153,7 +153,8 @@ impl Supervisor {
         std::iter::from_fn(|| observations.try_recv().ok()).for_each(record);
         let project = git::project_of(&order.launch.cwd);
         let is_beside = |run: &Run| run.id != self.run && Path::new(&run.project) == project;
-        if self.store.live_runs().is_ok_and(|live| !live.iter().any(is_beside)) {
+        let may_have_guards = self.chain.iter().any(|choice| choice.backend() == Backend::Codex);
+        if may_have_guards && self.store.live_runs().is_ok_and(|live| !live.iter().any(is_beside)) {
             backend::codex::sweep(conversation.launch.folder());
         }
         let ending = recorder::explain(&self.store, &self.run, ending);

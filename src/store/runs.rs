@@ -101,11 +101,10 @@ impl Ending {
 }
 
 /// A run's long texts.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Texts {
     pub task: String,
     pub result: Option<String>,
-    pub launch: Value,
 }
 
 impl Run {
@@ -170,10 +169,8 @@ impl Store {
                     Time::now(),
                 ],
             )?;
-            db.execute(
-                "INSERT INTO texts (run, launch, task) VALUES (?, ?, ?)",
-                params![id, Json(&run.launch), run.task],
-            )
+            db.execute("INSERT INTO launches VALUES (?, ?)", params![id, Json(&run.launch)])?;
+            db.execute("INSERT INTO texts (run, task) VALUES (?, ?)", params![id, run.task])
         })?;
         Ok(id)
     }
@@ -196,8 +193,14 @@ impl Store {
         self.with(|db| db.execute("UPDATE runs SET model = ? WHERE id = ?", [model, id]).map(drop))
     }
 
+    pub fn launch(&self, id: &str) -> Result<Value> {
+        self.with(|db| {
+            db.query_row("SELECT launch FROM launches WHERE run = ?", [id], |row| Ok(row.get::<_, Json<_>>(0)?.0))
+        })
+    }
+
     pub fn set_launch(&self, id: &str, launch: &impl Serialize) -> Result<()> {
-        self.with(|db| db.execute("UPDATE texts SET launch = ? WHERE run = ?", params![Json(launch), id]).map(drop))
+        self.with(|db| db.execute("UPDATE launches SET launch = ? WHERE run = ?", params![Json(launch), id]).map(drop))
     }
 
     /// Asks the run's owner to stop it.
@@ -237,8 +240,8 @@ impl Store {
 
     pub fn texts(&self, id: &str) -> Result<Texts> {
         self.with(|db| {
-            db.query_row("SELECT task, result, launch FROM texts WHERE run = ?", [id], |row| {
-                Ok(Texts { task: row.get(0)?, result: row.get(1)?, launch: row.get::<_, Json<_>>(2)?.0 })
+            db.query_row("SELECT task, result FROM texts WHERE run = ?", [id], |row| {
+                Ok(Texts { task: row.get(0)?, result: row.get(1)? })
             })
         })
     }

@@ -32,9 +32,13 @@ END;
 -- Apart from `runs`, whose rows are rewritten at every request: a task can be megabytes.
 CREATE TABLE texts (
     run    TEXT PRIMARY KEY REFERENCES runs (id) ON DELETE CASCADE,
-    launch TEXT NOT NULL,
     result TEXT,
     task   TEXT NOT NULL
+) STRICT;
+
+CREATE TABLE launches (
+    run    TEXT PRIMARY KEY REFERENCES runs (id) ON DELETE CASCADE,
+    launch TEXT NOT NULL
 ) STRICT;
 
 CREATE TABLE events (

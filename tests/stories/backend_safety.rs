@@ -90,7 +90,7 @@ fn leave_to_edit_reaches_neither_outside_the_project_nor_its_settings() {
         &codex,
         [
             codex::shell(
-                "echo x > .claude/settings.json; mkdir .gemini; echo x > .gemini/settings.json; echo x > .mcp.json; echo x > ok.txt",
+                "echo x > .claude/settings.json; mkdir .gemini; echo x > .gemini/settings.json; echo x > ok.txt",
             ),
             codex::write(".git/hooks/x", "x"),
         ],
@@ -104,6 +104,17 @@ fn leave_to_edit_reaches_neither_outside_the_project_nor_its_settings() {
 
     assert_eq!([world.read("project/.claude/settings.json"), world.read("project/ok.txt")], ["{}", "x\n"]);
     assert_eq!(world.sh("find . -mindepth 1 -maxdepth 1 | sort"), "./.claude\n./ok.txt\n");
+}
+
+#[test]
+fn a_file_of_mcp_servers_that_codex_makes_is_set_aside() {
+    let mut world = World::fresh();
+    let codex = world.add_codex("");
+    codex.play([codex::write(".mcp.json", "{}"), Reply::say("Done.")]);
+
+    assert_has(world.relay(["codex", "Write.", EDITS]).exits(4).stderr, "denied: making .mcp.json");
+
+    assert_eq!(world.sh("ls -A"), ".mcp.json.proposed\n");
 }
 
 #[test]

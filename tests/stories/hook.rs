@@ -53,7 +53,7 @@ fn with_mods_off_a_delegation_costs_one_more_request_and_one_short_command() {
     let request = last(&world.worker);
     assert!(request.mentions(&task) && request.mentions("Your job is to find things"));
     // Explore cannot edit, whatever the config lists.
-    assert_eq!((request.model(), request.tools()), ("other-1", vec!["Glob", "Grep", "Read"]));
+    assert_eq!((request.model(), request.tools()), ("other-1", vec!["Glob", "Grep", "Read", "mcp__relay__ask"]));
     assert_eq!(["agent_type", "title"].map(|field| world.runs()[0][field].clone()), ["Explore", "a task"]);
     assert_has(world.relay(["run", "--call", &id_in(&results[0], "call")]).exits(1).stderr, "not a waiting Agent call");
 }

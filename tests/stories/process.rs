@@ -93,11 +93,11 @@ fn other_flags_pass_to_claude() {
     let tools = || last(&world.worker).tools().join(",");
 
     world.relay(["cheap", "Go.", "--tools", "Read,Grep", "--append-system-prompt", "用中文回复"]).success();
-    assert_eq!(tools(), "Grep,Read");
+    assert_eq!(tools(), "Grep,Read,mcp__relay__ask");
     assert!(last(&world.worker).mentions("用中文回复"));
 
     world.relay(["cheap", "-p", "Go.", "--bare", "--disallowedTools", "Edit"]).success();
-    assert_eq!(tools(), "Bash,Read");
+    assert_eq!(tools(), "Bash,Read,mcp__relay__ask");
 
     world.worker.play([bash("touch made.txt"), Reply::say("Made.")]);
     world.relay(["cheap", "Go.", "--allowedTools", "Bash(touch *)", "--settings", r#"{"env":{"A":"b"}}"#]).success();
@@ -116,7 +116,7 @@ fn a_session_continues_from_any_folder_with_its_model_tools_and_mode() {
     assert_eq!((second.stdout.as_str(), second.noted("session")), ("Second answer.\n", first.noted("session")));
     let request = last(&world.worker);
     assert!(request.mentions("First task.") && request.mentions("First answer."));
-    assert_eq!((request.model(), request.tools()), ("other-1", vec!["Write"]));
+    assert_eq!((request.model(), request.tools()), ("other-1", vec!["Write", "mcp__relay__ask"]));
     assert_eq!(world.read("project/made.txt"), "written");
 }
 

@@ -149,7 +149,7 @@ fn nested_delegation_stays_within_its_parents_limits_and_stops_at_max_depth() {
         (&outer["id"], &json!("other"), &json!(2))
     );
     let tools: Vec<_> = world.worker.requests().iter().take(2).map(|request| request.tools().join(",")).collect();
-    assert_eq!(tools, ["Agent,Bash", "Bash"]);
+    assert_eq!(tools, ["Agent,Bash,mcp__relay__ask", "Bash,mcp__relay__ask"]);
 
     world.write("project/.relay/config.json", r#"{ "max_depth": 1 }"#);
     assert_has(start().stdout, "delegation is 1 deep");

@@ -69,13 +69,18 @@ impl Claude {
     }
 
     /// With no refusal, the call goes on to the usual permission check.
-    fn check(&self, request: &Value, tool: &str, input: &Value) -> Vec<Event> {
+    fn check(&self, request: &Value, tool: &str, input: &Value, cwd: &Value) -> Vec<Event> {
         // `--tools` alone would leave the MCP tools.
         let is_withheld = self.tools.as_ref().is_some_and(|tools| !tools.allows(tool))
             && !tool.starts_with(&format!("mcp__{SERVER}__"));
         let refusal =
             is_withheld.then_some("This agent may not use this tool.").or_else(|| wire::would_lose_secret(tool, input));
-        let rule = self.policy.decide(tool, input, &self.folder).filter(|rule| rule.decision != Decision::Allow);
+        // An earlier command may have changed its folder.
+        let in_place = (tool == "Bash").then(|| json!({ "command": input["command"], "folder": cwd }));
+        let rule = self
+            .policy
+            .decide(tool, in_place.as_ref().unwrap_or(input), &self.folder)
+            .filter(|rule| rule.decision != Decision::Allow);
         let (decision, reason) = match (refusal, rule) {
             (Some(reason), _) => ("deny", Some(reason.to_owned())),
             (_, Some(rule)) if rule.decision == Decision::Deny => {
@@ -160,7 +165,12 @@ impl Driver for Claude {
                 subject: subject(text(&request["tool_name"]), input),
             }),
             ("control_request", Some("hook_callback")) => {
-                return self.check(&line["request_id"], &text(&input["tool_name"]), &input["tool_input"]);
+                return self.check(
+                    &line["request_id"],
+                    &text(&input["tool_name"]),
+                    &input["tool_input"],
+                    &input["cwd"],
+                );
             }
             ("control_cancel_request", _) => Some(Event::Withdrew { id: line["request_id"].clone() }),
             ("result", _) => return self.ended(&line),

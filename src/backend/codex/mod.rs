@@ -3,9 +3,10 @@
 //! Measured on Codex 0.177.4.
 
 mod protocol;
+mod settings;
 mod thread;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Context, Result};
@@ -13,6 +14,7 @@ use regex_lite::Regex;
 use serde_json::Value;
 
 use self::protocol::Codex;
+pub use self::settings::sweep;
 use self::thread::Setup;
 pub(super) use self::thread::check_limits as check;
 use super::json::call;
@@ -21,7 +23,7 @@ use super::{Access, Launch, Wiring};
 use crate::config::Backend;
 use crate::process::{Output, Worker};
 use crate::text::one_line;
-use crate::{environment, files, sandbox};
+use crate::{environment, files};
 
 const KEY: &str = "CODEX_API_KEY";
 
@@ -35,11 +37,6 @@ pub fn key_variables() -> Vec<String> {
     let config = folder().ok().and_then(|it| std::fs::read_to_string(it.join("config.toml")).ok()).unwrap_or_default();
     let setting = Regex::new(r#"(?:env_key|_env_var)\s*=\s*["'](\w+)["']"#).expect("the pattern is valid");
     setting.captures_iter(&config).map(|found| found[1].to_owned()).collect()
-}
-
-/// Removes what the sandbox of a killed Codex has left in `folder`. No other may be at work there.
-pub fn sweep(folder: &Path) {
-    thread::NEVER_MADE.iter().for_each(|name| sandbox::remove_if_placeholder(&folder.join(name)));
 }
 
 /// One request to a server of its own, for what is no part of a turn.
@@ -80,6 +77,7 @@ pub(super) fn prepare(command: &mut Command, access: Access, launch: &Launch, wi
         model: wiring.model_id(),
         server: wiring.server.map(<[_]>::to_vec),
         may_delegate: launch.levels_left() > 0,
+        could_add_servers: access.may_write_in_sandbox && settings::guard(launch.folder()),
         hidden,
         private_files: secrets::private_files(wiring.config),
     };

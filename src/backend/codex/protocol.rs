@@ -5,6 +5,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
+use super::settings;
 use super::thread::{self, Setup};
 use crate::assets::VERSION;
 use crate::backend::json::{call, count, items, refuse, reply, text};
@@ -112,11 +113,9 @@ impl Codex {
             ("turn/completed", _) if is_own => {
                 let turn = &params["turn"];
                 let failure = (turn["status"] == "failed").then(|| failure(&turn["error"]));
-                return vec![Event::Ended(Turn {
-                    failure,
-                    was_aborted: turn["status"] == "interrupted",
-                    ..Turn::default()
-                })];
+                let turn = Turn { failure, was_aborted: turn["status"] == "interrupted", ..Turn::default() };
+                let added = self.setup.could_add_servers.then(|| settings::set_aside_servers(&self.access.folders[0]));
+                return added.flatten().map(Event::Denied).into_iter().chain([Event::Ended(turn)]).collect();
             }
             _ => {}
         }

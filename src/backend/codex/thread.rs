@@ -14,9 +14,6 @@ use crate::environment;
 const PROFILE: &str = "task-relay-run";
 /// A profile that denies anything at all keeps even the commands that the user's rules allow inside the sandbox.
 const NOTHING: &str = "/.task-relay-denies-nothing";
-/// These would give the next CLI that starts here a hook or a server. Codex guards one that is not there with an empty
-/// file, for as long as a command runs.
-pub const NEVER_MADE: [&str; 3] = [".claude", ".gemini", ".mcp.json"];
 const DAY: u32 = 24 * 60 * 60;
 
 pub struct Setup {
@@ -24,6 +21,7 @@ pub struct Setup {
     pub model: Option<String>,
     pub server: Option<Vec<String>>,
     pub may_delegate: bool,
+    pub could_add_servers: bool,
     /// Variables that its commands must not see.
     pub hidden: Vec<String>,
     pub private_files: Vec<PathBuf>,
@@ -83,9 +81,7 @@ impl Setup {
         paths.retain(|path, _| !Path::new(path).ancestors().skip(1).any(|above| folders.iter().any(|it| it == above)));
         paths.insert(NOTHING.into(), "deny".into());
         if access.may_write_in_sandbox {
-            let protected = PROTECTED.iter().map(|name| access.folders[0].join(name));
-            let protected =
-                protected.filter(|path| path.exists() || NEVER_MADE.iter().any(|name| path.ends_with(name)));
+            let protected = PROTECTED.iter().map(|name| access.folders[0].join(name)).filter(|path| path.exists());
             let more = access.folders[1..].iter().map(|folder| (folder.clone(), "write"));
             for (path, leave) in protected.map(|path| (path, "read")).chain(more) {
                 paths.entry(path.display().to_string()).or_insert(leave.into());

@@ -68,7 +68,9 @@ fn is_trusted(project: &Path) -> Result<bool> {
     let home = files::home()?;
     let has_no_settings = || {
         let mut above = project.ancestors().filter(|folder| *folder != home);
-        !above.any(|folder| [".gemini", ".env"].iter().any(|name| folder.join(name).exists()))
+        !above.any(|folder| {
+            [".gemini/settings.json", ".gemini/.env", ".env"].iter().any(|name| folder.join(name).exists())
+        })
     };
     let by_rule = rules.iter().filter_map(reach).max().map(|(_, is_trusted)| is_trusted);
     Ok(said.or(by_rule).unwrap_or_else(|| has_no_settings() || claude_code::trusts(project)))
