@@ -9,6 +9,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result};
+use rustix::process::{getpgid, getppid, setpgid};
 use tempfile::TempDir;
 use tokio::io::AsyncWriteExt;
 use tokio::net::{UnixListener, UnixStream};
@@ -65,6 +66,9 @@ fn serve(program: &Path, cwd: &Path, connection: UnixStream) -> io::Result<()> {
 
 /// The worker's end: joins stdin and stdout to `socket`, until the server closes it.
 pub async fn connect(socket: &Path) -> Result<()> {
+    // Codex gives each server a process group, and on its way out waits two seconds for the group to empty, which its
+    // own unreaped child prevents. This process needs no signal: it ends with its input.
+    let _ = getpgid(getppid()).and_then(|workers| setpgid(None, Some(workers)));
     let connection = UnixStream::connect(socket).await.context("the run that this server belongs to is over")?;
     let (mut replies, mut requests) = connection.into_split();
     tokio::spawn(async move {
