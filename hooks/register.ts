@@ -214,7 +214,8 @@ export const register: Register = on => {
     const agent = await agentOf($, e.agentId)
     inTurn.delete(e.agentId ?? '')
     if (agent.details) {
-      const end = { agentId: e.agentId, reason: e.reason, answer: agent.handedBack ?? e.answer }
+      const { details, model = '' } = agent
+      const end = { agentId: e.agentId, reason: e.reason, answer: agent.handedBack ?? e.answer, details, model }
       agent.details = agent.handedBack = undefined
       tell($, agent, await ask<string[]>($, 'end', end).catch(error => [`this run was not recorded: ${reason(error)}`]))
     } else if (isRelays(agent.model) && e.reason === 'error' && !hasSeenRequest && !isInRun) {

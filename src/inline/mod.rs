@@ -18,7 +18,7 @@ use self::view::{Look, View, Viewer};
 use crate::config::{Backend, Choice, Login, Mode, Model, NATIVE, THEN_NATIVE, Tools};
 use crate::gateway::{self, Gateway, Server};
 use crate::routing::{self, Call};
-use crate::runs::{AgentCall, Recorder};
+use crate::runs::{AgentCall, Recorder, Turn};
 use crate::search::Search;
 use crate::store::{Ending, Status};
 use crate::text::{ascii_json, one_line};
@@ -181,20 +181,22 @@ async fn check(Json((bounds, calls)): Json<(Bounds, Vec<check::Call>)>) -> Json<
     Json(calls.iter().map(|call| bounds.check(call)).collect())
 }
 
-/// A `turn.complete` event.
+/// A `turn.complete` event, with what a gateway needs that has seen none of the turn.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct End {
     agent_id: String,
     reason: String,
     answer: String,
+    details: String,
+    model: String,
 }
 
 /// Gives the lines that the caller has still to be told.
 async fn end(
     State(gateway): State<Arc<Gateway>>,
     Extension(recorder): Extension<Recorder>,
-    Json(End { agent_id, reason, answer }): Json<End>,
+    Json(End { agent_id, reason, answer, details, model }): Json<End>,
 ) -> Json<Vec<String>> {
     let mut notes = gateway.catalog().release(&agent_id);
     let ending = match reason.as_str() {
@@ -203,7 +205,14 @@ async fn end(
         "aborted" => Ending { result: answer, ..Ending::because(Status::Cancelled, "it was stopped in Claude Code") },
         _ => Ending::because(Status::Failed, format!("its turn ended with {reason}")),
     };
-    let unsaved = recorder.end(agent_id, ending).await.err();
+    let saved = async {
+        let config = gateway.catalog().usable()?;
+        let details = gateway.mask(&config, None).await.hidden(&details);
+        recorder
+            .end(Turn { agent: agent_id, model: Model::name_in(&model).unwrap_or(&model).into(), details }, ending)
+            .await
+    };
+    let unsaved = saved.await.err();
     notes.extend(unsaved.map(|error| one_line(&format!("this run was not recorded: {error:#}"), 600)));
     Json(notes)
 }

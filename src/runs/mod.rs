@@ -20,7 +20,7 @@ use std::time::Duration;
 pub use self::caller::{APPROVAL_TICKET, Audience, Caller};
 pub use self::calls::{AgentCall, SpawnTicket};
 pub use self::order::Order;
-pub use self::recorder::Recorder;
+pub use self::recorder::{Recorder, Turn};
 pub use self::request::{Request, Spawned, Target};
 
 /// How often the store is read for what another process may have written.

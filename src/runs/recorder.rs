@@ -51,7 +51,16 @@ pub struct Recorder(Sender<Message>);
 
 enum Message {
     Observed(Observation),
-    Ended { agent: String, ending: Ending, saved: oneshot::Sender<Result<()>> },
+    Ended { turn: Turn, ending: Ending, saved: oneshot::Sender<Result<()>> },
+    Flush(oneshot::Sender<()>),
+}
+
+/// An inline agent's turn, as the mod describes it.
+pub struct Turn {
+    pub agent: String,
+    pub model: String,
+    /// [`Details`] as JSON, masked.
+    pub details: String,
 }
 
 /// What the mod sends with each request of a turn. So a gateway that takes over in mid-turn can record it too.
@@ -76,16 +85,18 @@ impl Recorder {
         (Self(sender), gateway)
     }
 
-    /// Ends the agent's run, if it has one, and waits until that is saved.
-    pub async fn end(&self, agent: String, ending: Ending) -> Result<()> {
+    /// Ends the turn's run, and waits until that is saved.
+    pub async fn end(&self, turn: Turn, ending: Ending) -> Result<()> {
         let (saved, outcome) = oneshot::channel();
-        let _ = self.0.send(Message::Ended { agent, ending, saved });
+        let _ = self.0.send(Message::Ended { turn, ending, saved });
         outcome.await?
     }
 
     /// Waits until all that has been seen is saved.
     pub async fn flush(&self) -> Result<()> {
-        self.end(String::new(), Ending::because(Status::Completed, "")).await
+        let (saved, outcome) = oneshot::channel();
+        let _ = self.0.send(Message::Flush(saved));
+        Ok(outcome.await?)
     }
 }
 
@@ -103,7 +114,8 @@ impl Scribe {
         loop {
             match messages.recv_timeout(if self.open.is_empty() { Duration::MAX } else { POLL }) {
                 Ok(Message::Observed(observation)) => self.observe(observation),
-                Ok(Message::Ended { agent, ending, saved }) => drop(saved.send(self.end(&agent, ending))),
+                Ok(Message::Ended { turn, ending, saved }) => drop(saved.send(self.end(&turn, ending))),
+                Ok(Message::Flush(saved)) => drop(saved.send(())),
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return,
             }
@@ -118,7 +130,7 @@ impl Scribe {
         if let (Some(agent), Seen::Start { model, details, task }) = (&agent, &seen)
             && !self.open.contains_key(agent)
         {
-            let id = self.begin(agent, model, &serde_json::from_str(details).unwrap_or_default(), task);
+            let id = self.begin(agent, model, details, task);
             self.open.insert(agent.clone(), id);
         }
         let run = agent.and_then(|agent| self.open.get(&agent)?.as_ref().ok().cloned());
@@ -133,7 +145,8 @@ impl Scribe {
         })
     }
 
-    fn begin(&mut self, agent: &str, model: &str, details: &Details, task: &str) -> Result<String> {
+    fn begin(&mut self, agent: &str, model: &str, details: &str, task: &str) -> Result<String> {
+        let details: Details = serde_json::from_str(details).unwrap_or_default();
         let (store, owner) = self.book()?;
         let parent = details.parent_agent_id.as_deref().map(|agent| store.find_run(agent)).transpose()?.flatten();
         let run = NewRun {
@@ -151,9 +164,24 @@ impl Scribe {
         store.start_run(owner, &run)
     }
 
-    fn end(&mut self, agent: &str, mut ending: Ending) -> Result<()> {
-        let Some(id) = self.open.remove(agent) else { return Ok(()) };
-        let (id, Some((store, _))) = (id?, &self.book) else { return Ok(()) };
+    /// For a turn whose gateway was killed after its last request. `None` if that gateway saved its end first.
+    fn take_over(&mut self, Turn { agent, model, details }: &Turn, ending: &Ending) -> Result<Option<String>> {
+        let (store, _) = self.book()?;
+        let last = store.find_run(agent)?.map(|run| store.texts(&run.id).map(|texts| (run, texts))).transpose()?;
+        let (model, task) = match last {
+            Some((run, texts)) if run.status == Status::Interrupted => (run.model, texts.task),
+            Some((_, texts)) if texts.result.as_deref().unwrap_or_default() == ending.result => return Ok(None),
+            _ => (model.clone(), String::new()),
+        };
+        self.begin(agent, &model, details, &task).map(Some)
+    }
+
+    fn end(&mut self, turn: &Turn, mut ending: Ending) -> Result<()> {
+        let id = match self.open.remove(&turn.agent) {
+            Some(id) => Some(id?),
+            None => self.take_over(turn, &ending)?,
+        };
+        let (Some(id), (store, _)) = (id, self.book()?) else { return Ok(()) };
         if ending.status == Status::Failed && store.run(&id)?.is_cancel_asked {
             (ending.status, ending.problem) = (Status::Cancelled, Some("`relay cancel` stopped it".into()));
         }

@@ -32,6 +32,7 @@ mod records;
 mod serving;
 mod setup;
 mod shell;
+mod soak;
 mod support;
 mod tasks;
 mod usage;

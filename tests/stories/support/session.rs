@@ -100,6 +100,10 @@ impl Session {
         self.events.iter().map(|event| format!("\n{:.700}", event.to_string())).collect()
     }
 
+    pub fn pid(&self) -> u32 {
+        self.child.id()
+    }
+
     pub fn id(&self) -> &str {
         self.events.iter().find_map(|event| event["session_id"].as_str()).unwrap()
     }
