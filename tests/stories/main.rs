@@ -29,6 +29,7 @@ mod process;
 mod process_safety;
 mod providers;
 mod records;
+mod saved_stores;
 mod serving;
 mod setup;
 mod shell;
