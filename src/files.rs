@@ -15,6 +15,13 @@ pub fn home() -> Result<PathBuf> {
     std::env::home_dir().ok_or_else(|| UserError::new("there is no home folder").hint("set HOME").into())
 }
 
+/// The relay binary. If it has been upgraded under a server that is still running, this is the new one.
+pub fn own_program() -> Result<PathBuf> {
+    let path = std::env::current_exe().context("cannot tell where the relay binary is")?;
+    // Linux's mark on a file that was replaced.
+    Ok(path.to_str().and_then(|it| it.strip_suffix(" (deleted)")).map_or_else(|| path.clone(), Into::into))
+}
+
 /// The user's config file, which need not exist.
 pub fn config() -> Result<PathBuf> {
     environment::path("RELAY_CONFIG").map_or_else(|| Ok(home()?.join(".relay.yaml")), Ok)

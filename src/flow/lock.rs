@@ -63,7 +63,7 @@ impl Lock {
 impl Held {
     /// As its stdin, so that there is no moment at which nobody holds it.
     pub fn hand_to_driver(mut self, id: &str) -> Result<()> {
-        let mut command = tokio::process::Command::new(std::env::current_exe()?);
+        let mut command = tokio::process::Command::new(files::own_program()?);
         command.args(["flow", DRIVE, id]).stdin(self.0.try_clone()?).stdout(Stdio::null()).stderr(Stdio::null());
         let driver = command.spawn().context("cannot start the flow's driver")?;
         Ok(write!(self.0, "{}", driver.id().unwrap_or_default())?)

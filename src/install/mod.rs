@@ -49,7 +49,7 @@ pub fn is_installed(folder: &Path) -> bool {
 pub fn install(folder: &Path) -> Result<Outcome> {
     let mut shipped: BTreeMap<_, _> =
         assets::plugin_files().into_iter().map(|(path, it)| (path, it.to_vec())).collect();
-    let binary = std::env::current_exe().context("cannot tell where the relay binary is")?;
+    let binary = files::own_program()?;
     shipped.insert(INSTALLED_BY.into(), [binary.as_os_str().as_bytes(), b"\n"].concat());
     sync(folder, VERSION, shipped)
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use super::{Outcome, is_installed, sync, uninstall};
@@ -12,6 +12,7 @@ use crate::backend::{self, SERVER, codex, gemini};
 use crate::claude_code::identity::CREDENTIAL_VARIABLES;
 use crate::config::{Backend, Config};
 use crate::error::UserError;
+use crate::files;
 
 /// In seconds. The client's time-out is set a minute longer.
 const LONGEST_WAIT: u32 = 3600;
@@ -65,7 +66,7 @@ pub fn is_installed_in(host: Backend) -> Result<bool> {
 /// Gives what happened in each folder.
 pub async fn install_in(host: Backend, config: &Config) -> Result<Vec<(PathBuf, Outcome)>> {
     backend::program(host).map_err(|failure| backend::explain(host, &failure))?;
-    let program = std::env::current_exe().context("cannot tell where the relay binary is")?;
+    let program = files::own_program()?;
     let mut server = json!({ "command": program, "args": ["mcp", "serve", format!("--longest-wait={LONGEST_WAIT}")] });
     let logins = CREDENTIAL_VARIABLES.into_iter().chain(["CODEX_API_KEY", "GEMINI_API_KEY", "GOOGLE_API_KEY"]);
     let mut names: BTreeSet<String> = config.key_variables().chain(logins).map(Into::into).collect();
@@ -104,7 +105,7 @@ pub async fn uninstall_from(host: Backend) -> Result<Vec<(PathBuf, Outcome)>> {
 }
 
 async fn codex_entry() -> Result<Value> {
-    let entry = codex::request("config/read", json!({})).await?["config"]["mcp_servers"][SERVER].take();
+    let entry = codex::request("config/read", json!({})).await?["config"]["mcp_servers"][SERVER].clone();
     let is_ours = entry["args"].as_array().is_some_and(|args| args.starts_with(&["mcp".into(), "serve".into()]));
     let foreign = UserError::new(format!("codex has another MCP server named `{SERVER}`"));
     ensure!(entry.is_null() || is_ours, foreign.hint(format!("rename it, or run `codex mcp remove {SERVER}`")));

@@ -12,7 +12,7 @@ use crate::error::UserError;
 use crate::policy::Policy;
 use crate::routing::Found;
 use crate::store::{Store, Tickets};
-use crate::{assets, claude_code, environment, gateway, text};
+use crate::{assets, claude_code, environment, files, gateway, text};
 
 const TICKET: &str = "call";
 
@@ -149,7 +149,7 @@ fn inherited_mode(parent: &str) -> &str {
 
 /// `relay` if that leads to this binary, so that the user's allow rule for it applies; else the whole path.
 fn program() -> Result<String> {
-    let own = std::env::current_exe()?;
+    let own = files::own_program()?;
     let is_ours = |found: PathBuf| found.ends_with(assets::LAUNCHER) || found.canonicalize().is_ok_and(|it| it == own);
     if which::which("relay").is_ok_and(is_ours) {
         return Ok("relay".into());

@@ -27,7 +27,7 @@ pub struct Hatch {
 
 impl Hatch {
     pub(super) fn open(cwd: &Path) -> Result<Self> {
-        let (folder, program, cwd) = (files::socket_folder()?, std::env::current_exe()?, cwd.to_owned());
+        let (folder, program, cwd) = (files::socket_folder()?, files::own_program()?, cwd.to_owned());
         let socket = folder.path().join("mcp");
         let listener = UnixListener::bind(&socket).with_context(|| format!("cannot listen on {}", socket.display()))?;
         let command = vec![program.display().to_string(), "mcp".into(), "connect".into(), socket.display().to_string()];

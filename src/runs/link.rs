@@ -12,6 +12,7 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::process::{ChildStdin, ChildStdout, Command};
 
 use super::Order;
+use crate::files;
 use crate::store::Ending;
 
 /// The hidden subcommand that runs [`super::supervisor::supervise`].
@@ -43,7 +44,7 @@ pub struct Link {
 impl Link {
     /// Starts a supervisor on the order, and gives the run's id once it is saved.
     pub async fn start(order: &Order) -> Result<(String, Self)> {
-        let mut command = Command::new(std::env::current_exe()?);
+        let mut command = Command::new(files::own_program()?);
         command.arg(SUPERVISE).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
         let mut child = command.spawn().context("cannot start the run's supervisor")?;
         let (Some(mut input), Some(output)) = (child.stdin.take(), child.stdout.take()) else {

@@ -272,3 +272,15 @@ fn a_malformed_message_gets_its_json_rpc_error_and_the_server_goes_on() {
     let tools = mcp.ask("tools/list", json!({}))["result"].to_string();
     assert!(tools.len() < 9000 && ["$ref", "anyOf", "null"].iter().all(|word| !tools.contains(word)), "{tools}");
 }
+
+#[test]
+fn a_server_goes_on_starting_agents_after_relay_is_upgraded_under_it() {
+    let world = World::new();
+    let upgrade = format!("cp '{}' ../bin/new && mv ../bin/new ../bin/relay", env!("CARGO_BIN_EXE_relay"));
+    world.sh(&upgrade);
+    let mut mcp = Mcp::start(&world);
+
+    world.sh(&upgrade);
+
+    assert_eq!(mcp.spawn(json!({ "prompt": "a" }))["result"], "The worker's answer.");
+}
