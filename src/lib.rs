@@ -37,6 +37,8 @@ pub mod environment;
 pub mod error;
 pub mod figures;
 pub mod files;
+#[cfg(test)]
+mod fuzz;
 pub mod git;
 pub mod process;
 pub mod sandbox;

@@ -171,4 +171,30 @@ mod tests {
             assert_eq!(relay_commands(line), expected, "{line}");
         }
     }
+
+    /// Bash is the judge. It finds no program, and so only reports each one that it would have run.
+    #[test]
+    fn fuzzed_lines_are_read_as_bash_reads_them() {
+        let (bash, patterns) = (which::which("bash").unwrap(), ["ok *", "bad *"].map(|it| [it.to_owned()]));
+        let lines =
+            ["ok a 'b; bad' \"c | bad\" 2>&1 && ok", "ok # bad\nok a; ok \\; bad", "(ok) | b\"a\"d x & ok `bad` >f"];
+        crate::fuzz::texts(&lines, |line| {
+            let (is_allowed, may_be_denied) = (runs_only(line, &patterns[0]), may_run(line, &patterns[1]));
+            relay_commands(line);
+            // With no slash or dots, a redirection cannot leave the folder.
+            if line.contains(['/', '\0', '~', '$']) || line.contains("..") {
+                return;
+            }
+            let folder = tempfile::tempdir().unwrap();
+            let script =
+                "command_not_found_handle() { printf '%s\\0' \"$1\" >&9; }; exec 9>&1 &>/dev/null; eval \"$0\"; wait";
+            let mut shell = std::process::Command::new(&bash);
+            shell.env_clear().env("PATH", folder.path()).current_dir(&folder).stdin(std::process::Stdio::null());
+            let said = shell.args(["--norc", "-c", script, line]).output().unwrap().stdout;
+            let ran: Vec<_> = said.split(|byte| *byte == 0).filter(|name| !name.is_empty()).collect();
+            assert!(!is_allowed || ran.iter().all(|it| *it == b"ok") && folder.path().read_dir().unwrap().count() == 0);
+            // An empty substitution within a word builds the command as it runs.
+            assert!(may_be_denied || line.contains('`') || !ran.contains(&&b"bad"[..]));
+        });
+    }
 }

@@ -225,12 +225,12 @@ pub fn cannot_hide(backend: Backend, glob: &str) -> Failure {
 }
 
 #[cfg(test)]
-mod tests {
+pub(super) mod tests {
     use super::Permit::{Ask, Granted, Never};
     use super::*;
     use crate::config::tests::parse;
 
-    fn access(folder: &Path, flags: &str) -> Result<Access, Failure> {
+    pub fn access(folder: &Path, flags: &str) -> Result<Access, Failure> {
         let mut launch = Launch { cwd: folder.to_owned(), ..Launch::default() };
         for word in shlex::split(flags).unwrap() {
             let (name, value) = word.split_once('=').map_or((&*word, None), |(name, value)| (name, Some(value)));

@@ -156,3 +156,33 @@ impl From<Failure> for Event {
         Self::Ended(Turn { failure: Some(failure), ..Turn::default() })
     }
 }
+
+#[cfg(test)]
+pub(super) mod tests {
+    use super::*;
+    use crate::fuzz;
+
+    /// Plays mutations of a turn's `lines` to a new driver, and says no to each ask. No line that it sends may hold `grant`.
+    pub fn assert_never_grants<D: Driver>(driver: impl Fn() -> D, lines: &Value, grant: &str) {
+        let play = |lines: &Value| {
+            let (mut driver, mut asks) = (driver(), 0);
+            for line in lines.as_array().into_iter().flatten() {
+                for event in driver.hear(Output::Line(line.to_string())) {
+                    let sent = match event {
+                        Event::Send(line) => line,
+                        Event::Asks { request, subject } => {
+                            asks += 1;
+                            driver.answer(&request, &Answer::Deny { reason: subject.summary() })
+                        }
+                        Event::Used(usage) => usage.tokens().into(),
+                        _ => continue,
+                    };
+                    assert!(!sent.to_string().contains(grant));
+                }
+            }
+            asks
+        };
+        assert!(play(lines) > 0, "the sample does not get as far as an ask");
+        fuzz::each(|random| fuzz::json(lines, random), |lines| _ = play(lines));
+    }
+}

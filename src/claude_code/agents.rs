@@ -109,4 +109,15 @@ mod tests {
         }
         assert_eq!(Definition::parse("model: opus"), None);
     }
+
+    #[test]
+    fn fuzzed_front_matter_never_reaches_the_instructions() {
+        crate::fuzz::texts(
+            &["name: a\ndescription: |\n  Use when: \"x\"\ntools: [Read]\nmodel: opus # costly"],
+            |head| {
+                let definition = Definition::parse(&format!("---\n{head}\n---\nBody")).unwrap();
+                assert!(definition.instructions == "Body" || head.lines().any(|line| line.trim() == "---"));
+            },
+        );
+    }
 }

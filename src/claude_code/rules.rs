@@ -98,4 +98,13 @@ mod tests {
             assert_eq!(parse(rule)[0].globs(Path::new("/p[1]")).last().unwrap(), glob);
         }
     }
+
+    #[test]
+    fn fuzzed_rules_give_whole_paths() {
+        crate::fuzz::texts(&["Read(./.env), Bash(git log a,b) Edit(//etc/**)", r#"["Read(~/a/{b,c}*)"]"#], |text| {
+            let globs: Vec<_> = parse(text).iter().flat_map(|rule| rule.globs(Path::new("/p"))).collect();
+            assert!(globs.iter().all(|glob| glob.starts_with('/')));
+            matcher(globs)(Path::new("/p/.env"));
+        });
+    }
 }

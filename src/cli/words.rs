@@ -69,6 +69,8 @@ pub fn parse(target: Target, words: &[String]) -> Result<Words, UserError> {
         }
         let more = match arity(&flag) {
             _ if task.is_none() => 0,
+            // Its values would be passed on apart, and the first might then be read as a flag.
+            None if !flag.values.is_empty() => 0,
             Some(Arity::Many) | None => usize::MAX,
             Some(Arity::Optional) => usize::from(flag.values.is_empty()),
             Some(Arity::None | Arity::One) => 0,
@@ -198,9 +200,22 @@ mod tests {
             ("task --model opus", "name the model first"),
             ("--output-format json task", "`--json`"),
             ("--new-flag task", "after the task"),
+            ("task --new-flag=--model opus", "one pair of quotes"),
             ("task --for coding", "relay run --help"),
         ] {
             assert!(read(line).unwrap_err().to_string().contains(fix), "{line}");
         }
+    }
+
+    #[test]
+    fn fuzzed_words_pass_on_only_the_flags_that_were_checked() {
+        let lines = ["task --allowedTools Read Grep -w name --timeout 5m", "-p --task 7 --tools=a -- --bare --new a"];
+        crate::fuzz::texts(&lines, |line| {
+            let words: Vec<_> = line.split(' ').map(String::from).collect();
+            let Ok(Words { request, .. }) = parse(Target::Unnamed, &words) else { return };
+            assert!(request.task.is_empty() || words.contains(&request.task));
+            let passed = request.flags.arguments().filter_map(|argument| as_flag(&argument));
+            passed.for_each(|flag| assert!(request.flags.get(&flag.name).is_some()));
+        });
     }
 }

@@ -174,4 +174,23 @@ mod tests {
         let error = add(r#"{"passthrough": ["a"]}"#, "minimax").unwrap_err().to_string();
         assert!(error.contains("api_key_env: MINIMAX_API_KEY }` under `endpoints`"), "{error}");
     }
+
+    #[test]
+    fn fuzzed_configs_are_placed_in_their_errors_or_keep_their_keys_when_added_to() {
+        let rich = "endpoints:\n  a: { base_url: 'http://localhost:1/v1', api_key: sk-made-up, headers: { X-A: b }, \
+                    stall_timeout: 9, utc_offset: 8,\n    errors: [{ status: 429, means: spent }], body: { a: 1 } }\n\
+                    models:\n  m: { endpoint: a, price: { input: 1, output: 2 }, context_window: 9000 }\n\
+                    budget: { day: { cost: 10 } }\nmax_depth: 3\nask_timeout: 60\npreferences: { default: 'm, codex:x' }\n";
+        assert!(parse(rich).is_ok(), "{}", parse(rich).unwrap_err());
+        crate::fuzz::texts(&[EXAMPLE, rich], |text| match parse(text) {
+            Err(error) => {
+                assert!(error.to_string().starts_with("relay.yaml") && !error.to_string().contains('\x1b'), "{error}")
+            }
+            Ok(before) => {
+                let Ok(after) = add(text, "deepseek") else { return };
+                assert!(before.keys_at_hand().all(|key| after.keys_at_hand().any(|it| it == key)));
+                assert!(before.models.values().all(|model| after.models[&model.name].id == model.id));
+            }
+        });
+    }
 }

@@ -175,4 +175,13 @@ mod tests {
             assert_eq!(deviation_in(report), expected, "{report}");
         }
     }
+
+    #[test]
+    fn fuzzed_replies_approve_only_in_so_many_words() {
+        let revise = r#"{a} {"verdict":"REVISE","findings":[{"location":"a","failure":"{\"b\"}","expected":"c"}]}"#;
+        crate::fuzz::texts(&[revise, "```json\n{\"verdict\": \"APPROVE\"}\n```\n## PLAN DEVIATIONS: none"], |reply| {
+            assert!(reply.contains("APPROVE") || !Review::read(reply).is_ok_and(|it| it.verdict == Verdict::Approve));
+            assert!(deviation_in(reply).is_none_or(|account| reply.contains(account)));
+        });
+    }
 }

@@ -94,3 +94,23 @@ fn parse(line: &[u8]) -> Result<ClientJsonRpcMessage, Value> {
 fn write(message: &impl Serialize) -> io::Result<()> {
     io::stdout().lock().write_all((serde_json::to_string(message)? + "\n").as_bytes())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzzed_lines_are_messages_or_get_an_error_that_json_rpc_allows() {
+        let call =
+            json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": { "name": "a", "arguments": {} } });
+        let line = |random: &mut fastrand::Rng| match random.bool() {
+            true => crate::fuzz::json(&call, random).to_string(),
+            false => crate::fuzz::text(&[&call.to_string()], random),
+        };
+        crate::fuzz::each(line, |line| {
+            let Err(Value::Object(refusal)) = parse(line.as_bytes()) else { return };
+            assert!(matches!(refusal["id"], Value::Null | Value::String(_) | Value::Number(_)));
+            assert!(refusal["error"]["code"].is_i64());
+        });
+    }
+}

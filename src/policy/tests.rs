@@ -78,3 +78,17 @@ fn a_fault_is_reported_with_its_place() {
         assert!(error.contains(":3:") && error.contains(fault), "{error}");
     }
 }
+
+#[test]
+fn fuzzed_policies_of_a_project_allow_nothing() {
+    crate::fuzz::texts(&[POLICY], |text| match Policy::parse(&source(text), false) {
+        Err(error) => assert!(error.to_string().starts_with("relay.yaml"), "{error}"),
+        Ok(policy) => {
+            for (tool, input) in
+                [("Bash", json!({ "command": "cargo test" })), ("Edit", json!({ "file_path": "src/a" }))]
+            {
+                assert!(policy.decide(tool, &input, "/p".as_ref()).is_none_or(|rule| rule.decision != Decision::Allow));
+            }
+        }
+    });
+}

@@ -47,7 +47,7 @@ fn set(body: &mut Value, field: &str, value: Value) {
 }
 
 /// Moves a field's value out of anything that may not be an object.
-fn take(value: &mut Value, field: &str) -> Value {
+pub fn take(value: &mut Value, field: &str) -> Value {
     value.get_mut(field).map(Value::take).unwrap_or_default()
 }
 

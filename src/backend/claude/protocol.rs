@@ -141,8 +141,8 @@ impl Driver for Claude {
     }
 
     fn read(&mut self, mut line: Value) -> Vec<Event> {
-        let (mut request, is_own) = (line["request"].take(), line["parent_tool_use_id"].is_null());
-        let (input, message) = (request["input"].take(), &line["message"]);
+        let (mut request, is_own) = (wire::take(&mut line, "request"), line["parent_tool_use_id"].is_null());
+        let (input, message) = (wire::take(&mut request, "input"), &line["message"]);
         let event = match (&*text(&line["type"]), line["subtype"].as_str().or(request["subtype"].as_str())) {
             ("system", Some("init")) => {
                 return self.note.take().map(Event::Note).into_iter().chain([self.started(&line)]).collect();
@@ -233,4 +233,34 @@ fn subject(tool: String, input: Value) -> Subject {
 
 fn response(id: &Value, response: &Value) -> Value {
     json!({ "type": "control_response", "response": { "subtype": "success", "request_id": id, "response": response } })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzzed_output_is_never_granted_anything() {
+        let driver = || Claude {
+            task: String::new(),
+            alias: None,
+            tools: None,
+            policy: Policy::default(),
+            folder: "/p".into(),
+            note: None,
+            last_message: String::new(),
+            cause: None,
+        };
+        let (input, counts) = (json!({ "command": "ls" }), json!({ "inputTokens": 9, "outputTokens": 7 }));
+        let lines = json!([
+            { "type": "system", "subtype": "init", "cwd": "/p", "model": "m", "session_id": "s" },
+            { "type": "assistant", "message": { "id": "1", "content": [{ "text": "So." }] } },
+            { "type": "control_request", "request_id": 1, "request": { "subtype": "hook_callback", "input": { "tool_name": "Bash", "tool_input": input } } },
+            { "type": "control_request", "request_id": 2, "request": { "subtype": "can_use_tool", "tool_name": "Bash", "input": input } },
+            { "type": "control_request", "request_id": 3, "request": { "subtype": "can_use_tool", "tool_name": "AskUserQuestion", "input": { "questions": [{ "question": "Which?", "options": [{ "label": "A" }] }] } } },
+            { "type": "assistant", "message": { "model": "<synthetic>" }, "api_error_params": { "rate_limit_info": { "resetsAt": 1 } } },
+            { "type": "result", "subtype": "success", "result": "So.", "model_usage_since_last_result": { "a": counts, "b": counts } },
+        ]);
+        crate::backend::event::tests::assert_never_grants(driver, &lines, "\"allow\"");
+    }
 }

@@ -43,7 +43,7 @@ impl Codex {
     fn go_on(&mut self, answered: &str, mut result: Value) -> Result<Vec<Event>, Failure> {
         let next = match answered {
             "config/read" => {
-                self.users_config = result["config"].take();
+                self.users_config = wire::take(&mut result, "config");
                 let unset = thread::key_variable(&self.users_config).filter(|name| environment::text(name).is_none());
                 if let Some(name) = unset {
                     return Err(Cause::SignedOut.because(format!("its provider needs {name}, which is not set")));
@@ -59,7 +59,7 @@ impl Codex {
             "account/read" | "account/login/start" => self.setup.request(&self.access, &self.users_config),
             "thread/start" | "thread/resume" => {
                 thread::check(&self.access, &result)?;
-                self.thread = result["thread"]["id"].take();
+                self.thread = result["thread"]["id"].clone();
                 let input = json!([{ "type": "text", "text": std::mem::take(&mut self.prompt) }]);
                 let turn =
                     call("turn/start", json!({ "threadId": self.thread, "input": input, "effort": self.effort }));
@@ -172,7 +172,9 @@ impl Driver for Codex {
                 let is_lost = line["id"] == "thread/resume" && said.contains("no rollout found");
                 vec![if is_lost { Cause::SessionLost } else { Cause::Other }.because(format!("codex: {said}")).into()]
             }
-            (None, ..) => self.go_on(&text(&line["id"]), line["result"].take()).unwrap_or_else(|it| vec![it.into()]),
+            (None, ..) => {
+                self.go_on(&text(&line["id"]), wire::take(&mut line, "result")).unwrap_or_else(|it| vec![it.into()])
+            }
         }
     }
 
@@ -266,4 +268,45 @@ fn failure(error: &Value) -> Failure {
         _ => Cause::Other,
     };
     cause.because(error["additionalDetails"].as_str().map_or_else(|| text(&error["message"]), Into::into))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzzed_output_is_never_granted_anything() {
+        let driver = || {
+            let setup = Setup {
+                opening: crate::backend::Opening::New,
+                model: None,
+                server: None,
+                may_delegate: false,
+                could_add_servers: false,
+                hidden: Vec::new(),
+                private_files: Vec::new(),
+            };
+            Codex::new(
+                setup,
+                crate::backend::access::tests::access("/p".as_ref(), "").unwrap(),
+                None,
+                None,
+                "Go.".into(),
+            )
+        };
+        let profiles = json!({ "a": { "extends": "a", "filesystem": { "/x": "deny", "/y": { "z": "none" } } } });
+        let counts = json!({ "inputTokens": 9, "cachedInputTokens": 1, "cacheWriteInputTokens": 1, "outputTokens": 7 });
+        let lines = json!([
+            { "id": "config/read", "result": { "config": { "default_permissions": "a", "permissions": profiles, "mcp_servers": { "relay": {} } } } },
+            { "id": "account/read", "result": { "account": {} } },
+            { "id": "thread/start", "result": { "thread": { "id": "t" }, "sandbox": { "type": "readOnly" }, "approvalsReviewer": "user", "activePermissionProfile": { "id": "task-relay-run" } } },
+            { "method": "turn/started" },
+            { "method": "item/started", "params": { "threadId": "t", "item": { "type": "fileChange", "id": "i", "changes": [{ "path": "a", "diff": "+" }] } } },
+            { "method": "item/fileChange/requestApproval", "id": 1, "params": { "itemId": "i" } },
+            { "method": "item/commandExecution/requestApproval", "id": 2, "params": { "command": "/bin/sh -c 'ls'" } },
+            { "method": "thread/tokenUsage/updated", "params": { "tokenUsage": { "last": counts } } },
+            { "method": "turn/completed", "params": { "threadId": "t", "turn": { "status": "failed", "error": { "codexErrorInfo": { "a": { "httpStatusCode": 500 } } } } } },
+        ]);
+        crate::backend::event::tests::assert_never_grants(driver, &lines, "\"accept\"");
+    }
 }

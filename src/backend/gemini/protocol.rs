@@ -206,3 +206,32 @@ fn failure(error: &Value) -> Failure {
     };
     cause.because(if cause == Cause::Other { format!("gemini: {said}") } else { said })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzzed_output_is_never_granted_anything() {
+        let driver = || Gemini {
+            access: crate::backend::access::tests::access("/p".as_ref(), "").unwrap(),
+            session: None,
+            servers: json!([]),
+            prompt: Some("Go.".into()),
+            notes: Vec::new(),
+            responses: 0,
+            has_responded: false,
+        };
+        let edit = json!({ "toolCallId": "replace__1", "kind": "edit", "locations": [{ "path": "a" }], "content": [{ "oldText": "a", "newText": "b" }] });
+        let command = json!({ "toolCallId": "run_shell_command__2", "kind": "execute", "title": "ls", "content": [{ "content": { "text": "[in a] (b)" } }] });
+        let lines = json!([
+            { "id": "session/new", "result": { "sessionId": "s" } },
+            { "method": "session/update", "params": { "update": { "sessionUpdate": "agent_thought_chunk", "content": { "text": "[Retry 1] \"code\": 429" } } } },
+            { "method": "session/request_permission", "id": 1, "params": { "toolCall": edit } },
+            { "method": "session/request_permission", "id": 2, "params": { "toolCall": command } },
+            { "id": "session/prompt", "result": { "stopReason": "end_turn", "usage": { "inputTokens": 9, "outputTokens": 7, "thoughtTokens": 1 } } },
+            { "id": "session/prompt", "error": { "code": 429, "message": "{\"error\":{\"message\":\"quota\"}}" } },
+        ]);
+        crate::backend::event::tests::assert_never_grants(driver, &lines, "proceed_once");
+    }
+}

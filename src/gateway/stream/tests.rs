@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use super::*;
 use crate::config::Api;
 use crate::config::tests::parse;
+use crate::fuzz;
 use crate::testbed::{self, Reply};
 use crate::wire::{self, Shape};
 
@@ -101,6 +102,7 @@ fn replay(events: &[Value]) -> Value {
         message["content"].as_array_mut().unwrap().push(block);
     }
     (message["stop_reason"], message["usage"]) = (delta["delta"]["stop_reason"].clone(), delta["usage"].clone());
+    message["stop_sequence"] = delta["delta"]["stop_sequence"].clone();
     message
 }
 
@@ -164,5 +166,36 @@ proptest! {
                 prop_assert_eq!((&cut["content"], &cut["stop_reason"]), (&whole["content"], &whole["stop_reason"]));
             }
         }
+    }
+}
+
+/// `answer` checks that what comes out is a well-formed stream.
+#[test]
+fn fuzzed_replies_give_a_sound_message_or_a_failure() {
+    let calls = ["ls", "pwd"].map(
+        |it| json!({ "type": "tool_use", "id": format!("call_0000{it}"), "name": "Bash", "input": { "command": it } }),
+    );
+    let meant = json!({
+        "model": "m", "stop_reason": "tool_use", "usage": { "input_tokens": 9, "output_tokens": 7 },
+        "content": [{ "type": "thinking", "thinking": "Hm.", "signature": "signed" }, testbed::text("So."), calls[0], calls[1]],
+    });
+    for api in Api::ALL {
+        let (events, whole) = (Value::from(Reply::events_in(api, &meant)), Reply::whole_in(api, &meant));
+        let reply = |random: &mut fastrand::Rng| match random.u8(..4) {
+            0 => ("application/json", fuzz::json(&whole, random).to_string()),
+            form => {
+                let events = fuzz::json(&events, random).as_array().cloned().unwrap_or_default();
+                let text = String::from_utf8(bytes(api, &events, random).concat()).unwrap();
+                ("text/event-stream", if form == 1 { fuzz::text(&[&text], random) } else { text })
+            }
+        };
+        fuzz::each(reply, |(content_type, body)| {
+            let Ok(message) = answer(api, content_type, vec![body.clone().into()]) else { return };
+            let calls: Vec<_> =
+                message["content"].as_array().unwrap().iter().filter(|it| it["type"] == "tool_use").collect();
+            assert!(calls.iter().all(|call| call["input"].is_object() && call["name"].is_string()));
+            assert!(calls.iter().all(|call| calls.iter().filter(|other| other["id"] == call["id"]).count() == 1));
+            assert!(message["stop_reason"] != "tool_use" || !calls.is_empty());
+        });
     }
 }

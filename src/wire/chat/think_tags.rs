@@ -47,3 +47,20 @@ impl ThinkTags {
         if self.place == Place::Inside { (held, String::new()) } else { (String::new(), held) }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzzed_text_is_split_alike_whole_and_by_the_character() {
+        fn split<'a>(pieces: impl Iterator<Item = &'a str>) -> (String, String) {
+            let mut tags = ThinkTags::default();
+            let parts: Vec<_> = pieces.map(|piece| tags.split(piece)).collect();
+            parts.into_iter().chain([tags.rest()]).unzip()
+        }
+        crate::fuzz::texts(&[" <think>a < b</thin</think>c<think>", "<think></think>"], |text| {
+            assert_eq!(split(text.split_inclusive(|_| true)), split([text].into_iter()));
+        });
+    }
+}

@@ -137,3 +137,18 @@ fn every_preset_loads_with_models_of_its_own() {
     names.dedup();
     assert_eq!((Preset::all().len(), names.len()), (12, count));
 }
+
+#[test]
+fn fuzzed_errors_give_a_bounded_wait() {
+    let bodies = [
+        r#"{"error":{"code":"1308","message":"[1308][resets at 2027-01-05 00:00:00.5 +08:00] retry in 1m30.5s (2056)"}}"#,
+        "maximum context length is 8,192 tokens; you sent 12000. Try again after 20 seconds or at 9999-12-31T23:59:59Z",
+    ];
+    crate::fuzz::texts(&bodies, |body| {
+        let header = body.split(' ').next_back().map(Into::into);
+        let refusal = Refusal { retry_after: header, ..Refusal::from_body(429, body.as_bytes()) };
+        assert!(refusal.wait(SystemTime::UNIX_EPOCH, Some(-12), Meaning::Spent) <= Some(LONGEST_WAIT));
+        assert!(refusal.sizes().is_none_or(|(size, limit)| size > limit));
+        refusal.window();
+    });
+}

@@ -244,21 +244,41 @@ fn a_users_fields_are_merged_in_and_null_removes_one() {
 }
 
 #[test]
-fn a_request_of_the_wrong_shape_is_never_a_panic() {
-    let odd = [
-        json!(1),
-        json!("a"),
-        json!([1]),
-        json!({ "type": "tool_result", "content": [1] }),
-        json!({ "type": "tool_use" }),
-    ];
-    for (api, odd) in Api::ALL.into_iter().flat_map(|api| odd.iter().map(move |odd| (api, odd))) {
-        let messages = ["user", "assistant"].map(|role| json!({ "role": role, "content": [odd] }));
-        let fields =
-            json!({ "messages": messages, "tools": [odd], "system": [odd], "tool_choice": odd, "thinking": odd });
-        assert_eq!(sent_in(api, SHAPE, fields).unwrap()["model"], "id");
-        assert!(sent_in(api, SHAPE, json!({ "messages": [odd] })).is_err());
-    }
+fn fuzzed_requests_are_refused_or_sent_without_what_is_anthropics() {
+    let image = json!({ "type": "image", "source": { "type": "base64", "media_type": "image/png", "data": "AA==" } });
+    let found = json!({ "type": "tool_reference", "tool_name": "mcp__a__b" });
+    let request = json!({
+        "max_tokens": 8000, "stream": true, "system": [text("Be brief.")], "metadata": { "user_id": "device" },
+        "thinking": { "type": "enabled", "budget_tokens": 2000 }, "tool_choice": { "type": "tool", "name": "Read" },
+        "tools": [
+            { "name": "Read", "description": "Reads.", "input_schema": { "type": "object", "properties": { "a": {} } } },
+            { "name": "mcp__a__b", "defer_loading": true, "input_schema": { "type": "object" } },
+        ],
+        "messages": [
+            { "role": "user", "content": [text("Go."), image] },
+            { "role": "assistant", "content": [
+                { "type": "thinking", "thinking": "Hm.", "signature": "signed" },
+                { "type": "tool_use", "id": "1", "name": "Read", "input": { "a": 1 } },
+            ] },
+            { "role": "system", "content": "Mind." },
+            { "role": "user", "content": [{ "type": "tool_result", "tool_use_id": "1", "is_error": true, "content": [found, image] }] },
+        ],
+    });
+    let make =
+        |random: &mut fastrand::Rng| crate::fuzz::json(&request, random).as_object().cloned().unwrap_or_default();
+    crate::fuzz::each(make, |request| {
+        let history = History::of(request);
+        let _ = (history.task(), history.repeated_failure(), history.asks_for_summary());
+        for (api, shape) in Api::ALL
+            .into_iter()
+            .flat_map(|api| [SHAPE, Shape { bare: true, cache_control: true, ..SHAPE }].map(|it| (api, it)))
+        {
+            match plain(request.clone(), shape).map(|plain| plain.write(api, &Object::new()).0) {
+                Ok(body) => assert!(body["model"] == "id" && body.get("metadata").is_none()),
+                Err(error) => assert!((400..500).contains(&error.status)),
+            }
+        }
+    });
 }
 
 fn message(role: &str, words: &str, marked: bool) -> Value {
