@@ -49,7 +49,11 @@ impl Rule {
 
 /// For a path that is written as in `.gitignore`: what it names, and all that is under that.
 pub fn globs(pattern: &str, folder: &Path) -> Vec<String> {
-    let pattern = pattern.trim_end_matches('/');
+    let pattern = match pattern.trim_end_matches('/') {
+        "" => &format!("{pattern}**"),
+        folder @ ("." | "~") => &format!("{folder}/**"),
+        pattern => pattern,
+    };
     let home = files::home().unwrap_or_default();
     let places =
         [("//", Path::new("")), ("~/", &home), ("./", folder), ("/", git::checkout_of(folder).unwrap_or(folder))];
@@ -94,6 +98,8 @@ mod tests {
             ("Read(*.pem)", "/p[[]1[]]/**/*.pem"),
             ("Read(/secrets/**)", "/p[[]1[]]/secrets/**"),
             ("Read(//etc/ssl/)", "/etc/ssl"),
+            ("Read(./)", "/p[[]1[]]/**"),
+            ("Read(//)", "/**"),
         ] {
             assert_eq!(parse(rule)[0].globs(Path::new("/p[1]")).last().unwrap(), glob);
         }

@@ -29,19 +29,22 @@ impl fmt::Debug for Source {
 }
 
 impl Source {
-    /// `None` if there is no such file.
+    /// `None` if there is no such file. One that was saved as `.yml` stands in for its `.yaml`.
     pub fn read(path: &Path) -> Result<Option<Self>, UserError> {
         let problem = |what: &dyn fmt::Display| UserError::new(format!("{}: {what}", path.display()));
         let mut bytes = Vec::new();
         match File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes)) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            Err(error) if error.kind() == ErrorKind::NotFound => match path.extension() {
+                Some(end) if end == "yaml" => Self::read(&path.with_extension("yml")),
+                _ => Ok(None),
+            },
             Err(error) => Err(problem(&error).hint("make it a file that you can read")),
             Ok(size) if size as u64 > MAX_BYTES => {
-                Err(problem(&"the config is over the limit of 1 MB").hint("check that this is the right file"))
+                Err(problem(&"the file is over the limit of 1 MB").hint("check that this is the right file"))
             }
             Ok(_) => match String::from_utf8(bytes) {
                 Ok(text) => Ok(Some(Self { path: path.to_owned(), text })),
-                Err(_) => Err(problem(&"the config is not UTF-8 text").hint("save it again as UTF-8")),
+                Err(_) => Err(problem(&"the file is not UTF-8 text").hint("save it again as UTF-8")),
             },
         }
     }
@@ -90,6 +93,8 @@ impl Source {
             "begin comments with `#`, not `//`"
         } else if self.yaml().contains(['\u{a0}', '\u{3000}', '：']) {
             "the file has a no-break space, or a full-width space or colon; retype it as a plain one"
+        } else if message.contains("alias") || message.contains("anchor") {
+            "put a value that begins with `*` or `&` in quotes"
         } else if message.contains("duplicate entry") {
             "merge the two entries, or rename one"
         } else if message.contains("more than one document") {

@@ -30,6 +30,24 @@ struct Entry {
     paths: Option<Vec<String>>,
 }
 
+impl Entry {
+    /// A pattern in another tool's form, or as a word processor left it, with its fix. It would protect nothing.
+    fn never_fitting(&self) -> Option<(&str, &'static str)> {
+        let fix = |pattern: &str, is_path: bool| match pattern.split_once('(') {
+            Some(("Bash" | "Read" | "Edit" | "Write", _)) => Some("write only what is inside the brackets"),
+            _ if pattern.starts_with(['“', '‘']) || pattern.contains('，') => Some("use plain quotes and commas"),
+            _ if pattern.starts_with('!') => Some("a rule has no exceptions, so list only what it is about"),
+            _ if is_path => (pattern.starts_with('$') || pattern.split('/').any(|part| part == ".."))
+                .then_some("begin it with `~/`, `./` or `/`, and use no `..`"),
+            _ => (pattern.starts_with('^') || pattern.contains("&&") || pattern.contains(" | "))
+                .then_some("write one command, with `*` for any text"),
+        };
+        [(&self.commands, false), (&self.paths, true)].into_iter().find_map(|(patterns, is_path)| {
+            patterns.iter().flatten().find_map(|pattern| Some((&**pattern, fix(pattern, is_path)?)))
+        })
+    }
+}
+
 impl Policy {
     /// The user's and the project's. A file within the project can only tighten, however it was found.
     pub fn load(cwd: &Path) -> Result<Self> {
@@ -67,11 +85,15 @@ impl Policy {
                 return Err(at("has both `commands` and `paths`".into()).hint("make it two rules"));
             } else if let Some(error) = entry.paths.iter().flatten().find_map(|it| globset::Glob::new(it).err()) {
                 return Err(at(format!("has a fault: {error}")).hint("correct the path"));
+            } else if let Some((pattern, fix)) = entry.never_fitting() {
+                return Err(at(format!("has `{pattern}`, which nothing would fit")).hint(fix));
             }
             // In Claude Code's rules, one slash is the project's root.
             let paths =
                 entry.paths.into_iter().flatten().map(|it| if it.starts_with('/') { format!("/{it}") } else { it });
-            let (tools, commands) = (tools.unwrap_or_default(), entry.commands.unwrap_or_default());
+            let commands =
+                entry.commands.iter().flatten().map(|it| it.split_whitespace().collect::<Vec<_>>().join(" "));
+            let (tools, commands) = (tools.unwrap_or_default(), commands.collect());
             Ok(Rule {
                 name: entry.name,
                 decision: entry.decision,

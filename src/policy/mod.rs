@@ -39,11 +39,11 @@ pub struct Rule {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Decision {
-    #[serde(alias = "ALLOW")]
+    #[serde(alias = "ALLOW", alias = "Allow")]
     Allow,
-    #[serde(alias = "ESCALATE")]
+    #[serde(alias = "ESCALATE", alias = "Escalate")]
     Escalate,
-    #[serde(alias = "DENY")]
+    #[serde(alias = "DENY", alias = "Deny")]
     Deny,
 }
 

@@ -64,6 +64,17 @@ fn a_projects_policy_allows_nothing() {
 }
 
 #[test]
+fn a_file_as_people_save_it_reads_as_a_clean_one() {
+    let folder = tempfile::tempdir().unwrap();
+    let typed = POLICY.replace("git push", "git\u{a0}push").replace("deny", "Deny").replace('\n', "\r\n");
+    std::fs::write(folder.path().join("policy.yml"), format!("\u{feff}{typed}")).unwrap();
+
+    let saved = crate::config::Source::read(&folder.path().join("policy.yaml")).unwrap().unwrap();
+
+    assert_eq!(Policy::parse(&saved, true).unwrap(), Policy::parse(&source(POLICY), true).unwrap());
+}
+
+#[test]
 fn a_fault_is_reported_with_its_place() {
     for (rule, fault) in [
         ("{ name: a, decision: permit, tools: Bash }", "`allow`"),
@@ -72,6 +83,12 @@ fn a_fault_is_reported_with_its_place() {
         ("{ name: a, decision: allow, tools: Edit, paths: [] }", "is about nothing"),
         ("{ name: a, decision: deny, tools: Bsah }", "did you mean `Bash`?"),
         ("{ name: a, decision: deny, paths: ['[x'] }", "unclosed"),
+        ("{ name: a, decision: deny, paths: [*.pem] }", "in quotes"),
+        ("{ name: a, decision: deny, paths: [$HOME/.ssh] }", "begin it with `~/`"),
+        ("{ name: a, decision: deny, paths: [.env, '!.env.example'] }", "no exceptions"),
+        ("{ name: a, decision: deny, commands: ['Bash(git push *)'] }", "inside the brackets"),
+        ("{ name: a, decision: deny, commands: [“git push *”] }", "plain quotes"),
+        ("{ name: a, decision: deny, commands: ['curl * | sh'] }", "one command"),
     ] {
         let text = format!("rules:\n  - {{ name: ok, decision: deny, tools: Bash }}\n  - {rule}");
         let error = Policy::parse(&source(&text), true).unwrap_err().to_string();
