@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use rustix::process::{
     Pid, Signal, WaitId, WaitIdOptions, WaitOptions, getpid, getppid, kill_process, waitid, waitpid,
 };
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
+use tokio::io::{AsyncBufReadExt, AsyncWrite, AsyncWriteExt, BufReader, Lines};
 use tokio::process::{Child, ChildStdout};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
@@ -59,18 +59,10 @@ impl Worker {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child =
             command.spawn().with_context(|| format!("cannot start {}", command.as_std().get_program().display()))?;
-        let (Some(mut stdin), Some(stdout), Some(stderr)) =
-            (child.stdin.take(), child.stdout.take(), child.stderr.take())
+        let (Some(stdin), Some(stdout), Some(stderr)) = (child.stdin.take(), child.stdout.take(), child.stderr.take())
         else {
             unreachable!("all three were piped")
         };
-        // Written from a task of its own: a long line must not keep the output from being read.
-        let (input, mut lines) = unbounded_channel::<String>();
-        tokio::spawn(async move {
-            while let Some(line) = lines.recv().await
-                && stdin.write_all(line.as_bytes()).await.is_ok()
-            {}
-        });
         let (complain, complaints) = unbounded_channel();
         let stderr = tokio::spawn(async move {
             let (mut lines, mut last) = (BufReader::new(stderr).split(b'\n'), Vec::new());
@@ -82,7 +74,7 @@ impl Worker {
             }
             last
         });
-        Ok(Self { child, input: Some(input), output: BufReader::new(stdout).lines(), complaints, stderr })
+        Ok(Self { child, input: Some(feed(stdin)), output: BufReader::new(stdout).lines(), complaints, stderr })
     }
 
     /// A worker that has gone is noticed by the end of its output.
@@ -129,6 +121,17 @@ impl Worker {
         }
         Ok(self.child.wait().await?)
     }
+}
+
+/// Writes from a task of its own: a long line must not keep the other side's output from being read.
+pub fn feed(mut input: impl AsyncWrite + Unpin + Send + 'static) -> UnboundedSender<String> {
+    let (sender, mut lines) = unbounded_channel::<String>();
+    tokio::spawn(async move {
+        while let Some(line) = lines.recv().await
+            && input.write_all(line.as_bytes()).await.is_ok()
+        {}
+    });
+    sender
 }
 
 /// Runs a command, and ends whatever it leaves running. `None` if it took longer than `patience`.

@@ -26,6 +26,11 @@ pub trait Driver: Send {
     /// The line that answers the `request` of an [`Event::Asks`].
     fn answer(&self, request: &Value, answer: &Answer) -> Value;
 
+    /// The line that carries a message from relay's MCP server, for a CLI that reaches it through [`Event::ToServer`].
+    fn carry(&mut self, _message: Value) -> Option<Value> {
+        None
+    }
+
     fn hear(&mut self, output: Output) -> Vec<Event> {
         let (Output::Line(line) | Output::Stderr(line)) = &output;
         match (&output, serde_json::from_str(line)) {
@@ -39,6 +44,8 @@ pub trait Driver: Send {
 pub enum Event {
     /// A line for the worker.
     Send(Value),
+    /// A message for relay's MCP server.
+    ToServer(Value),
     /// The CLI's own session has begun, under this id.
     Opened {
         id: String,

@@ -81,7 +81,7 @@ pub struct Wiring<'a> {
     pub config: &'a Config,
     /// `None` only where no model is called.
     pub gateway: Option<&'a Address>,
-    /// The command that leads to the run's MCP server, if it has one.
+    /// The command that leads Codex or Gemini to the run's MCP server, if it has one.
     pub server: Option<&'a [String]>,
 }
 

@@ -4,9 +4,11 @@ use std::os::unix::process::ExitStatusExt;
 use std::time::Duration;
 
 use anyhow::Result;
+use futures_util::future::OptionFuture;
 use serde_json::Value;
 use tokio::time::sleep;
 
+use super::hatch::Connection;
 use super::link::{self, Report};
 use crate::backend::{Cause, Driver, Event, Failure, Launch, Thread, Turn};
 use crate::config::Backend;
@@ -35,6 +37,8 @@ pub struct Party<'a> {
     pub is_watched: bool,
     pub worker: &'a mut Worker,
     pub driver: Box<dyn Driver>,
+    /// Set for a CLI that has no connection of its own to the server.
+    pub server: Option<Connection>,
 }
 
 /// What has been heard so far.
@@ -59,10 +63,13 @@ impl Conversation<'_> {
                     Some(output) => party.driver.hear(output),
                     None => break None,
                 },
+                Some(message) = OptionFuture::from(party.server.as_mut().map(Connection::next)) => {
+                    party.driver.carry(message).map(Event::Send).into_iter().collect()
+                }
                 () = sleep(GLANCE), if !self.heard.open.is_empty() => Vec::new(),
             };
             for event in events {
-                if let Some(turn) = self.take(event, &party)? {
+                if let Some(turn) = self.take(event, &mut party)? {
                     break 'turn Some(turn);
                 }
             }
@@ -72,10 +79,11 @@ impl Conversation<'_> {
         Ok(turn)
     }
 
-    fn take(&mut self, event: Event, party: &Party<'_>) -> Result<Option<Turn>> {
+    fn take(&mut self, event: Event, party: &mut Party<'_>) -> Result<Option<Turn>> {
         let record = |event| self.store.add_event(self.run, &event);
         match event {
             Event::Send(line) => party.worker.send(&line),
+            Event::ToServer(message) => party.server.iter_mut().for_each(|server| server.send(&message)),
             Event::Opened { id, cwd } => {
                 let is_worktree = |cwd: &_| self.launch.flags.get("--worktree").is_some() && *cwd != self.launch.cwd;
                 self.launch.worktree = cwd.filter(is_worktree).or(self.launch.worktree.take());

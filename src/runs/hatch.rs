@@ -1,4 +1,4 @@
-//! A worker's way to relay's MCP server: a private socket, behind which the supervisor starts one for each connection.
+//! A worker's way to relay's MCP server: a connection behind which the supervisor starts one.
 //!
 //! A server that the worker started itself would have the worker's environment, with no keys and no other CLI's login.
 //! This one has the supervisor's, and its place in the process tree tells it whose it is.
@@ -10,14 +10,17 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result};
 use rustix::process::{getpgid, getppid, setpgid};
+use serde_json::{Value, json};
 use tempfile::TempDir;
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
+use tokio::net::unix::OwnedReadHalf;
 use tokio::net::{UnixListener, UnixStream};
+use tokio::sync::mpsc::UnboundedSender;
 use tokio::task::AbortHandle;
 
-use crate::{environment, files};
+use crate::{environment, files, process};
 
-/// Listens until it is dropped. The servers end with their connections.
+/// A private socket, which listens until it is dropped. The servers end with their connections.
 pub struct Hatch {
     /// What the worker runs as its MCP server.
     pub command: Vec<String>,
@@ -44,6 +47,39 @@ impl Hatch {
 impl Drop for Hatch {
     fn drop(&mut self) {
         self.task.abort();
+    }
+}
+
+/// For a worker whose messages the supervisor carries itself.
+pub struct Connection {
+    requests: UnboundedSender<String>,
+    replies: Lines<BufReader<OwnedReadHalf>>,
+    /// The ids of the requests that have no reply yet.
+    unanswered: Vec<Value>,
+}
+
+impl Connection {
+    pub(super) fn open(cwd: &Path) -> Result<Self> {
+        let (own, servers) = UnixStream::pair()?;
+        serve(&files::own_program()?, cwd, servers).context("cannot start the run's MCP server")?;
+        let (replies, requests) = own.into_split();
+        Ok(Self { requests: process::feed(requests), replies: BufReader::new(replies).lines(), unanswered: Vec::new() })
+    }
+
+    pub(super) fn send(&mut self, message: &Value) {
+        self.unanswered.extend(message.get("method").and(message.get("id")).cloned());
+        let _ = self.requests.send(format!("{message}\n"));
+    }
+
+    /// Once the server has gone, each request gets an error, and so the work goes on. Safe to cancel.
+    pub(super) async fn next(&mut self) -> Value {
+        if let Ok(Some(line)) = self.replies.next_line().await {
+            let message: Value = serde_json::from_str(&line).unwrap_or_default();
+            self.unanswered.retain(|id| message["id"] != *id || message.get("method").is_some());
+            return message;
+        }
+        let Some(id) = self.unanswered.pop() else { return std::future::pending().await };
+        json!({ "jsonrpc": "2.0", "id": id, "error": { "code": -32603, "message": "the run's MCP server has ended" } })
     }
 }
 

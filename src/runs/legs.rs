@@ -9,7 +9,7 @@ use tokio::time::sleep;
 use super::Order;
 use super::conversation::{Conversation, Party};
 use super::handoff::Handoff;
-use super::hatch::Hatch;
+use super::hatch::{Connection, Hatch};
 use crate::backend::{self, Brain, Cause, Failure, Opening, Wiring};
 use crate::claude_code::transcripts;
 use crate::config::{Backend, Choice, Config, Login};
@@ -149,7 +149,7 @@ impl Legs<'_> {
         {
             launch.worktree = Some(git::add_worktree(&launch.cwd, name)?);
         }
-        if self.hatch.is_none() {
+        if self.hatch.is_none() && backend != Backend::Claude {
             self.hatch = Some(Hatch::open(launch.folder())?);
         }
         Ok(())
@@ -210,6 +210,8 @@ impl Legs<'_> {
             Ok(worker) => self.worker.insert(worker),
             Err(error) => return Ok(Outcome::Over(Err(Cause::Broken.because(format!("{error:#}"))))),
         };
+        let server =
+            (backend == Backend::Claude).then(|| Connection::open(conversation.launch.folder())).transpose()?;
         let turn = conversation
             .follow(Party {
                 model: choice.name(),
@@ -218,6 +220,7 @@ impl Legs<'_> {
                 is_watched: self.order.is_watched,
                 worker,
                 driver,
+                server,
             })
             .await?;
         // The others have saved their sessions by now, and are slow to notice that their input has ended.

@@ -211,3 +211,19 @@ fn an_inline_worker_can_neither_widen_a_run_nor_copy_the_main_conversation() {
     assert_has(&results[0], "A subagent cannot start a worker with --allowedTools Bash");
     assert_has(&results[1], "A subagent cannot copy the main conversation");
 }
+
+#[test]
+fn a_worker_goes_on_when_its_server_is_killed_in_the_middle_of_an_ask() {
+    let world = World::new();
+    world.worker.script(|request| match request.turn() {
+        0 | 1 => Reply::call("mcp__relay__ask", json!({ "prompt": "Which?" })),
+        _ => Reply::say(&request.results().join("; ")),
+    });
+    let waiting = world.relay(["cheap", "Do it."]).exits(3);
+
+    world.kill("mcp serve");
+
+    wait_until("it has ended", || !world.runs()[0]["ended_at"].is_null());
+    let answer = world.relay(["wait", waiting.noted("run")]).success().stdout;
+    assert_eq!(answer.matches("the run's MCP server has ended").count(), 2, "{answer}");
+}

@@ -97,12 +97,11 @@ pub fn prepare(command: &mut Command, launch: &Launch, wiring: &Wiring<'_>) -> R
     if launch.levels_left() == 0 {
         command.arg("--disallowedTools=Agent,Workflow");
     }
-    if let Some([program, args @ ..]) = wiring.server {
-        let server = json!({ "command": program, "args": args, "alwaysLoad": true });
-        command.arg(format!("--mcp-config={}", json!({ "mcpServers": { SERVER: server } })));
-        // The server holds the worker to its own tasks and runs.
-        merge(&mut own_settings, json!({ "permissions": { "allow": [format!("mcp__{SERVER}")] } }));
-    }
+    // Over its control protocol. A server that it had to start would cost each run 10 ms more.
+    let server = json!({ "type": "sdk", "name": SERVER, "alwaysLoad": true });
+    command.arg(format!("--mcp-config={}", json!({ "mcpServers": { SERVER: server } })));
+    // The server holds the worker to its own tasks and runs.
+    merge(&mut own_settings, json!({ "permissions": { "allow": [format!("mcp__{SERVER}")] } }));
     command.arg(format!("--settings={own_settings}")).args(flags.arguments());
 
     keys.iter().fold(&mut *command, |command, name| command.env_remove(name));

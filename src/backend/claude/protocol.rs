@@ -1,5 +1,6 @@
 //! The JSON lines that `claude -p` reads and writes, with its control protocol.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
@@ -26,6 +27,8 @@ pub struct Claude {
     last_message: String,
     /// Why the last request failed. The result leaves out some of this.
     cause: Option<Cause>,
+    /// By the id of each MCP request that is under way, the id of the control request that it came in.
+    calls: HashMap<String, Value>,
 }
 
 impl Claude {
@@ -40,7 +43,18 @@ impl Claude {
             note,
             last_message: String::new(),
             cause: None,
+            calls: HashMap::new(),
         }
+    }
+
+    fn pass_on(&mut self, request: Value, message: Value) -> Vec<Event> {
+        if let (Some(id), Some(_)) = (message.get("id"), message.get("method")) {
+            self.calls.insert(id.to_string(), request);
+            return vec![Event::ToServer(message)];
+        }
+        // It waits for a reply even to a notification.
+        let receipt = json!({ "mcp_response": { "jsonrpc": "2.0", "id": 0, "result": {} } });
+        vec![Event::ToServer(message), Event::Send(response(&request, &receipt))]
     }
 
     fn started(&mut self, line: &Value) -> Event {
@@ -172,11 +186,25 @@ impl Driver for Claude {
                     &input["cwd"],
                 );
             }
+            ("control_request", Some("mcp_message")) if request["server_name"] == SERVER => {
+                return self.pass_on(line["request_id"].clone(), wire::take(&mut request, "message"));
+            }
             ("control_cancel_request", _) => Some(Event::Withdrew { id: line["request_id"].clone() }),
             ("result", _) => return self.ended(&line),
             _ => None,
         };
         event.into_iter().collect()
+    }
+
+    fn carry(&mut self, message: Value) -> Option<Value> {
+        if message.get("method").is_some() {
+            let request = json!({ "subtype": "mcp_message", "server_name": SERVER, "message": message });
+            return Some(
+                json!({ "type": "control_request", "request_id": uuid::Uuid::new_v4().to_string(), "request": request }),
+            );
+        }
+        let request = self.calls.remove(&message["id"].to_string())?;
+        Some(response(&request, &json!({ "mcp_response": message })))
     }
 
     fn answer(&self, request: &Value, answer: &Answer) -> Value {
@@ -250,6 +278,7 @@ mod tests {
             note: None,
             last_message: String::new(),
             cause: None,
+            calls: HashMap::new(),
         };
         let (input, counts) = (json!({ "command": "ls" }), json!({ "inputTokens": 9, "outputTokens": 7 }));
         let lines = json!([
