@@ -77,6 +77,10 @@ fn parse(line: &[u8]) -> Result<ClientJsonRpcMessage, Value> {
         let problem = "tools/call takes `name`, a text, and `arguments`, an object";
         return Err(refusal(&json["id"], ErrorCode::INVALID_PARAMS, problem));
     }
+    // Told only that the version is wrong, Codex (0.177.4) ends the server, waits 250 ms and starts it again.
+    if has_id && json["method"] == "server/discover" {
+        return Err(refusal(&json["id"], ErrorCode::METHOD_NOT_FOUND, "begin with `initialize`"));
+    }
     let problem = match ClientJsonRpcMessage::deserialize(&json) {
         _ if !json.is_object() => "a message is one JSON object; there are no batches",
         _ if json["jsonrpc"] != "2.0" => "`jsonrpc` must be \"2.0\"",
