@@ -51,7 +51,10 @@ pub fn install(folder: &Path) -> Result<Outcome> {
         assets::plugin_files().into_iter().map(|(path, it)| (path, it.to_vec())).collect();
     let binary = files::own_program()?;
     shipped.insert(INSTALLED_BY.into(), [binary.as_os_str().as_bytes(), b"\n"].concat());
-    sync(folder, VERSION, shipped)
+    let outcome = sync(folder, VERSION, shipped)?;
+    // Without this, the launcher only asks the binary for its version each time.
+    let _ = binary.metadata().and_then(|it| fs::File::open(folder.join(INSTALLED_BY))?.set_modified(it.modified()?));
+    Ok(outcome)
 }
 
 /// Removes what [`install`] wrote and the user has not changed.

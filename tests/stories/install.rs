@@ -37,6 +37,21 @@ fn installing_is_repeatable_touches_no_setting_and_is_undone_whole() {
 }
 
 #[test]
+fn the_launcher_asks_the_binary_for_its_version_only_once_it_is_replaced() {
+    let world = World::without_relay();
+    world.sh(&format!("cp '{}' ../bin/relay && relay install claude", env!("CARGO_BIN_EXE_relay")));
+    let launch =
+        || Ran::of(&mut world.command(world.path(PLUGIN).join("plugin/bin/relay").to_str().unwrap(), ["runs"]));
+    world.write("bin/new", "#!/bin/sh\necho relay 0.0.1\n");
+
+    world.sh("cd ../bin && chmod +x new && touch -r relay new && mv new relay");
+    assert_eq!(launch().success().stdout, "relay 0.0.1\n");
+
+    world.sh("touch -t 202001010000 ../bin/relay");
+    assert_has(launch().exits(127).stderr, "is relay 0.0.1; run `relay update claude`");
+}
+
+#[test]
 fn an_update_says_what_changed_and_both_it_and_uninstall_keep_the_users_edits() {
     let world = World::new();
     let (skill, config) = (format!("{PLUGIN}/skills/task-relay/SKILL.md"), world.read("home/.relay.yaml"));
