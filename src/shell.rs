@@ -1,5 +1,8 @@
 //! Reading a line of shell, as far as it takes to tell which commands it runs.
 
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
 use regex_lite::Regex;
 
 const MOST_WORDS: usize = 200;
@@ -16,7 +19,8 @@ pub fn runs_only(line: &str, patterns: &[String]) -> bool {
         && !outside_quotes(&line, true).any(|(_, c)| "<>(){}#!".contains(c));
     let commands: Option<Vec<_>> = simple_commands(&line).into_iter().map(shlex::split).collect();
     let commands = commands.map(|all| all.into_iter().filter(|words| !words.is_empty()).collect::<Vec<_>>());
-    let is_allowed = |words: &Vec<String>| patterns.iter().any(|pattern| fits(words, pattern));
+    let patterns = Patterns::new(patterns);
+    let is_allowed = |words: &Vec<String>| patterns.fit(&joined(words.iter().map(String::as_str)));
     is_plain && commands.is_some_and(|all| !all.is_empty() && all.iter().all(is_allowed))
 }
 
@@ -24,48 +28,65 @@ pub fn runs_only(line: &str, patterns: &[String]) -> bool {
 /// options in between, or within quotes or a substitution. A line that builds its commands as it runs is beyond this.
 pub fn may_run(line: &str, patterns: &[String]) -> bool {
     let bare = without_harmless_redirections(line).replace("\\\n", "").replace(['\'', '"', '\\'], "");
-    let could_begin = |word: &str| patterns.iter().any(|it| word.starts_with(first_word(it)));
+    let patterns = Patterns::new(patterns);
     bare.split([';', '&', '|', '\n', '(', ')', '`', '<', '>']).any(|piece| {
         let words: Vec<_> = piece.split_whitespace().collect();
         let names =
             |start: usize| [words[start], words[start].rsplit('/').next().unwrap_or_default()].map(|it| (start, it));
-        (0..words.len()).flat_map(names).filter(|(_, program)| could_begin(program)).any(|(start, program)| {
-            let rest = &words[start..words.len().min(start + MOST_WORDS)];
-            // With its options, without them, and without their values too.
-            (0..3).any(|reach| {
-                let is_kept = |at: &usize| !(0..reach).any(|back| rest[at.saturating_sub(back)].starts_with('-'));
-                let kept = (1..rest.len()).filter(is_kept).map(|at| rest[at]);
-                let command: Vec<_> = [program].into_iter().chain(kept).map(Into::into).collect();
-                patterns.iter().any(|pattern| fits(&command, pattern))
-            })
-        })
+        (0..words.len()).flat_map(names).filter(|(_, program)| patterns.could_begin_with(program)).any(
+            |(start, program)| {
+                let rest = &words[start..words.len().min(start + MOST_WORDS)];
+                // With its options, without them, and without their values too.
+                (0..3).any(|reach| {
+                    let is_kept = |at: &usize| !(0..reach).any(|back| rest[at.saturating_sub(back)].starts_with('-'));
+                    let kept = (1..rest.len()).filter(is_kept).map(|at| rest[at]);
+                    patterns.fit(&joined([program].into_iter().chain(kept)))
+                })
+            },
+        )
     })
 }
 
-fn without_harmless_redirections(line: &str) -> String {
-    let harmless = Regex::new(r"( (2>&1|2?>/dev/null))+([\s;&|]|$)").expect("the pattern is valid");
-    harmless.replace_all(line, "$3").into_owned()
-}
-
-fn first_word(pattern: &str) -> &str {
-    pattern.trim_start().split([' ', '*', ':']).next().unwrap_or_default()
+fn without_harmless_redirections(line: &str) -> Cow<'_, str> {
+    static HARMLESS: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"( (2>&1|2?>/dev/null))+([\s;&|]|$)").expect("the pattern is valid"));
+    if line.contains('>') { HARMLESS.replace_all(line, "$3") } else { line.into() }
 }
 
 pub fn has_wildcards(line: &str) -> bool {
     outside_quotes(line, true).any(|(_, c)| "*?[".contains(c))
 }
 
+/// A command's words as one text, in which a space within a word does not pass for the end of one.
+fn joined<'a>(words: impl Iterator<Item = &'a str>) -> String {
+    words.map(|word| word.replace(' ', "\u{a0}")).collect::<Vec<_>>().join(" ")
+}
+
 /// As in Claude Code's rules, `*` is any text, and a last ` *` or `:*` may be nothing.
-fn fits(words: &[String], pattern: &str) -> bool {
-    let pattern = pattern.split_whitespace().collect::<Vec<_>>().join(" ");
-    let start = pattern.strip_suffix(" *").or(pattern.strip_suffix(":*"));
-    let (start, rest) = start.map_or((&*pattern, ""), |start| (start, "( .*)?"));
-    // Spares most words the regular expression.
-    words.first().is_some_and(|word| word.starts_with(first_word(start))) && {
-        let whole = format!("(?s)^{}{rest}$", start.split('*').map(regex_lite::escape).collect::<Vec<_>>().join(".*"));
-        // A space within a word must not pass for the end of one.
-        let command = words.iter().map(|word| word.replace(' ', "\u{a0}")).collect::<Vec<_>>().join(" ");
-        Regex::new(&whole).is_ok_and(|whole| whole.is_match(&command))
+struct Patterns(Vec<String>);
+
+impl Patterns {
+    fn new(written: &[String]) -> Self {
+        let forms = written.iter().map(|it| joined(it.split_whitespace())).flat_map(|pattern| {
+            match pattern.strip_suffix(" *").or(pattern.strip_suffix(":*")) {
+                Some(start) => vec![start.to_owned(), format!("{start} *")],
+                None => vec![pattern],
+            }
+        });
+        Self(forms.collect())
+    }
+
+    fn could_begin_with(&self, word: &str) -> bool {
+        self.0.iter().any(|pattern| word.starts_with(pattern.split([' ', '*']).next().unwrap_or_default()))
+    }
+
+    fn fit(&self, command: &str) -> bool {
+        self.0.iter().any(|pattern| {
+            let Some((first, rest)) = pattern.split_once('*') else { return pattern == command };
+            let (middle, last) = rest.rsplit_once('*').unwrap_or(("", rest));
+            let between = command.strip_prefix(first).and_then(|it| it.strip_suffix(last));
+            between.and_then(|it| middle.split('*').try_fold(it, |it, part| Some(it.split_once(part)?.1))).is_some()
+        })
     }
 }
 

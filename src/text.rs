@@ -4,15 +4,17 @@ use sha2::{Digest, Sha256};
 
 /// Replaces the control characters that a terminal would act on with their visible symbols.
 pub fn printable(text: &str) -> String {
-    text.replace("\r\n", "\n")
-        .chars()
-        .map(|c| match c {
-            '\n' | '\t' => c,
-            '\0'..='\x1f' => char::from_u32(0x2400 + u32::from(c)).unwrap_or('\u{fffd}'),
-            _ if c.is_control() => '\u{fffd}',
-            _ => c,
-        })
-        .collect()
+    let (mut shown, mut from) = (String::with_capacity(text.len()), 0);
+    for (at, control) in text.char_indices().filter(|(_, c)| c.is_control() && !matches!(c, '\n' | '\t')) {
+        shown += &text[from..at];
+        from = at + control.len_utf8();
+        shown.extend(match control {
+            '\r' if text[from..].starts_with('\n') => None,
+            '\0'..='\x1f' => char::from_u32(0x2400 + u32::from(control)),
+            _ => Some('\u{fffd}'),
+        });
+    }
+    shown + &text[from..]
 }
 
 /// Printable, on one line, and cut to `most` characters.

@@ -37,8 +37,15 @@ impl Definition {
         };
         let folders = roots.iter().map(|root| root.join("agents")).filter(|folder| folder.is_dir());
         folders.flat_map(|folder| markdown_files(&folder)).find_map(|path| {
-            let definition = Self::parse(&String::from_utf8_lossy(&fs::read(&path).ok()?))?;
-            let named = definition.field("name").or_else(|| path.file_stem()?.to_str())?;
+            let (bytes, stem) = (fs::read(&path).ok()?, path.file_stem()?.to_str()?);
+            let text = String::from_utf8_lossy(&bytes);
+            // People have hundreds, and reading one as YAML takes far longer than this.
+            let head = text.trim_start_matches('\u{feff}').trim_start().split("\n---").next()?.to_ascii_lowercase();
+            if !stem.eq_ignore_ascii_case(name) && !head.contains(&name.to_ascii_lowercase()) {
+                return None;
+            }
+            let definition = Self::parse(&text)?;
+            let named = definition.field("name").unwrap_or(stem);
             let is_from_project = super::folder().is_ok_and(|own| !path.starts_with(own)) && name == agent_type;
             named.eq_ignore_ascii_case(name).then_some(Self { is_from_project, ..definition })
         })

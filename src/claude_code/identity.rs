@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::settings::Settings;
@@ -17,15 +18,17 @@ pub const CREDENTIAL_VARIABLES: [&str; 7] = [
     "CLAUDE_CODE_OAUTH_TOKEN",
 ];
 
-const FIELDS: [&str; 7] = [
-    "/claudeAiOauth/accessToken",
-    "/claudeAiOauth/refreshToken",
-    "/oauthAccount/accountUuid",
-    "/oauthAccount/emailAddress",
-    "/oauthAccount/organizationUuid",
-    "/primaryApiKey",
-    "/userID",
-];
+/// The fields that are read. Each takes any value, so that an odd one cannot hide the others.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Saved {
+    claude_ai_oauth: Value,
+    oauth_account: Value,
+    primary_api_key: Value,
+    #[serde(rename = "userID")]
+    user_id: Value,
+    env: Value,
+}
 
 /// The files that can hold credentials, the account or the device id.
 pub fn files() -> Vec<PathBuf> {
@@ -34,15 +37,15 @@ pub fn files() -> Vec<PathBuf> {
 }
 
 pub fn in_file(path: &Path) -> Vec<String> {
-    let json: Value = super::read_json(path);
-    let fields = FIELDS.iter().filter_map(|field| json.pointer(field)?.as_str()).map(str::to_owned);
-    fields.chain(in_variables(|name| json["env"][name].as_str().map(str::to_owned))).collect()
+    let Saved { claude_ai_oauth: login, oauth_account: account, primary_api_key, user_id, env } =
+        super::read_json(path);
+    let tokens = ["accessToken", "refreshToken"].map(|name| &login[name]);
+    let account = ["accountUuid", "emailAddress", "organizationUuid"].map(|name| &account[name]);
+    let variables = CREDENTIAL_VARIABLES.map(|name| &env[name]);
+    let all = [&tokens[..], &account, &variables, &[&primary_api_key, &user_id]].concat();
+    all.into_iter().filter_map(Value::as_str).map(str::to_owned).collect()
 }
 
 pub fn in_environment() -> Vec<String> {
-    in_variables(environment::text)
-}
-
-fn in_variables(lookup: impl Fn(&str) -> Option<String>) -> Vec<String> {
-    CREDENTIAL_VARIABLES.into_iter().filter_map(lookup).collect()
+    CREDENTIAL_VARIABLES.into_iter().filter_map(environment::text).collect()
 }

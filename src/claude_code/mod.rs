@@ -7,10 +7,12 @@ pub mod rules;
 pub mod settings;
 pub mod transcripts;
 
+use std::collections::HashMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -42,10 +44,23 @@ pub fn has_mods_switched_off() -> bool {
         && !environment::is_on("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC")
 }
 
+/// Only this is kept of a file that grows to megabytes.
+#[derive(Default, Deserialize)]
+struct Trust {
+    projects: HashMap<PathBuf, Project>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Project {
+    #[serde(default)]
+    has_trust_dialog_accepted: Value,
+}
+
 /// Whether the user has accepted Claude Code's trust dialog for `folder`, or for a parent within its repository.
 pub fn trusts(folder: &Path) -> bool {
-    let config: Value = global_config().map(|path| read_json(&path)).unwrap_or_default();
-    let is_accepted = |folder: &Path| config["projects"][&*folder.to_string_lossy()]["hasTrustDialogAccepted"] == true;
+    let Trust { projects } = global_config().map(|path| read_json(&path)).unwrap_or_default();
+    let is_accepted = |folder: &Path| projects.get(folder).is_some_and(|it| it.has_trust_dialog_accepted == true);
     let top = git::checkout_of(folder);
     let mut within_repository = folder.ancestors().take_while(|parent| top.is_none_or(|top| parent.starts_with(top)));
     within_repository.any(is_accepted) || is_accepted(&git::project_of(folder))

@@ -69,7 +69,8 @@ pub fn usual_model() -> String {
 
 /// The `.claude` folders that apply to `folder`, nearest first, without the user's own.
 pub fn project_folders(folder: &Path) -> impl Iterator<Item = PathBuf> {
-    let real = |path: PathBuf| fs::canonicalize(path).ok();
+    // Most are not there, which one system call tells.
+    let real = |path: PathBuf| path.exists().then(|| fs::canonicalize(path).ok())?;
     let users = [super::folder(), crate::files::home().map(|home| home.join(".claude"))].map(|path| real(path.ok()?));
     folder
         .ancestors()

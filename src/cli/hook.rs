@@ -11,14 +11,6 @@ use crate::hook::{self, Reading};
 use crate::runs::{Target, asks};
 use crate::store::Store;
 
-#[derive(Debug, clap::Args)]
-#[command(disable_help_flag = true)]
-pub struct Args {
-    /// Taken and ignored: clap would refuse them with exit code 2, which blocks the tool call.
-    #[arg(hide = true, trailing_var_arg = true, allow_hyphen_values = true)]
-    unknown: Vec<std::ffi::OsString>,
-}
-
 pub async fn run() -> Result<()> {
     let mut input = Vec::new();
     let response = match io::stdin().read_to_end(&mut input) {

@@ -112,7 +112,7 @@ enum Command {
     /// Print a shell's completions
     Completions(completions::Args),
     /// Answer Claude Code's PreToolUse hook
-    Hook(hook::Args),
+    Hook,
     #[command(name = link::SUPERVISE, hide = true)]
     Supervise,
     #[command(external_subcommand)]
@@ -150,7 +150,10 @@ fn spelled_out(args: impl IntoIterator<Item = impl Into<OsString>>) -> Vec<OsStr
 }
 
 pub fn main() -> ExitCode {
-    let command = (std::env::args_os().len() > 1).then(|| Cli::parse_from(spelled_out(std::env::args_os())).command);
+    // The hook ignores its arguments: clap would refuse an unknown one with exit code 2, which blocks the tool call.
+    let command = std::env::args_os().nth(1).map(|first| {
+        if first == "hook" { Command::Hook } else { Cli::parse_from(spelled_out(std::env::args_os())).command }
+    });
     for name in environment::set_by_project() {
         // SAFETY: no other thread has been started.
         #[expect(unsafe_code)]
@@ -208,7 +211,7 @@ async fn run(command: Option<Command>) -> Result<ExitCode> {
         Command::Serve(args) => mcp::serve(args).await?,
         Command::Mcp(command) => mcp::run(command).await?,
         Command::Gateway(args) => gateway::run(&args).await?,
-        Command::Hook(_) => hook::run().await?,
+        Command::Hook => hook::run().await?,
         Command::Supervise => supervisor::supervise().await?,
         Command::Model(_) | Command::Run(_) | Command::Fork(_) => match command.words().expect("these start runs") {
             Ok(words) => return run::run(words).await,

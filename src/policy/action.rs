@@ -1,5 +1,6 @@
 //! A tool call, as the commands and paths that it is about.
 
+use std::cell::OnceCell;
 use std::path::{Component, Path, PathBuf};
 
 use indexmap::IndexSet;
@@ -18,6 +19,9 @@ pub struct Action {
     pub folder: PathBuf,
     /// A command's own folder.
     place: PathBuf,
+    /// These two take system calls, so they are worked out once, and only for a rule that needs them.
+    real_paths: OnceCell<Vec<PathBuf>>,
+    anchors: OnceCell<Vec<PathBuf>>,
 }
 
 impl Action {
@@ -40,15 +44,27 @@ impl Action {
         targets.for_each(|pair| places.push(whole(&places[places.len() - 1], pair[1])));
         let words: IndexSet<_> = named.into_iter().filter_map(Value::as_str).chain(words).collect();
         let paths = places.iter().flat_map(|place| words.iter().map(|word| whole(place, word))).collect();
-        Self { tool, command, paths, folder, place }
+        Self { tool, command, paths, folder, place, real_paths: OnceCell::new(), anchors: OnceCell::new() }
+    }
+
+    /// Where each of its paths leads.
+    pub fn real_paths(&self) -> &[PathBuf] {
+        self.real_paths.get_or_init(|| self.paths.iter().map(|path| files::real(path)).collect())
     }
 
     /// The folders from which a rule's relative path is read: a rule about the project holds in each of its checkouts.
-    pub fn anchors(&self) -> IndexSet<PathBuf> {
-        let project = git::project_of(&self.folder);
-        let files = self.paths.iter().filter(|_| self.command.is_none());
-        let their_own = files.filter_map(|it| git::checkout_of(it)).filter(|top| git::project_of(top) == project);
-        their_own.map(Path::to_owned).chain([self.folder.clone(), project.clone()]).collect()
+    pub fn anchors(&self) -> &[PathBuf] {
+        self.anchors.get_or_init(|| {
+            let project = git::project_of(&self.folder);
+            let files = self.paths.iter().filter(|_| self.command.is_none());
+            let their_own = files.filter_map(|it| git::checkout_of(it)).filter(|top| git::project_of(top) == project);
+            their_own
+                .map(Path::to_owned)
+                .chain([self.folder.clone(), project.clone()])
+                .collect::<IndexSet<_>>()
+                .into_iter()
+                .collect()
+        })
     }
 
     /// Whether a command acts in the run's folder, on paths that are what they seem: no `..`, and no link within it.

@@ -5,14 +5,15 @@ mod file;
 #[cfg(test)]
 mod tests;
 
-use std::path::{Path, PathBuf};
+use std::cell::LazyCell;
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use self::action::Action;
 use crate::claude_code::rules as claude;
-use crate::{files, shell};
+use crate::shell;
 
 /// The tools that a rule about `Edit` or `Read` is about too.
 const KINDS: [(&str, &[&str]); 2] = [("Edit", &["Write", "NotebookEdit"]), ("Read", &["Glob", "Grep"])];
@@ -61,7 +62,13 @@ impl Policy {
             .iter()
             .filter(|it| it.decision == Decision::Allow && it.paths.is_empty() && it.has_tool(&action));
         let allowed: Vec<_> = allowed.flat_map(|rule| rule.commands.clone()).collect();
-        self.rules.iter().rev().filter(|rule| rule.applies(&action, &allowed)).max_by_key(|rule| rule.decision)
+        let command = action.command.as_deref().unwrap_or_default();
+        let is_all_allowed = LazyCell::new(|| shell::runs_only(command, &allowed) && action.is_direct());
+        self.rules
+            .iter()
+            .rev()
+            .filter(|rule| rule.applies(&action, &|| *is_all_allowed))
+            .max_by_key(|rule| rule.decision)
     }
 
     /// For a run that another has started: its own restrictions, under all of that one's rules.
@@ -93,26 +100,23 @@ impl Rule {
     }
 
     /// An allow rule must cover all that the action does; any other need only touch it.
-    fn applies(&self, action: &Action, allowed_commands: &[String]) -> bool {
-        let globs = |anchors: Vec<PathBuf>| {
-            claude::matcher(anchors.iter().flat_map(|top| self.paths.iter().flat_map(|it| claude::globs(it, top))))
+    fn applies(&self, action: &Action, is_all_allowed: &impl Fn() -> bool) -> bool {
+        let is_allow = self.decision == Decision::Allow;
+        let has_command = || {
+            let command = action.command.as_deref().unwrap_or_default();
+            (!is_allow || is_all_allowed()) && shell::may_run(command, &self.commands)
         };
-        let command = action.command.as_deref().unwrap_or_default();
-        let (has_command, has_path) = if self.decision == Decision::Allow {
-            let fits = globs(vec![action.folder.clone()]);
-            let has_files = action.command.is_none() && !action.paths.is_empty();
-            (
-                shell::may_run(command, &self.commands)
-                    && shell::runs_only(command, allowed_commands)
-                    && action.is_direct(),
-                has_files && action.paths.iter().all(|path| fits(&files::real(path))),
-            )
-        } else {
-            let fits = globs(action.anchors().into_iter().collect());
-            let is_touched = |path: &PathBuf| fits(path) || fits(&files::real(path));
-            (shell::may_run(command, &self.commands), !self.paths.is_empty() && action.paths.iter().any(is_touched))
+        let has_path = || {
+            let anchors = if is_allow { std::slice::from_ref(&action.folder) } else { action.anchors() };
+            let fits =
+                claude::matcher(anchors.iter().flat_map(|top| self.paths.iter().flat_map(|it| claude::globs(it, top))));
+            if is_allow {
+                action.command.is_none() && !action.paths.is_empty() && action.real_paths().iter().all(|it| fits(it))
+            } else {
+                action.paths.iter().chain(action.real_paths()).any(|it| fits(it))
+            }
         };
-        self.has_tool(action) && (self.commands.is_empty() || has_command) && (self.paths.is_empty() || has_path)
+        self.has_tool(action) && (self.commands.is_empty() || has_command()) && (self.paths.is_empty() || has_path())
     }
 
     fn in_claudes_terms(&self) -> Vec<String> {

@@ -172,6 +172,8 @@ impl Supervisor {
             // Opening it moves the task on. If that fails, whoever opens it next does.
             let _ = Board::open(&self.store, &project, actor.clone(), Retention::default());
         }
+        drop(conversation);
+        self.store.tidy();
     }
 
     /// On a full disk, this process is all that holds the result of a detached run.

@@ -36,6 +36,7 @@ use crate::{environment, files};
 /// Each takes the store from the format of its index to the next. A released one is never edited.
 const MIGRATIONS: [&str; 1] = [include_str!("v1.sql")];
 const BUSY_TIMEOUT: Duration = Duration::from_secs(20);
+const TIDY_TIMEOUT: Duration = Duration::from_millis(50);
 const LEAST_ROOM: u64 = 100_000;
 const SHORT_LOG: u64 = 500_000;
 
@@ -93,9 +94,7 @@ impl Store {
             db.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON")?;
             // A checkpoint at each exit would cost every command several flushes to disk. But only that one empties
             // the log, which the first process to open the store reads whole.
-            let is_log_short =
-                std::fs::metadata(format!("{}-wal", path.display())).map_or(true, |log| log.len() < SHORT_LOG);
-            db.set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, is_log_short)?;
+            db.set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, store.is_log_short())?;
             format_of(db)
         })?;
         if format > MIGRATIONS.len() {
@@ -106,6 +105,21 @@ impl Store {
             store.migrate()?;
         }
         Ok(store)
+    }
+
+    fn is_log_short(&self) -> bool {
+        std::fs::metadata(format!("{}-wal", self.file.display())).map_or(true, |log| log.len() < SHORT_LOG)
+    }
+
+    /// Closes it, for a process that nobody waits on: it empties a long log, which spares the next command that work.
+    pub fn tidy(self) {
+        if !self.is_log_short() {
+            // Writers wait while this waits. If it fails, another process does it.
+            let _ = self
+                .db
+                .busy_timeout(TIDY_TIMEOUT)
+                .and_then(|()| self.db.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)"));
+        }
     }
 
     /// Fails if there is too little room to record a run.
