@@ -139,6 +139,22 @@ fn codex_sees_no_key_in_its_environment_or_in_relays_and_claudes_files() {
 }
 
 #[test]
+fn geminis_commands_see_no_key_even_if_a_bash_shim_starts_it() {
+    let mut world = World::new();
+    let gemini = world.add_gemini(Value::Null);
+    world.write("home/start.sh", "export MINE=kept");
+    world.scratch.set("BASH_ENV", "$HOME/start.sh");
+    world.sh(r#"cd ../bin; mv gemini real; printf '#!/bin/bash\nexec real "$@"\n' >gemini; chmod +x gemini"#);
+    queue(&gemini, [gemini::shell("env"), Reply::say("Done.")]);
+
+    world.relay(["gemini", "Look around.", "--allowedTools", "Bash"]).success();
+
+    let seen = last(&gemini).results().remove(0);
+    assert_has(&seen, "MINE=kept");
+    [KEY, "made-up-gemini-key"].iter().for_each(|secret| assert_lacks(&seen, secret));
+}
+
+#[test]
 fn claude_codes_rules_hold_for_work_that_it_hands_to_another_cli() {
     let mut world = World::new();
     let (codex, _gemini) = (world.add_codex(""), world.add_gemini(Value::Null));

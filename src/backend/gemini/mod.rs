@@ -17,7 +17,7 @@ use self::protocol::Gemini;
 use super::secrets::{self, PARENT_PREFIXES};
 use super::{Access, Launch, Permit, SERVER, Wiring};
 use crate::config::Backend;
-use crate::{claude_code, environment, files};
+use crate::{claude_code, environment, files, text};
 
 /// Gemini's folder: `~/.gemini` unless it has been moved.
 pub fn folder() -> Result<PathBuf> {
@@ -36,6 +36,7 @@ pub(super) fn prepare(command: &mut Command, access: Access, launch: &Launch, wi
     secrets::scrub(command, &PARENT_PREFIXES);
     // A second process would outlive a signal, and with no login it would open a browser.
     command.env("GEMINI_CLI_NO_RELAUNCH", "true").env("NO_BROWSER", "true").env_remove(environment::GATEWAY);
+    hide_keys_from_shell(command)?;
     let settings = fs::read_to_string(folder()?.join("settings.json")).unwrap_or_default();
     if environment::text("GEMINI_API_KEY").is_some() && !settings.contains("\"selectedType\"") {
         // A new session takes the key by itself, but a resumed one does not.
@@ -53,6 +54,27 @@ pub(super) fn prepare(command: &mut Command, access: Access, launch: &Launch, wi
         notes.push("gemini has no setting for effort, so `--effort` is left out".into());
     }
     Ok(Gemini::new(access, wiring, launch.prompt(wiring.task), notes))
+}
+
+/// Gemini hands its own key on to its commands. Each is run by a Bash, which first reads the file in `BASH_ENV`.
+fn hide_keys_from_shell(gemini: &mut Command) -> Result<()> {
+    let users = environment::text("BASH_ENV").map(|file| format!("[ ! -f \"{file}\" ] || . \"{file}\"\n"));
+    // Gemini sets this variable for its commands. Without the check, a shim that starts Gemini would lose the key.
+    let unset =
+        format!("[ -z \"${{GEMINI_CLI:-}}\" ] || unset {}\n", secrets::account_prefixes(Backend::Gemini).join(" "));
+    let file = keep(&(users.unwrap_or_default() + &unset), "sh")?;
+    // Bash expands the value, so the path is not written into it.
+    gemini.env_remove("GEMINI_CLI").env("RELAY_BASH_ENV", file).env("BASH_ENV", "$RELAY_BASH_ENV");
+    Ok(())
+}
+
+/// Saves a file for Gemini with relay's state, where no sandboxed worker can write.
+fn keep(contents: &str, extension: &str) -> Result<PathBuf> {
+    let path = std::path::absolute(files::state()?.join(format!("gemini/{}.{extension}", text::digest(contents))))?;
+    if fs::read(&path).ok().as_deref() != Some(contents.as_bytes()) {
+        files::write_private(&path, contents)?;
+    }
+    Ok(path)
 }
 
 /// Trust lets a project's files add hooks and servers, and name the address that the key is sent to.

@@ -12,7 +12,6 @@ use crate::backend::access::cannot_hide;
 use crate::backend::{Access, Cause, Failure, Permit};
 use crate::config::Backend;
 use crate::policy::Rule;
-use crate::{files, text};
 
 /// Leaving plan mode switches approvals off, and a subagent acts without asking or being seen.
 const ALWAYS_DENIED: [&str; 3] = ["enter_plan_mode", "exit_plan_mode", "invoke_agent"];
@@ -67,17 +66,14 @@ pub fn suspects(access: &Access) -> IndexSet<String> {
         .collect()
 }
 
-/// It is kept with relay's state, where no sandboxed worker can write. Gemini passes over one that it cannot read.
+/// Gemini passes over one that it cannot read.
 pub fn file(access: &Access) -> Result<PathBuf> {
     let rule = |about: String| format!("[[rule]]\n{about}\ndecision = \"deny\"\npriority = 999\n");
     let commands =
         denied_starts(access).map(|it| format!("toolName = \"run_shell_command\"\ncommandPrefix = {}", json!(it)));
     let policy: String =
         [format!("toolName = {}", json!(denied(access)))].into_iter().chain(commands).map(rule).collect();
-    let path = std::path::absolute(files::state()?.join(format!("policies/{}.toml", text::digest(&policy))))?;
+    let path = super::keep(&policy, "toml")?;
     ensure!(!path.to_string_lossy().contains(','), "gemini cannot read a path with a comma; set RELAY_HOME to another");
-    if std::fs::read(&path).ok().as_deref() != Some(policy.as_bytes()) {
-        files::write_private(&path, &policy)?;
-    }
     Ok(path)
 }
