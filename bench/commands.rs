@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::Result;
 use serde_json::{Value, json};
 use task_relay::config::Mode;
-use task_relay::store::{Ending, NewRun, Owner, Status, Store};
+use task_relay::store::{Ending, NewRun, Owner, RunEvent, Status, Store};
 use task_relay::wire::Usage;
 
 use crate::{Machine, heading, medians, row, time};
@@ -14,10 +14,8 @@ use crate::{Machine, heading, medians, row, time};
 const ROUNDS: usize = 101;
 const STORED_RUNS: usize = 100_000;
 
-fn beside_node(machine: &Machine, what: &str, sample: impl Fn() -> Result<f64>) -> Result<()> {
-    let node = || time(machine.scratch.command(machine.scratch.path("bin/node")).args(["-e", ""]));
-    row(what, medians(ROUNDS, |arm| if arm == 0 { node() } else { sample() })?);
-    Ok(())
+fn node(Machine { scratch, .. }: &Machine) -> Result<f64> {
+    time(scratch.command(scratch.path("bin/node")).args(["-e", ""]))
 }
 
 pub fn hook() -> Result<()> {
@@ -39,10 +37,11 @@ pub fn hook() -> Result<()> {
         let event =
             json!({ "session_id": "s", "cwd": scratch.path("project"), "tool_name": tool, "tool_input": input });
         scratch.write("event.json", event.to_string())?;
-        beside_node(&machine, what, || {
+        let hook = || {
             let event = File::open(scratch.path("event.json"))?;
             time(scratch.command(program).arg("hook").env("RELAY_MOD_SESSION", mod_session).stdin(event))
-        })?;
+        };
+        row(what, medians(ROUNDS, |arm| if arm == 0 { node(&machine) } else { hook() })?);
     }
     Ok(())
 }
@@ -79,17 +78,73 @@ pub fn store_runs(machine: &Machine, store: &Store) -> Result<String> {
     Ok(id)
 }
 
+/// A config, agent files, a policy and a run, each `scale` times the usual size. Gives the run's id.
+fn furnish(Machine { scratch, worker, .. }: &Machine, store: &Store, scale: usize) -> Result<String> {
+    let each = |count: usize, line: fn(usize) -> String| (0..count * scale).map(line).collect::<String>();
+    let config = format!(
+        "endpoints: {{ far: {{ base_url: '{}', api_key: sk-made-up-key }} }}\npreferences: {{ default: m0 }}\nmodels:\n{}agents:\n{}",
+        worker.url,
+        each(5, |n| format!("  m{n}: {{ endpoint: far, context_window: 200000 }}\n")),
+        each(5, |n| format!("  a{n}: {{ model: m{n}, tools: 'Read,Grep' }}\n")),
+    );
+    scratch.write("home/.relay.yaml", config)?;
+    for n in 0..10 * scale {
+        let words = "Read the code, and say what is wrong with it. ".repeat(10);
+        let agent = format!("---\nname: a{n}\ndescription: {words}\n---\n{}", words.repeat(10));
+        scratch.write(format!("home/.claude/agents/a{n}.md"), agent)?;
+    }
+    let rules = each(3, |n| {
+        format!(
+            "- {{ name: a{n}, decision: allow, commands: ['git log *'] }}\n\
+             - {{ name: c{n}, decision: deny, commands: ['git push{n} *'] }}\n\
+             - {{ name: p{n}, decision: deny, paths: [secret{n}] }}\n"
+        )
+    });
+    scratch.write("home/.config/task-relay/policy.yaml", format!("rules:\n{rules}"))?;
+    let id = start_run(store, &store.become_owner()?, &scratch.path("project"), "Look.")?;
+    (0..50 * scale).try_for_each(|n| store.add_event(&id, &RunEvent::Called { action: format!("Read: {n}.rs") }))?;
+    let result = each(200, |n| format!("Line {n} of the report says what was found there.\n"));
+    store.end_run(&id, &Ending { status: Status::Completed, result, problem: None })?;
+    Ok(id)
+}
+
 pub fn run() -> Result<()> {
-    let machine = Machine::new(true)?;
-    let store = open_store(&machine)?;
-    let id = store_runs(&machine, &store)?;
-    heading("node -e ''", "relay");
-    for args in
-        [&["models"][..], &["explain", "Explore"], &["runs"], &["show", &id], &["wait", &id], &["asks"], &["usage"]]
-    {
-        beside_node(&machine, &format!("`relay {}`, ms", args[0]), || {
-            time(machine.scratch.command(machine.scratch.path("bin/relay")).args(args))
+    let machines = [Machine::new(true)?, Machine::new(true)?];
+    let stores = [open_store(&machines[0])?, open_store(&machines[1])?];
+    store_runs(&machines[1], &stores[1])?;
+    let ids = [furnish(&machines[0], &stores[0], 1)?, furnish(&machines[1], &stores[1], 10)?];
+    let lines = [3, 30].map(|count| "git log --oneline -3 src; ".repeat(count));
+    println!("| ms | node -e '' | usual | large | large, ratio to node |\n|---|--:|--:|--:|--:|");
+    for command in [
+        "models",
+        "explain Explore",
+        "runs",
+        "show <run>",
+        "wait <run>",
+        "cancel <run>",
+        "usage",
+        "asks",
+        "ask Run? --command <line>",
+        "task create Tidy",
+        "task list",
+        "flow list",
+        "visualize --once",
+        "init",
+        "update claude",
+        "schema",
+        "completions zsh",
+    ] {
+        let [node, usual, large] = medians(ROUNDS, |arm| {
+            let Some(at) = arm.checked_sub(1) else { return node(&machines[0]) };
+            let filled = command.split(' ').map(|word| match word {
+                "<run>" => &ids[at],
+                "<line>" => &lines[at],
+                _ => word,
+            });
+            let scratch = &machines[at].scratch;
+            time(scratch.command(scratch.path("bin/relay")).args(filled))
         })?;
+        println!("| `relay {command}` | {node:.1} | {usual:.1} | {large:.1} | {:.2} |", large / node);
     }
     Ok(())
 }

@@ -1,16 +1,16 @@
 //! The dashboard in a terminal, on a store with 10,000 open tasks and 100,000 runs.
 
-use std::io::{self, Read};
+use std::io;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
-use portable_pty::{Child, CommandBuilder, MasterPty, PtySize, native_pty_system};
+use anyhow::Result;
 use task_relay::config::Retention;
 use task_relay::store::{RunEvent, Store};
 use task_relay::tasks::{Actor, Board, Many, NewTask, TaskId};
 
 use crate::commands::{open_store, start_run, store_runs};
+use crate::terminal::Terminal;
 use crate::{Machine, medians, resident};
 
 const TASKS: u32 = 10_000;
@@ -33,7 +33,7 @@ pub fn run() -> Result<()> {
             ..NewTask::default()
         })?;
     }
-    let [first_frame] = medians(ROUNDS, |_| Ok(Dashboard::start(&machine)?.first_frame.as_secs_f64() * 1e3))?;
+    let [first_frame] = medians(ROUNDS, |_| Ok(Dashboard::start(&machine)?.0.first_frame))?;
     println!("| | relay visualize |\n|---|--:|\n| first frame, ms | {first_frame:.1} |");
 
     let dashboard = Dashboard::start(&machine)?;
@@ -42,37 +42,16 @@ pub fn run() -> Result<()> {
     let run = start_run(&store, &owner, &project, "Live.")?;
     dashboard.load("with a live run that is silent", &store, None)?;
     dashboard.load("with ten events a second", &store, Some(&run))?;
-    println!("| resident memory, MB | {:.1} |", resident(dashboard.pid));
+    println!("| resident memory, MB | {:.1} |", resident(dashboard.0.pid));
     Ok(())
 }
 
-struct Dashboard {
-    child: Box<dyn Child + Send + Sync>,
-    pid: u32,
-    first_frame: Duration,
-    _terminal: Box<dyn MasterPty + Send>,
-}
+struct Dashboard(Terminal);
 
 impl Dashboard {
-    fn start(Machine { scratch, .. }: &Machine) -> Result<Self> {
-        let pty = native_pty_system().openpty(PtySize { rows: 50, cols: 160, ..PtySize::default() })?;
-        let mut command = CommandBuilder::from_argv(vec![scratch.path("bin/relay").into(), "visualize".into()]);
-        command.cwd(scratch.path("project"));
-        command.env_clear();
-        scratch.env.iter().for_each(|(name, value)| command.env(name, value));
-        let (mut output, mut drawn, started) = (pty.master.try_clone_reader()?, Vec::new(), Instant::now());
-        let child = pty.slave.spawn_command(command)?;
-        drop(pty.slave);
+    fn start(machine: &Machine) -> Result<Self> {
         // The keys are on the last line.
-        while !String::from_utf8_lossy(&drawn).contains("quit") {
-            let mut buffer = [0; 8192];
-            let count = output.read(&mut buffer)?;
-            ensure!(count > 0, "the dashboard ended: {}", String::from_utf8_lossy(&drawn));
-            drawn.extend(&buffer[..count]);
-        }
-        let first_frame = started.elapsed();
-        thread::spawn(move || io::copy(&mut output, &mut io::sink()));
-        Ok(Self { pid: child.process_id().context("no process id")?, child, first_frame, _terminal: pty.master })
+        Terminal::start(&machine.scratch, "relay", &["visualize"], "quit").map(Self)
     }
 
     /// Prints its share of a core, while `busy` has an event at each step.
@@ -94,13 +73,6 @@ impl Dashboard {
             let figures = std::fs::read_to_string(thread?.path().join("schedstat"))?;
             Ok(Duration::from_nanos(figures.split(' ').next().unwrap_or_default().parse()?))
         };
-        std::fs::read_dir(format!("/proc/{}/task", self.pid))?.map(of_thread).sum()
-    }
-}
-
-impl Drop for Dashboard {
-    fn drop(&mut self) {
-        let _ = self.child.kill();
-        let _ = self.child.wait();
+        std::fs::read_dir(format!("/proc/{}/task", self.0.pid))?.map(of_thread).sum()
     }
 }

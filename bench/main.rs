@@ -1,5 +1,5 @@
 //! What relay adds, side by side with Claude Code alone:
-//! `cargo bench [-- savings|inline|process|hook|gateway|backends|mcp|commands|dashboard]`.
+//! `cargo bench [-- savings|start|inline|process|hook|gateway|backends|mcp|commands|dashboard]`.
 //!
 //! The models are scripted, so this measures overhead and not a model's skill. Memory is read from `/proc`.
 
@@ -10,6 +10,8 @@ mod inline;
 mod mcp;
 mod process;
 mod savings;
+mod start;
+mod terminal;
 
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -22,8 +24,9 @@ type Part = fn() -> Result<()>;
 
 fn main() -> Result<()> {
     let wanted: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    let parts: [(&str, Part); 9] = [
+    let parts: [(&str, Part); 10] = [
         ("savings", savings::run),
+        ("start", start::run),
         ("inline", inline::run),
         ("process", process::run),
         ("hook", commands::hook),

@@ -6,11 +6,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
-use task_relay::store::Store;
+use task_relay::store::{Ending, Status};
 
+use crate::commands::{open_store, start_run};
 use crate::{Machine, heading, medians, resident, row, time};
 
 const TASKS: u64 = 10_000;
+const SESSION: &str = "ended";
 const ROUNDS: usize = 51;
 
 struct Client {
@@ -74,8 +76,11 @@ pub fn run() -> Result<()> {
     let nodes = String::from_utf8(node().args(["-p", "process.memoryUsage().rss / 1e6"]).output()?.stdout)?;
     row("resident then, MB", [nodes.trim().parse()?, resident(Client::start(&machine)?.server.id())]);
 
+    let store = open_store(&machine)?;
+    let run = start_run(&store, &store.become_owner()?, &machine.scratch.path("project"), SESSION)?;
+    store.end_run(&run, &Ending { status: Status::Completed, result: "Some words. ".repeat(85_000), problem: None })?;
     type Arguments = fn(u64) -> Value;
-    let calls: [(&str, &str, Arguments); 8] = [
+    let calls: [(&str, &str, Arguments); 14] = [
         ("create_task", "", |n| json!({ "title": format!("New {n}"), "acceptance_criteria": ["It works"] })),
         (
             "create_task",
@@ -92,14 +97,25 @@ pub fn run() -> Result<()> {
         ("archive_task", "", |n| json!({ "task_id": TASKS + 1 + n })),
         ("get_task", ", with 100 children", |n| json!({ "task_id": 1 + n })),
         ("list_tasks", "", |_| json!({})),
+        ("assign_agent", "", |n| json!({ "task_id": 700 + n, "agent_id": SESSION })),
+        ("wait_runs", ", on a run that has ended", |_| json!({ "run_ids": [SESSION] })),
+        ("read_run", ", in a result of 1 MB", |n| json!({ "run_id": SESSION, "offset": n * 10_000 })),
+        ("cancel_runs", ", on a run that has ended", |_| json!({ "run_ids": [SESSION] })),
+        ("list_asks", "", |_| json!({})),
+        ("spawn_agents", ", until one has started", |_| json!({ "agents": [{ "prompt": "Go." }], "wait_seconds": 0 })),
     ];
     println!("\n| With {TASKS} tasks | ms |\n|---|--:|");
     for (tool, how, arguments) in calls {
         let mut numbers = 0..;
-        let [median] = medians(ROUNDS, |_| client.call(tool, arguments(numbers.next().unwrap_or_default())))?;
+        let [median] = medians(ROUNDS, |_| {
+            let took = client.call(tool, arguments(numbers.next().unwrap_or_default()));
+            while !store.live_runs()?.is_empty() {
+                std::thread::sleep(Duration::from_millis(20));
+            }
+            took
+        })?;
         println!("| `{tool}`{how} | {median:.1} |");
     }
-    let store = Store::open_in(&machine.scratch.path("home/.local/state/task-relay"))?;
     let [delivery] = medians(ROUNDS, |_| {
         std::thread::scope(|threads| {
             let asker = threads.spawn(|| client.call("ask", json!({ "prompt": "Which?" })).map(|_| Instant::now()));

@@ -255,6 +255,7 @@ fn a_malformed_message_gets_its_json_rpc_error_and_the_server_goes_on() {
         (r#"{"jsonrpc":"2.0","id":{},"method":"ping"}"#, Value::Null, -32600, "`id`"),
         (r#"{"jsonrpc":"2.0","id":8}"#, json!(8), -32600, "`method`"),
         (r#"{"jsonrpc":"2.0","id":9,"method":"nope"}"#, json!(9), -32601, "nope"),
+        (r#"{"jsonrpc":"2.0","id":0,"method":"server/discover"}"#, json!(0), -32601, "`initialize`"),
         (r#"{"jsonrpc":"2.0","id":10,"method":"tools/call","params":{"name":1}}"#, json!(10), -32602, "`name`"),
         (
             r#"{"jsonrpc":"2.0","id":11,"method":"tools/call","params":{"name":"get_tasks"}}"#,
