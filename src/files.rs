@@ -24,7 +24,13 @@ pub fn own_program() -> Result<PathBuf> {
 
 /// The user's config file, which need not exist.
 pub fn config() -> Result<PathBuf> {
-    environment::path("RELAY_CONFIG").map_or_else(|| Ok(home()?.join(".relay.yaml")), Ok)
+    let path = environment::path("RELAY_CONFIG").map_or_else(|| home().map(|home| home.join(".relay.yaml")), Ok)?;
+    Ok(saved_as_yml(&path).filter(|_| !path.exists()).unwrap_or(path))
+}
+
+/// For a `.yaml` file, its namesake that ends in `.yml`, if that exists.
+pub fn saved_as_yml(path: &Path) -> Option<PathBuf> {
+    path.extension().filter(|end| *end == "yaml").map(|_| path.with_extension("yml")).filter(|other| other.exists())
 }
 
 /// The folder for relay's state. `plugin/bin/relay` works out the same one.

@@ -8,6 +8,7 @@ use std::{fmt, str};
 use serde::de::{self, DeserializeOwned, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
 use crate::error::{UserError, suggest};
+use crate::files;
 use crate::text::one_line;
 
 const MAX_BYTES: u64 = 1_000_000;
@@ -32,12 +33,16 @@ impl Source {
     /// `None` if there is no such file. One that was saved as `.yml` stands in for its `.yaml`.
     pub fn read(path: &Path) -> Result<Option<Self>, UserError> {
         let problem = |what: &dyn fmt::Display| UserError::new(format!("{}: {what}", path.display()));
+        match files::saved_as_yml(path) {
+            Some(other) if path.exists() => {
+                return Err(problem(&format!("{} exists too", other.display())).hint("keep one of them"));
+            }
+            Some(other) => return Self::read(&other),
+            None => {}
+        }
         let mut bytes = Vec::new();
         match File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes)) {
-            Err(error) if error.kind() == ErrorKind::NotFound => match path.extension() {
-                Some(end) if end == "yaml" => Self::read(&path.with_extension("yml")),
-                _ => Ok(None),
-            },
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
             Err(error) => Err(problem(&error).hint("make it a file that you can read")),
             Ok(size) if size as u64 > MAX_BYTES => {
                 Err(problem(&"the file is over the limit of 1 MB").hint("check that this is the right file"))

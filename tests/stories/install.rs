@@ -37,6 +37,18 @@ fn installing_is_repeatable_touches_no_setting_and_is_undone_whole() {
 }
 
 #[test]
+fn a_config_saved_as_yml_is_not_hidden_by_the_template() {
+    let world = World::fresh();
+    world.write("home/.relay.yml", world.config("", ""));
+
+    world.relay(["install", "claude"]).success();
+    assert_has(world.relay(["explain", "Explore"]).success().stdout, "goes to cheap");
+
+    world.write("home/.relay.yaml", "");
+    assert_has(world.relay(["models"]).exits(1).stderr, ".relay.yml exists too; keep one of them");
+}
+
+#[test]
 fn the_launcher_asks_the_binary_for_its_version_only_once_it_is_replaced() {
     let world = World::without_relay();
     world.sh(&format!("cp '{}' ../bin/relay && relay install claude", env!("CARGO_BIN_EXE_relay")));
