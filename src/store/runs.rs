@@ -150,7 +150,11 @@ impl Store {
         let id = new_id("run");
         Tickets::open_in(&self.folder).prune();
         self.in_transaction(|db| {
-            db.execute("DELETE FROM runs WHERE ended_at < ?", [Time(SystemTime::now() - RETENTION)])?;
+            // A session that is taken up again may need its earlier runs for a handoff.
+            db.execute(
+                "DELETE FROM runs WHERE ended_at < ? AND session != ?",
+                params![Time(SystemTime::now() - RETENTION), run.session],
+            )?;
             db.execute(
                 "INSERT INTO runs (id, project, status, owner, mode, model, agent_type, title, session, parent,
                                    caller_session, started_at)

@@ -64,20 +64,21 @@ fn a_run_waits_while_an_ask_is_open_and_is_interrupted_when_its_owner_goes() {
 }
 
 #[test]
-fn only_runs_that_ended_long_ago_are_pruned() {
+fn only_other_sessions_runs_that_ended_long_ago_are_pruned() {
     let (_folder, store, owner) = fresh();
-    let [old, recent, live] = ["old", "recent", "live"].map(|task| start(&store, &owner, task).unwrap());
+    let [own, old, recent, live] = ["own", "old", "recent", "live"].map(|task| start(&store, &owner, task).unwrap());
     store.add_event(&old, &RunEvent::Note { text: "gone with its run".into() }).unwrap();
     let days_ago = |days: u64| Time(SystemTime::now() - Duration::from_secs(days * 24 * 60 * 60));
+    store.db.execute("UPDATE runs SET session = id WHERE id != ?", [&own]).unwrap();
     store.db.execute("UPDATE runs SET started_at = ?", [days_ago(90)]).unwrap();
-    for (id, days) in [(&old, 31), (&recent, 29)] {
+    for (id, days) in [(&own, 31), (&old, 31), (&recent, 29)] {
         store.db.execute("UPDATE runs SET status = 'failed', ended_at = ? WHERE id = ?", (days_ago(days), id)).unwrap();
     }
 
     let new = start(&store, &owner, "new").unwrap();
 
     let left: Vec<_> = store.runs(None, 10).unwrap().into_iter().map(|run| run.id).collect();
-    assert_eq!(left, [new, live, recent]);
+    assert_eq!(left, [new, live, recent, own]);
     assert!(store.events(&old, 0).unwrap().is_empty());
 }
 

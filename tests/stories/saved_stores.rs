@@ -50,6 +50,7 @@ fn a_store_of_each_format_opens_whole() {
         assert_eq!(layout(&Connection::open(world.path(STORE)).unwrap()), layout(&fresh));
         let first = &world.runs()[0];
         world.relay(["run", "--session-id", first["session"].as_str().unwrap(), "Go on."]).success();
+        assert!(last(&world.worker).mentions("Say hello."));
         assert_eq!(
             last(&world.worker).tools().into_iter().filter(|it| !it.contains("__")).collect::<Vec<_>>(),
             ["Bash"]
