@@ -143,6 +143,8 @@ fn geminis_commands_see_no_key_even_if_a_bash_shim_starts_it() {
     let mut world = World::new();
     let gemini = world.add_gemini(Value::Null);
     world.write("home/start.sh", "export MINE=kept");
+    world.scratch.set("SSH_CLIENT", "127.0.0.1 1 22");
+    world.scratch.set("POSIXLY_CORRECT", "1");
     world.scratch.set("BASH_ENV", "$HOME/start.sh");
     world.sh(r#"cd ../bin; mv gemini real; printf '#!/bin/bash\nexec real "$@"\n' >gemini; chmod +x gemini"#);
     queue(&gemini, [gemini::shell("env"), Reply::say("Done.")]);

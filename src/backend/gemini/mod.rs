@@ -58,13 +58,18 @@ pub(super) fn prepare(command: &mut Command, access: Access, launch: &Launch, wi
 
 /// Gemini hands its own key on to its commands. Each is run by a Bash, which first reads the file in `BASH_ENV`.
 fn hide_keys_from_shell(gemini: &mut Command) -> Result<()> {
-    let users = environment::text("BASH_ENV").map(|file| format!("[ ! -f \"{file}\" ] || . \"{file}\"\n"));
+    /// Bash expands the value, so the path is not written into it.
+    const OURS: &str = "$RELAY_BASH_ENV";
+    let inherited =
+        environment::text("BASH_ENV").and_then(|it| if it == OURS { environment::text(&OURS[1..]) } else { Some(it) });
+    let users = inherited.map(|file| format!("[ ! -f \"{file}\" ] || . \"{file}\"\n"));
     // Gemini sets this variable for its commands. Without the check, a shim that starts Gemini would lose the key.
     let unset =
         format!("[ -z \"${{GEMINI_CLI:-}}\" ] || unset {}\n", secrets::account_prefixes(Backend::Gemini).join(" "));
     let file = keep(&(users.unwrap_or_default() + &unset), "sh")?;
-    // Bash expands the value, so the path is not written into it.
-    gemini.env_remove("GEMINI_CLI").env("RELAY_BASH_ENV", file).env("BASH_ENV", "$RELAY_BASH_ENV");
+    gemini.env_remove("GEMINI_CLI").env(&OURS[1..], file).env("BASH_ENV", OURS);
+    // Bash passes over the file in POSIX mode, and as the first shell of an SSH session.
+    gemini.env_remove("POSIXLY_CORRECT").env("SHLVL", "2");
     Ok(())
 }
 
