@@ -6,6 +6,9 @@ use std::sync::LazyLock;
 use regex_lite::Regex;
 
 const MOST_WORDS: usize = 200;
+/// No command that [`may_run`] finds has one of these in it.
+pub const OPERATORS: [char; 9] = [';', '&', '|', '\n', '(', ')', '`', '<', '>'];
+const QUOTING: [char; 3] = ['\'', '"', '\\'];
 
 /// Words that another command follows.
 const WRAPPERS: [&str; 12] =
@@ -27,9 +30,9 @@ pub fn runs_only(line: &str, patterns: &[String]) -> bool {
 /// Whether a command that fits one of the `patterns` is anywhere in the line: after a wrapper, under its full path, with
 /// options in between, or within quotes or a substitution. A line that builds its commands as it runs is beyond this.
 pub fn may_run(line: &str, patterns: &[String]) -> bool {
-    let bare = without_harmless_redirections(line).replace("\\\n", "").replace(['\'', '"', '\\'], "");
-    let patterns = Patterns::new(patterns);
-    bare.split([';', '&', '|', '\n', '(', ')', '`', '<', '>']).any(|piece| {
+    let bare = without_harmless_redirections(line).replace("\\\n", "").replace(QUOTING, "");
+    let patterns = Patterns::new(&patterns.iter().map(|it| it.replace(QUOTING, "")).collect::<Vec<_>>());
+    bare.split(OPERATORS).any(|piece| {
         let words: Vec<_> = piece.split_whitespace().collect();
         let names =
             |start: usize| [words[start], words[start].rsplit('/').next().unwrap_or_default()].map(|it| (start, it));
@@ -67,12 +70,13 @@ struct Patterns(Vec<String>);
 
 impl Patterns {
     fn new(written: &[String]) -> Self {
-        let forms = written.iter().map(|it| joined(it.split_whitespace())).flat_map(|pattern| {
-            match pattern.strip_suffix(" *").or(pattern.strip_suffix(":*")) {
-                Some(start) => vec![start.to_owned(), format!("{start} *")],
-                None => vec![pattern],
-            }
-        });
+        let forms =
+            written.iter().map(|it| joined(it.split_whitespace())).flat_map(
+                |pattern| match pattern.strip_suffix(" *").or(pattern.strip_suffix(":*")) {
+                    Some(start) => vec![start.to_owned(), format!("{start} *")],
+                    None => vec![pattern],
+                },
+            );
         Self(forms.collect())
     }
 
@@ -176,6 +180,7 @@ mod tests {
         ] {
             assert!(may_run(line, &patterns), "{line}");
         }
+        assert!(may_run("git commit -m 'wip'", &["git commit -m \"wip\"".into()]));
         assert!(!may_run("git pushed; git log; push", &patterns));
     }
 

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::{Decision, Policy, Rule};
 use crate::config::{Names, Serving, Source, Tools};
 use crate::error::UserError;
-use crate::{files, git};
+use crate::{files, git, shell};
 
 const IN_PROJECT: [&str; 2] = [".relay/policy.yaml", ".mcp-task-relay/policy.yaml"];
 
@@ -35,11 +35,16 @@ impl Entry {
     fn never_fitting(&self) -> Option<(&str, &'static str)> {
         let fix = |pattern: &str, is_path: bool| match pattern.split_once('(') {
             Some(("Bash" | "Read" | "Edit" | "Write", _)) => Some("write only what is inside the brackets"),
-            _ if pattern.starts_with(['“', '‘']) || pattern.contains('，') => Some("use plain quotes and commas"),
+            _ if pattern.starts_with(['“', '‘']) || pattern.contains('，') => {
+                Some("use plain quotes and commas, and `*` for another kind within a name")
+            }
             _ if pattern.starts_with('!') => Some("a rule has no exceptions, so list only what it is about"),
-            _ if is_path => (pattern.starts_with('$') || pattern.split('/').any(|part| part == ".."))
-                .then_some("begin it with `~/`, `./` or `/`, and use no `..`"),
-            _ => (pattern.starts_with('^') || pattern.contains("&&") || pattern.contains(" | "))
+            _ if is_path => {
+                let has_variable = ["$HOME", "$PWD", "${"].iter().any(|start| pattern.starts_with(start));
+                (has_variable || pattern.split('/').any(|part| part == ".."))
+                    .then_some("begin it with `~/`, `./` or `/`, and use no `..`")
+            }
+            _ => (pattern.starts_with('^') || pattern.contains(shell::OPERATORS))
                 .then_some("write one command, with `*` for any text"),
         };
         [(&self.commands, false), (&self.paths, true)].into_iter().find_map(|(patterns, is_path)| {

@@ -88,7 +88,7 @@ fn a_fault_is_reported_with_its_place() {
         ("{ name: a, decision: deny, paths: [.env, '!.env.example'] }", "no exceptions"),
         ("{ name: a, decision: deny, commands: ['Bash(git push *)'] }", "inside the brackets"),
         ("{ name: a, decision: deny, commands: [“git push *”] }", "plain quotes"),
-        ("{ name: a, decision: deny, commands: ['curl * | sh'] }", "one command"),
+        ("{ name: a, decision: deny, commands: ['curl *|sh'] }", "one command"),
     ] {
         let text = format!("rules:\n  - {{ name: ok, decision: deny, tools: Bash }}\n  - {rule}");
         let error = Policy::parse(&source(&text), true).unwrap_err().to_string();
