@@ -47,7 +47,7 @@ pub fn has_mods_switched_off() -> bool {
 /// Only this is kept of a file that grows to megabytes.
 #[derive(Default, Deserialize)]
 struct Trust {
-    projects: HashMap<PathBuf, Project>,
+    projects: HashMap<PathBuf, Option<Project>>,
 }
 
 #[derive(Deserialize)]
@@ -60,7 +60,8 @@ struct Project {
 /// Whether the user has accepted Claude Code's trust dialog for `folder`, or for a parent within its repository.
 pub fn trusts(folder: &Path) -> bool {
     let Trust { projects } = global_config().map(|path| read_json(&path)).unwrap_or_default();
-    let is_accepted = |folder: &Path| projects.get(folder).is_some_and(|it| it.has_trust_dialog_accepted == true);
+    let is_accepted =
+        |folder: &Path| matches!(projects.get(folder), Some(Some(it)) if it.has_trust_dialog_accepted == true);
     let top = git::checkout_of(folder);
     let mut within_repository = folder.ancestors().take_while(|parent| top.is_none_or(|top| parent.starts_with(top)));
     within_repository.any(is_accepted) || is_accepted(&git::project_of(folder))

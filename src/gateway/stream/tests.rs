@@ -115,7 +115,7 @@ fn answer(api: Api, content_type: &str, chunks: Vec<Bytes>) -> Result<Value, Fai
     let (reply, mut events) = (async { Ok(Incoming { content_type: content_type.into(), body }) }, Vec::new());
     let reading = read(reply, &config.endpoints[0], true, &mut reader, |more| events.extend(more));
     let outcome = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap().block_on(reading);
-    assert!(!String::from_utf8_lossy(&events).contains("tool_use"), "a call left before the end");
+    assert!(!String::from_utf8_lossy(&events).contains(r#""type":"tool_use""#), "a call left before the end");
     let answer = outcome?;
     let (mut message, stream) = (json!(answer.message), String::from_utf8([events, answer.events].concat()).unwrap());
     let events = stream.split_terminator("\n\n").map(|frame| {

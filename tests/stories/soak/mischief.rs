@@ -26,6 +26,7 @@ struct Notes {
     /// A line for each kill: its kind, the process id, the command and its environment.
     killed: String,
     gateway_parent: Option<u32>,
+    has_seen_key: bool,
     counts: BTreeMap<&'static str, usize>,
 }
 
@@ -36,8 +37,8 @@ impl Mischief {
 
     /// A job is one command and an answer. About one request in six fails, by a seed of the job's own.
     pub fn reply(&self, request: &Request) -> Reply {
-        assert!(!request.raw.contains(KEY));
         let (job, mut notes) = (job_in(&request.task()), self.notes());
+        notes.has_seen_key |= request.raw.contains(KEY);
         let number = *notes.requests.entry(job).and_modify(|number| *number += 1).or_default();
         let events = Reply::events_in(request.api(), &Reply::message(request, vec![text("So far, ")]));
         let begun = events[..events.iter().position(|it| it.to_string().contains("So far")).unwrap() + 1].to_vec();
@@ -66,7 +67,10 @@ impl Mischief {
     pub fn kill_until(&self, world: &World, is_over: impl Fn() -> bool) {
         let mut random = Rng::with_seed(1);
         for kind in ["gateway", "worker", "supervisor", "command"].into_iter().cycle().take_while(|_| !is_over()) {
-            std::thread::sleep(Duration::from_millis(random.u64(500..2500)));
+            // By the work done, so that a slow machine has no more kills than a fast one.
+            let due = self.requests() + random.u64(5..30);
+            wait_until("more work is done", || self.requests() >= due || is_over());
+            std::thread::sleep(Duration::from_millis(random.u64(..200)));
             [&world.claude, &world.worker].into_iter().for_each(|stand_in| drop(stand_in.take_requests()));
             let parent = self.notes().gateway_parent;
             let gateway = parent.filter(|_| kind == "gateway").and_then(|session| gateway_of(world, session));
@@ -85,6 +89,15 @@ impl Mischief {
                 *notes.counts.entry(kind).or_default() += 1;
             }
         }
+    }
+
+    fn requests(&self) -> u64 {
+        self.notes().requests.values().map(|last| last + 1).sum()
+    }
+
+    /// In a request's body.
+    pub fn has_seen_key(&self) -> bool {
+        self.notes().has_seen_key
     }
 
     pub fn owners_killed(&self) -> usize {

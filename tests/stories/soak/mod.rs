@@ -17,6 +17,8 @@ use crate::support::*;
 
 /// What a process that serves the whole soak may gain from its second quarter to its last, in kB.
 const MOST_GROWTH: u64 = 2000;
+/// With fewer, as in a short soak, it would still be warming up.
+const LEAST_SAMPLES: usize = 16;
 
 fn task(job: usize) -> String {
     format!("Do job {job}.")
@@ -40,8 +42,8 @@ fn every_run_ends_in_a_true_status_and_leaves_nothing_behind() {
         "home/.relay.yaml",
         format!(
             "endpoints:
-  one: {{ base_url: '{url}', api_key: {KEY}, stall_timeout: 2 }}
-  two: {{ base_url: '{url}/v1', api_key: {KEY}, stall_timeout: 2, api: openai-chat }}
+  one: {{ base_url: '{url}', api_key: {KEY}, stall_timeout: 5 }}
+  two: {{ base_url: '{url}/v1', api_key: {KEY}, stall_timeout: 5, api: openai-chat }}
 models: {{ first: {{ endpoint: one }}, second: {{ endpoint: two }} }}
 preferences: {{ default: [first, second] }}"
         ),
@@ -67,10 +69,10 @@ preferences: {{ default: [first, second] }}"
         *tally.entry(runs.last().map_or("not started".into(), |run| run["status"].to_string())).or_default() += 1;
     }
     println!("{tally:?}\n{mischief}");
-    assert!(tally["\"completed\""] > count / 2);
-    assert_eq!(tally.values().sum::<usize>(), count);
+    assert!(tally["\"completed\""] > count / 2 && records.is_empty());
+    assert!(mischief.owners_killed() > 0 && !mischief.has_seen_key());
 
-    for (lane, worked) in Lane::ALL.iter().zip(&lanes).filter(|(_, worked)| !worked.memory.is_empty()) {
+    for (lane, worked) in Lane::ALL.iter().zip(&lanes).filter(|(_, worked)| worked.memory.len() >= LEAST_SAMPLES) {
         let quarters: Vec<_> =
             worked.memory.chunks(worked.memory.len().div_ceil(4)).flat_map(|it| it.iter().min()).collect();
         println!("{lane:?}: the least kB in each quarter is {quarters:?}");
