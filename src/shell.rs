@@ -70,13 +70,12 @@ struct Patterns(Vec<String>);
 
 impl Patterns {
     fn new(written: &[String]) -> Self {
-        let forms =
-            written.iter().map(|it| joined(it.split_whitespace())).flat_map(
-                |pattern| match pattern.strip_suffix(" *").or(pattern.strip_suffix(":*")) {
-                    Some(start) => vec![start.to_owned(), format!("{start} *")],
-                    None => vec![pattern],
-                },
-            );
+        let forms = written.iter().map(|it| joined(it.split_whitespace())).flat_map(|pattern| {
+            match pattern.strip_suffix(" *").or(pattern.strip_suffix(":*")) {
+                Some(start) => vec![start.to_owned(), format!("{start} *")],
+                None => vec![pattern],
+            }
+        });
         Self(forms.collect())
     }
 

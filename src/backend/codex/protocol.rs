@@ -225,15 +225,16 @@ fn action(item: &Value) -> Option<String> {
     })
 }
 
-/// Without the `/bin/bash -c` that Codex puts around it.
+/// Without the `/bin/bash -c` that Codex puts around it. A shell in any other place could be the model's own program.
 fn command(item: &Value) -> String {
+    const PLACES: [&str; 5] = ["/bin", "/usr/bin", "/usr/local/bin", "/opt/homebrew/bin", "/run/current-system/sw/bin"];
+    let is_shell = |path: &str| {
+        path.rsplit_once('/')
+            .is_some_and(|(place, name)| PLACES.contains(&place) && ["sh", "bash", "zsh"].contains(&name))
+    };
     let whole = text(&item["command"]);
     match shlex::split(&whole).as_deref() {
-        Some([shell, flag, script])
-            if shell.starts_with("/bin/") && shell.ends_with("sh") && (flag == "-c" || flag == "-lc") =>
-        {
-            script.clone()
-        }
+        Some([shell, flag, script]) if is_shell(shell) && (flag == "-c" || flag == "-lc") => script.clone(),
         _ => whole,
     }
 }
@@ -273,6 +274,23 @@ fn failure(error: &Value) -> Failure {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_a_shell_of_the_systems_is_left_out_of_a_command() {
+        for (shell, is_left_out) in [
+            ("/bin/zsh", true),
+            ("/usr/bin/bash", true),
+            ("/bin/../tmp/sh", false),
+            ("./sh", false),
+            ("/bin/ssh", false),
+        ] {
+            assert_eq!(
+                command(&json!({ "command": format!("{shell} -c 'ls -a'") })) == "ls -a",
+                is_left_out,
+                "{shell}"
+            );
+        }
+    }
 
     #[test]
     fn fuzzed_output_is_never_granted_anything() {
