@@ -8,8 +8,8 @@ use std::path::{Component, Path, PathBuf};
 use anyhow::{Context, Result};
 use tempfile::TempDir;
 
-use crate::environment;
 use crate::error::UserError;
+use crate::{environment, text};
 
 pub fn home() -> Result<PathBuf> {
     std::env::home_dir().ok_or_else(|| UserError::new("there is no home folder").hint("set HOME").into())
@@ -98,6 +98,15 @@ pub fn write_private(path: &Path, text: &str) -> Result<()> {
         Ok(())
     };
     write().with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// Saves a file for a worker's CLI in the state folder, where no sandboxed worker can write.
+pub fn keep(contents: &str, extension: &str) -> Result<PathBuf> {
+    let path = std::path::absolute(state()?.join(format!("workers/{}.{extension}", text::digest(contents))))?;
+    if fs::read(&path).ok().as_deref() != Some(contents.as_bytes()) {
+        write_private(&path, contents)?;
+    }
+    Ok(path)
 }
 
 /// Waits for the exclusive lock on `path`, a file or folder that exists. It lasts as long as the handle.

@@ -55,7 +55,7 @@ pub fn start(launch: &Launch, wiring: &Wiring<'_>) -> Result<(Command, Box<dyn D
     let access = || Access::of(backend, launch, wiring.config).map_err(fail);
     let driver: Box<dyn Driver> = match backend {
         Backend::Claude => Box::new(claude::prepare(&mut command, launch, wiring)?),
-        Backend::Codex => Box::new(codex::prepare(&mut command, access()?, launch, wiring)),
+        Backend::Codex => Box::new(codex::prepare(&mut command, access()?, launch, wiring)?),
         Backend::Gemini => Box::new(gemini::prepare(&mut command, access()?, launch, wiring)?),
     };
     Ok((command, driver))

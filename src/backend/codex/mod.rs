@@ -57,7 +57,7 @@ pub async fn request(method: &str, params: Value) -> Result<Value> {
     result.with_context(|| format!("codex failed at {method}: {}", one_line(&said, 400)))
 }
 
-pub(super) fn prepare(command: &mut Command, access: Access, launch: &Launch, wiring: &Wiring<'_>) -> Codex {
+pub(super) fn prepare(command: &mut Command, access: Access, launch: &Launch, wiring: &Wiring<'_>) -> Result<Codex> {
     let key = environment::text(KEY);
     if key.is_some() {
         // The server ignores the variable. It takes the key in a request, and would save it but for this.
@@ -79,8 +79,10 @@ pub(super) fn prepare(command: &mut Command, access: Access, launch: &Launch, wi
         may_delegate: launch.levels_left() > 0,
         could_add_servers: access.may_write_in_sandbox && settings::guard(launch.folder()),
         hidden,
-        private_files: secrets::private_files(wiring.config),
+        // It has to exist, or the sandbox would try to make it.
+        private_files: [secrets::private_files(wiring.config), vec![files::keep("", "denied")?.canonicalize()?]]
+            .concat(),
     };
     let effort = launch.flags.value("--effort").map(Into::into).or(wiring.config.backend(Backend::Codex).effort);
-    Codex::new(setup, access, key, effort, launch.prompt(wiring.task))
+    Ok(Codex::new(setup, access, key, effort, launch.prompt(wiring.task)))
 }

@@ -1,7 +1,9 @@
 //! The request that opens a Codex thread within a run's limits, whatever the user's config allows.
 
-use std::path::{Path, PathBuf};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Component, Path, PathBuf};
 
+use rustix::fs::Access as Mode;
 use serde_json::{Map, Value, json};
 
 use crate::backend::access::{self, PROTECTED};
@@ -12,8 +14,6 @@ use crate::environment;
 
 /// A profile of the user's with the same name would be merged into ours.
 const PROFILE: &str = "task-relay-run";
-/// A profile that denies anything at all keeps even the commands that the user's rules allow inside the sandbox.
-const NOTHING: &str = "/.task-relay-denies-nothing";
 const DAY: u32 = 24 * 60 * 60;
 
 pub struct Setup {
@@ -24,6 +24,7 @@ pub struct Setup {
     pub could_add_servers: bool,
     /// Variables that its commands must not see.
     pub hidden: Vec<String>,
+    /// Never empty: a profile that denies anything keeps even the commands that the user's rules allow in the sandbox.
     pub private_files: Vec<PathBuf>,
 }
 
@@ -73,13 +74,18 @@ impl Setup {
         let denied = self.private_files.iter().map(|path| path.display().to_string());
         paths.extend(
             denied
-                .chain(access.unreadable.iter().map(|it| without_placeholder(it, access)))
+                .chain(
+                    access
+                        .unreadable
+                        .iter()
+                        .filter(|it| !is_out_of_reach(it))
+                        .map(|it| without_placeholder(it, access)),
+                )
                 .map(|path| (path, "deny".into())),
         );
         // The sandbox fails to start with one denial inside another.
         let folders: Vec<_> = paths.keys().map(PathBuf::from).filter(|path| path.exists()).collect();
         paths.retain(|path, _| !Path::new(path).ancestors().skip(1).any(|above| folders.iter().any(|it| it == above)));
-        paths.insert(NOTHING.into(), "deny".into());
         if access.may_write_in_sandbox {
             let protected = PROTECTED.iter().map(|name| access.folders[0].join(name)).filter(|path| path.exists());
             let more = access.folders[1..].iter().map(|folder| (folder.clone(), "write"));
@@ -143,6 +149,16 @@ fn users_denials(users: &Value) -> Map<String, Value> {
     profiles.take(16).flat_map(|profile| denials(&profile["filesystem"])).collect()
 }
 
+/// Whether the system itself keeps the user from reading or making it. The sandbox would fail to start on such a path.
+fn is_out_of_reach(glob: &str) -> bool {
+    let is_fixed = |part: &Component<'_>| !part.as_os_str().to_string_lossy().contains(['*', '?', '[', '{']);
+    let fixed: PathBuf = Path::new(glob).components().take_while(is_fixed).collect();
+    let Some((nearest, found)) = fixed.ancestors().find_map(|it| Some((it, it.metadata().ok()?))) else { return false };
+    let may = |what| rustix::fs::access(nearest, what).is_ok();
+    let can_be_read = nearest == fixed && (may(Mode::READ_OK) || may(Mode::EXEC_OK));
+    found.uid() != rustix::process::getuid().as_raw() && !may(Mode::WRITE_OK) && !can_be_read
+}
+
 /// For a plain path that is not there but could be made, Codex makes a placeholder, and may leave it behind. For a glob
 /// it makes none, but searches the folder above.
 fn without_placeholder(glob: &str, access: &Access) -> String {
@@ -152,5 +168,19 @@ fn without_placeholder(glob: &str, access: &Access) -> String {
             format!("{}[{last}]{}", &glob[..at], &glob[at + last.len_utf8()..])
         }
         _ => glob.to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_the_user_can_neither_read_nor_make_is_out_of_reach() {
+        let folder = tempfile::tempdir().unwrap();
+        for glob in [format!("{}/absent/**", folder.path().display()), "/etc/**/*.pem".into(), "/etc/hosts".into()] {
+            assert!(!is_out_of_reach(&glob), "{glob}");
+        }
+        assert_eq!(is_out_of_reach("/etc/absent/**"), !rustix::process::getuid().is_root());
     }
 }

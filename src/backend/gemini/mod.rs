@@ -17,7 +17,7 @@ use self::protocol::Gemini;
 use super::secrets::{self, PARENT_PREFIXES};
 use super::{Access, Launch, Permit, SERVER, Wiring};
 use crate::config::Backend;
-use crate::{claude_code, environment, files, text};
+use crate::{claude_code, environment, files};
 
 /// Gemini's folder: `~/.gemini` unless it has been moved.
 pub fn folder() -> Result<PathBuf> {
@@ -66,20 +66,11 @@ fn hide_keys_from_shell(gemini: &mut Command) -> Result<()> {
     // Gemini sets this variable for its commands. Without the check, a shim that starts Gemini would lose the key.
     let unset =
         format!("[ -z \"${{GEMINI_CLI:-}}\" ] || unset {}\n", secrets::account_prefixes(Backend::Gemini).join(" "));
-    let file = keep(&(users.unwrap_or_default() + &unset), "sh")?;
+    let file = files::keep(&(users.unwrap_or_default() + &unset), "sh")?;
     gemini.env_remove("GEMINI_CLI").env(&OURS[1..], file).env("BASH_ENV", OURS);
     // Bash passes over the file in POSIX mode, and as the first shell of an SSH session.
     gemini.env_remove("POSIXLY_CORRECT").env("SHLVL", "2");
     Ok(())
-}
-
-/// Saves a file for Gemini with relay's state, where no sandboxed worker can write.
-fn keep(contents: &str, extension: &str) -> Result<PathBuf> {
-    let path = std::path::absolute(files::state()?.join(format!("gemini/{}.{extension}", text::digest(contents))))?;
-    if fs::read(&path).ok().as_deref() != Some(contents.as_bytes()) {
-        files::write_private(&path, contents)?;
-    }
-    Ok(path)
 }
 
 /// Trust lets a project's files add hooks and servers, and name the address that the key is sent to.

@@ -11,6 +11,7 @@ use serde_json::json;
 use crate::backend::access::cannot_hide;
 use crate::backend::{Access, Cause, Failure, Permit};
 use crate::config::Backend;
+use crate::files;
 use crate::policy::Rule;
 
 /// Leaving plan mode switches approvals off, and a subagent acts without asking or being seen.
@@ -73,7 +74,7 @@ pub fn file(access: &Access) -> Result<PathBuf> {
         denied_starts(access).map(|it| format!("toolName = \"run_shell_command\"\ncommandPrefix = {}", json!(it)));
     let policy: String =
         [format!("toolName = {}", json!(denied(access)))].into_iter().chain(commands).map(rule).collect();
-    let path = super::keep(&policy, "toml")?;
+    let path = files::keep(&policy, "toml")?;
     ensure!(!path.to_string_lossy().contains(','), "gemini cannot read a path with a comma; set RELAY_HOME to another");
     Ok(path)
 }
