@@ -8,6 +8,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::output;
+use crate::config::{Backend, Config, Login, NATIVE};
 use crate::figures::{bar, tokens};
 use crate::runs::Caller;
 use crate::store::{Store, UsageRow};
@@ -73,9 +74,11 @@ pub fn run(args: &Args) -> Result<()> {
     };
     let rows = store.usage(args.days, project.as_deref())?;
     let total: Usage = rows.iter().map(|row| row.usage).sum();
+    let kept_off = kept_off_claude(&rows);
     let groups = args.by.map_or(vec![Group::Model, Group::Agent, Group::Project, Group::Day], |group| vec![group]);
     if args.json {
-        let mut report = json!({ "days": args.days, "tokens_kept_off_claude": total.tokens(), "total": view(&total) });
+        let mut report =
+            json!({ "days": args.days, "tokens_kept_off_claude": kept_off.tokens(), "total": view(&total) });
         for group in groups {
             let entries = group.totals(&rows).into_iter().map(|(name, usage)| {
                 let mut entry = view(&usage);
@@ -90,13 +93,23 @@ pub fn run(args: &Args) -> Result<()> {
     if rows.is_empty() {
         return output::say(format!("Nothing was relayed {period}."));
     }
-    let (tokens, cost) = (tokens(&total), output::cost(&total));
-    output::say(format!("Kept off Claude {period}: {tokens} tokens in {}. Cost: {cost}", requests(total.requests)))?;
+    let (tokens, cost) = (tokens(&kept_off), output::cost(&kept_off));
+    output::say(format!("Kept off Claude {period}: {tokens} tokens in {}. Cost: {cost}", requests(kept_off.requests)))?;
     for group in groups {
         output::say("")?;
         table(group, &group.totals(&rows))?;
     }
     output::say(format!("\n{}", legend(&total)))
+}
+
+/// Without what ran on Claude's own login. A model of the user's may have one of its names.
+fn kept_off_claude(rows: &[UsageRow]) -> Usage {
+    let config = Config::load().ok();
+    let is_claudes = |name: &str| {
+        let is_login = name == NATIVE || Login::named(name).is_some_and(|login| login.backend == Backend::Claude);
+        is_login && config.as_ref().is_none_or(|config| !config.models.contains_key(name))
+    };
+    rows.iter().filter(|row| !is_claudes(&row.model)).map(|row| row.usage).sum()
 }
 
 /// With `cost`, which is null unless all of it is known.

@@ -69,6 +69,16 @@ fn usage_is_totalled_four_ways_and_says_what_is_reported_estimated_or_unknown() 
 }
 
 #[test]
+fn work_on_claudes_own_login_is_listed_but_is_not_kept_off_claude() {
+    let world = World::new();
+    world.relay(["sonnet", "Hello."]).success();
+
+    let report = world.relay(["usage", "--json"]).success().json();
+
+    assert_eq!([&report["tokens_kept_off_claude"], &report["by_model"][0]["requests"]], [0, 1]);
+}
+
+#[test]
 fn with_nothing_relayed_it_says_so() {
     assert_has(World::fresh().relay(["usage"]).success().stdout, "Nothing was relayed");
 }
