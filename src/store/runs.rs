@@ -147,7 +147,6 @@ impl Run {
 impl Store {
     /// Records a run as running, prunes old ones, and gives its id.
     pub fn start_run(&self, owner: &Owner, run: &NewRun<'_>) -> Result<String> {
-        let id = new_id("run");
         Tickets::open_in(&self.folder).prune();
         self.in_transaction(|db| {
             // A session that is taken up again may need its earlier runs for a handoff.
@@ -155,6 +154,11 @@ impl Store {
                 "DELETE FROM runs WHERE ended_at < ? AND session != ?",
                 params![Time(SystemTime::now() - RETENTION), run.session],
             )?;
+            // The ids are short, so among 100,000 a few stores would have one twice.
+            let mut id = new_id("run");
+            while db.prepare_cached("SELECT 1 FROM runs WHERE id = ?")?.exists([&id])? {
+                id = new_id("run");
+            }
             db.execute(
                 "INSERT INTO runs (id, project, status, owner, mode, model, agent_type, title, session, parent,
                                    caller_session, started_at)
@@ -174,9 +178,9 @@ impl Store {
                 ],
             )?;
             db.execute("INSERT INTO launches VALUES (?, ?)", params![id, Json(&run.launch)])?;
-            db.execute("INSERT INTO texts (run, task) VALUES (?, ?)", params![id, run.task])
-        })?;
-        Ok(id)
+            db.execute("INSERT INTO texts (run, task) VALUES (?, ?)", params![id, run.task])?;
+            Ok(id)
+        })
     }
 
     /// Does nothing to a run that has ended.
