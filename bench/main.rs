@@ -82,7 +82,10 @@ fn medians<const N: usize>(rounds: usize, mut sample: impl FnMut(usize) -> Resul
     let mut samples = [const { Vec::new() }; N];
     for round in 0..=rounds {
         for (arm, samples) in samples.iter_mut().enumerate() {
-            samples.extend(Some(sample(arm)?).filter(|_| round > 0));
+            let taken = sample(arm)?;
+            if round > 0 {
+                samples.push(taken);
+            }
         }
     }
     Ok(samples.map(|mut samples| {

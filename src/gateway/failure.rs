@@ -14,9 +14,10 @@ pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
 const LAST_CONNECT: Duration = Duration::from_secs(3);
 
 /// How long throttling is waited out, with a model to fall back on and without.
-const PATIENCE: [Duration; 2] = [Duration::from_secs(60), Duration::from_secs(200)];
+const PATIENCE_WITH_FALLBACK: Duration = Duration::from_mins(1);
+const PATIENCE_ALONE: Duration = Duration::from_secs(200);
 /// Cooldowns, where the endpoint names none. A balance can be topped up at any time.
-pub const WHEN_SPENT: Duration = Duration::from_secs(15 * 60);
+pub const WHEN_SPENT: Duration = Duration::from_mins(15);
 pub const WHEN_DOWN: Duration = Duration::from_secs(60);
 
 #[derive(Debug, Clone, PartialEq)]
@@ -87,7 +88,8 @@ impl Failure {
             Self::Refused { meaning: Meaning::Throttled, wait, .. } => {
                 // A `Retry-After` of 0 must not become a busy loop.
                 let pause = wait.map_or(backoff, |wait| wait.max(backoff / 8));
-                Some(pause).filter(|_| elapsed + pause <= PATIENCE[usize::from(!has_fallback)])
+                let patience = if has_fallback { PATIENCE_WITH_FALLBACK } else { PATIENCE_ALONE };
+                (elapsed + pause <= patience).then_some(pause)
             }
             _ if retries >= MOST_RETRIES => None,
             Self::Refused { meaning: Meaning::Down, wait, .. } => {

@@ -116,7 +116,8 @@ impl Shell<'_> {
         // As the run saved it, with the keys masked.
         self.history.add(self.store.texts(&run)?.task);
         let mut follower = Follower::new(&self.store, &Caller::Person, run.clone(), false).linked(link).streaming();
-        follower.follow(None, signal).await?;
+        // The shell goes on, however the run ended.
+        let _exit_code = follower.follow(None, signal).await?;
         seats.ended(self.store.texts(&run)?.result.is_some());
         Ok(())
     }
