@@ -12,6 +12,7 @@ mod preset;
 mod project;
 mod refusals;
 mod rules;
+mod secrets;
 pub mod serving;
 mod source;
 #[cfg(test)]
@@ -39,6 +40,7 @@ pub use self::preset::Preset;
 pub use self::project::ProjectConfig;
 pub use self::refusals::{ErrorRule, Meaning, Need};
 pub use self::rules::{AgentRule, Chain, Choice, Mode, Rules};
+pub use self::secrets::SentSecrets;
 use self::serving::RunnerSettings;
 pub use self::serving::Serving;
 pub use self::source::Source;
@@ -77,6 +79,7 @@ pub struct Config {
     retention: Option<Retention>,
     flow: FlowSettings,
     pub runner: RunnerSettings,
+    pub sent_secrets: SentSecrets,
 }
 
 impl Config {
@@ -105,8 +108,10 @@ impl Config {
             insert_once(&mut models, ["models", &name], Arc::new(model), &source)?;
         }
         let rules = Rules::resolve(&mut file, &models, &source)?;
+        let sent_secrets = SentSecrets::resolve(file.secrets.unwrap_or_default(), &source)?;
         Ok(Self {
             source,
+            sent_secrets,
             endpoints,
             models,
             backends: entries(file.backends).collect(),

@@ -50,6 +50,7 @@ impl ProjectConfig {
             file.flow.as_ref().filter(|flow| !flow.allow.is_empty()).map(|_| "flow.allow"),
             file.ask_answer.as_ref().map(|_| "askAnswer"),
             file.ask_timeout.map(|_| "ask_timeout"),
+            file.secrets.as_ref().map(|_| "secrets"),
         ];
         if let Some(section) = users_own.into_iter().flatten().next() {
             let hint = format!("remove it, and add what you trust of it to {}", user.path().display());

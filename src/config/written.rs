@@ -9,6 +9,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
 use serde::de::{self, IntoDeserializer, SeqAccess, Visitor};
 
+use super::secrets::SecretsEntry;
 use super::serving::AskAnswer;
 use super::{
     Api, Auth, Backend, BackendSettings, Budget, ErrorRule, FlowSettings, Mode, Need, Price, Retention, TaskType,
@@ -41,6 +42,7 @@ pub struct File {
     pub ask_answer: Option<AskAnswer>,
     pub flow: Option<FlowSettings>,
     pub task_retention_days: Option<Retention>,
+    pub secrets: Option<SecretsEntry>,
 }
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
