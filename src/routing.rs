@@ -1,7 +1,7 @@
 //! Where an Agent call goes: one pure function behind the mod, the hook and `relay explain`.
 
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
@@ -97,6 +97,7 @@ pub struct Found {
     pub route: Route,
     pub definition: Option<Definition>,
     project_budget: Option<ProjectBudget>,
+    folder: PathBuf,
 }
 
 impl Found {
@@ -105,7 +106,7 @@ impl Found {
         let Route { bare, chain, .. } = &self.route;
         let inline = chain.choices()[1..].iter().filter(|choice| !matches!(choice, Choice::Login(_)));
         let fallbacks = inline.map(|choice| choice.name().to_owned()).collect();
-        Terms { bare: *bare, fallbacks, project_budget: self.project_budget.clone() }
+        Terms { bare: *bare, fallbacks, project_budget: self.project_budget.clone(), folder: Some(self.folder.clone()) }
     }
 }
 
@@ -115,7 +116,7 @@ pub fn find(config: &Config, call: &Call, cwd: &Path) -> Result<Found, UserError
     let project = if user.is_some() { ProjectConfig::find(cwd, config)? } else { None };
     let definition = Definition::find(&call.subagent_type, cwd);
     let route = route(user, project.as_ref().map(|project| &project.rules), call, definition.as_ref());
-    Ok(Found { route, definition, project_budget: ProjectBudget::of(project.as_ref(), cwd) })
+    Ok(Found { route, definition, project_budget: ProjectBudget::of(project.as_ref(), cwd), folder: cwd.to_owned() })
 }
 
 /// The first rule that matches. `user` is `None` when there is no config.

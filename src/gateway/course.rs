@@ -1,6 +1,7 @@
 //! What the gateway remembers of one run from request to request, above all its place in its chain.
 
 use std::collections::VecDeque;
+use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard};
 
 use serde::{Deserialize, Serialize};
@@ -19,6 +20,9 @@ pub struct Terms {
     /// The rest of its chain.
     pub fallbacks: Vec<String>,
     pub project_budget: Option<ProjectBudget>,
+    /// The run's working folder.
+    #[serde(default)]
+    pub folder: Option<PathBuf>,
 }
 
 pub struct Course {

@@ -164,7 +164,8 @@ impl Runner<'_> {
         if !case.tools.is_empty() {
             request["tools"] = json!(case.tools);
         }
-        let terms = Terms { fallbacks: self.chain[1..].to_vec(), ..Terms::default() };
+        let folder = Some(self.ladder.folder.clone());
+        let terms = Terms { fallbacks: self.chain[1..].to_vec(), folder, ..Terms::default() };
         let caller = gateway::Caller { agent: Some(case.ask.id.clone()), terms, ..gateway::Caller::default() };
         let answer = async { gateway.accept(request.to_string().into(), caller)?.answer(None).await };
         let message = serde_json::to_value(answer.await.map_err(|error| anyhow!(error.message))?.message)?;

@@ -118,7 +118,12 @@ impl Order {
     }
 
     pub fn terms(&self) -> Terms {
-        Terms { bare: self.launch.bare, fallbacks: Vec::new(), project_budget: self.project_budget.clone() }
+        Terms {
+            bare: self.launch.bare,
+            fallbacks: Vec::new(),
+            project_budget: self.project_budget.clone(),
+            folder: Some(self.launch.folder().to_owned()),
+        }
     }
 
     fn fork(&mut self, model: String, from: Option<String>, config: &Config) -> Result<String> {
