@@ -1,25 +1,82 @@
 //! Repositories and their worktrees.
 
+use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
+use indexmap::IndexSet;
 
+use crate::files;
 use crate::text::one_line;
 
 /// The top of the checkout or worktree that holds `folder`.
 pub fn checkout_of(folder: &Path) -> Option<&Path> {
+    folder.ancestors().find(|parent| is_checkout(parent))
+}
+
+/// Whether `folder` is the top of a checkout, a worktree or a submodule.
+pub fn is_checkout(folder: &Path) -> bool {
     // Codex's sandbox puts an empty `.git` in each folder that it may write to, `/tmp` among them.
-    folder.ancestors().find(|parent| parent.join(".git/HEAD").exists() || parent.join(".git").is_file())
+    folder.join(".git/HEAD").exists() || folder.join(".git").is_file()
+}
+
+/// The git folder that a checkout's `.git` file names.
+fn named_git_folder(checkout: &Path) -> Option<PathBuf> {
+    let pointer = fs::read_to_string(checkout.join(".git")).ok()?;
+    Some(checkout.join(pointer.strip_prefix("gitdir:")?.trim()))
+}
+
+/// The one folder that stands for a checkout and all its worktrees: the main checkout, else the git folder.
+///
+/// Unlike [`project_of`], it believes any `.git` file, as git does for a worktree that was moved. So it is only for
+/// finding limits.
+pub fn repository_of(checkout: &Path) -> PathBuf {
+    let Some(own) = named_git_folder(checkout).filter(|folder| folder.is_dir()) else {
+        return checkout.to_owned();
+    };
+    let way_to_common = fs::read_to_string(own.join("commondir")).unwrap_or_default();
+    let common = files::real(&own.join(way_to_common.trim()));
+    if let Some(main_checkout) = common.parent().filter(|_| common.ends_with(".git")) {
+        return main_checkout.to_owned();
+    }
+    // A submodule's git folder is inside its superproject's, and says where its checkout is.
+    let config = fs::read_to_string(common.join("config")).unwrap_or_default();
+    match config.lines().find_map(|line| line.trim().strip_prefix("worktree = ")) {
+        Some(way_to_checkout) => files::real(&common.join(way_to_checkout.trim_matches('"'))),
+        None => common,
+    }
+}
+
+/// Every folder whose limits hold in `folder`, outermost first and with links followed.
+///
+/// They are the folder, those above it, and for each worktree among them its repository, with those above that.
+pub fn enclosing_folders(folder: &Path) -> IndexSet<PathBuf> {
+    fn add(folder: &Path, seen: &mut HashSet<PathBuf>, found: &mut IndexSet<PathBuf>) {
+        if !seen.insert(folder.to_owned()) {
+            return;
+        }
+        if let Some(parent) = folder.parent() {
+            add(parent, seen, found);
+        }
+        if folder.join(".git").is_file() {
+            add(&repository_of(folder), seen, found);
+        }
+        found.insert(folder.to_owned());
+    }
+
+    let mut seen = HashSet::new();
+    let mut found = IndexSet::new();
+    add(&files::real(folder), &mut seen, &mut found);
+    found
 }
 
 /// The project that `folder` belongs to: a repository with its worktrees, else the folder. It starts no git.
 pub fn project_of(folder: &Path) -> PathBuf {
     let Some(checkout) = checkout_of(folder) else { return folder.to_owned() };
     let main_checkout = || {
-        let pointer = fs::read_to_string(checkout.join(".git")).ok()?;
-        let own = checkout.join(pointer.strip_prefix("gitdir:")?.trim());
+        let own = named_git_folder(checkout)?;
         // Anyone can write a `.git` file; only a real worktree is pointed back to.
         let back = own.join(fs::read_to_string(own.join("gitdir")).ok()?.trim()).canonicalize().ok()?;
         let common = own.parent()?.parent()?.canonicalize().ok()?;
