@@ -17,6 +17,7 @@ use crate::claude_code::{self, PINNED_VERSION, plugins};
 use crate::config::{Backend, Chain, Config, Endpoint, ProjectConfig};
 use crate::error::{UserError, suggest};
 use crate::gateway::{Caller, Gateway};
+use crate::off::Off;
 use crate::store::Store;
 use crate::testbed::Rehearsal;
 use crate::text::one_line;
@@ -61,13 +62,24 @@ pub async fn examine(cwd: &Path) -> Vec<Check> {
         checks.push(Check::new("mod", delegation(model.map_or("stand-in", |model| &model.name)).await));
     }
     checks.push(Check::new("store", store()));
+    let off = Off::at(cwd);
+    if let Some(off) = &off {
+        let outcome = if matches!(off, Off::Unreadable(_)) { Outcome::Fail } else { Outcome::Warn };
+        checks.push(Check { name: "relaying".into(), outcome, detail: off.error().to_string() });
+    }
     match config {
         Err(error) => checks.push(Check::new("config", Err(error))),
         Ok(config) => {
             checks.push(Check::new("config", summary(&config, cwd)));
             checks.extend(warnings(&config, cwd));
             let gateway = Arc::new(Gateway::default());
-            checks.extend(join_all(config.endpoints.values().map(|it| endpoint(&gateway, &config, it))).await);
+            let endpoints = config.endpoints.values();
+            if off.is_some() {
+                let unasked = |name| Check::warn(&format!("endpoint {name}"), "not asked while relaying is off".into());
+                checks.extend(endpoints.map(|it| unasked(&it.name)));
+            } else {
+                checks.extend(join_all(endpoints.map(|it| endpoint(&gateway, &config, it))).await);
+            }
             for backend in Backend::ALL {
                 checks.push(login(backend, &config).await);
             }
@@ -178,7 +190,15 @@ fn warnings(config: &Config, cwd: &Path) -> Vec<Check> {
         format!("`agents` names `{}`, which is not an agent type here; {hint}", rule.name)
     });
     let cloud = (!routing::can_be_inline()).then(|| "on Bedrock and Vertex, Agent calls become process runs".into());
-    unknown.chain(cloud).map(|detail| Check::warn("config", detail)).collect()
+    let project = ProjectConfig::find(cwd, config).ok().flatten();
+    let untrusted = ProjectConfig::files_of(project.as_ref()).iter().filter(|file| !file.is_trusted).map(|file| {
+        format!(
+            "{} is not trusted, so it can only narrow; {}",
+            file.path.display(),
+            claude_code::how_to_trust(&file.path)
+        )
+    });
+    unknown.chain(cloud).chain(untrusted).map(|detail| Check::warn("config", detail)).collect()
 }
 
 /// Checks the key, then asks the endpoint's first model for a few tokens.

@@ -40,6 +40,7 @@ pub mod files;
 #[cfg(test)]
 mod fuzz;
 pub mod git;
+pub mod off;
 pub mod process;
 pub mod sandbox;
 pub mod schema;

@@ -25,10 +25,16 @@ pub use self::secrets::{private_files, variables, withhold_all};
 use crate::config::{Backend, Choice, Config};
 use crate::environment;
 use crate::error::UserError;
+use crate::off::Off;
 
 /// What is known without starting it: whether the CLI is there, and can keep the run's limits.
 pub fn check(backend: Backend, launch: &Launch, config: &Config) -> Result<(), Failure> {
     program(backend)?;
+    if backend != Backend::Claude
+        && let Some(off) = Off::at(launch.folder())
+    {
+        return Err(Cause::Unfit.because(format!("is not started, because {}", off.error())));
+    }
     match backend {
         Backend::Claude => Ok(()),
         Backend::Codex => codex::check(&Access::of(backend, launch, config)?),

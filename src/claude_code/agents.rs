@@ -25,35 +25,50 @@ pub const BUILT_IN: [&str; 8] = [
 pub struct Definition {
     front_matter: IndexMap<String, String>,
     pub instructions: String,
+    /// Empty for one that is built in.
+    pub path: PathBuf,
     pub is_from_project: bool,
+    /// Set if it is from a project that the user has not trusted.
+    pub is_untrusted: bool,
 }
 
 impl Definition {
     /// The definition of `agent_type` as seen from `cwd`: the project's, else the user's, or a plugin's.
     pub fn find(agent_type: &str, cwd: &Path) -> Option<Self> {
-        let (roots, name): (Vec<PathBuf>, &str) = match agent_type.split_once(':') {
-            Some((plugin, rest)) => (plugins::folders(plugin).ok()?, rest.rsplit(':').next()?),
-            None => (settings::project_folders(cwd).chain(super::folder()).collect(), agent_type),
-        };
-        let folders = roots.iter().map(|root| root.join("agents")).filter(|folder| folder.is_dir());
+        if let Some((plugin, rest)) = agent_type.split_once(':') {
+            return Self::find_in(plugins::folders(plugin).ok()?, rest.rsplit(':').next()?);
+        }
+        match Self::find_in(settings::project_folders(cwd), agent_type) {
+            Some(found) => Some(Self { is_from_project: true, is_untrusted: !super::trusts(cwd), ..found }),
+            None => Self::find_users(agent_type),
+        }
+    }
+
+    /// The one in the user's own folder.
+    pub fn find_users(agent_type: &str) -> Option<Self> {
+        Self::find_in(super::folder(), agent_type)
+    }
+
+    fn find_in(roots: impl IntoIterator<Item = PathBuf>, name: &str) -> Option<Self> {
+        let folders = roots.into_iter().map(|root| root.join("agents")).filter(|folder| folder.is_dir());
         folders.flat_map(|folder| markdown_files(&folder)).find_map(|path| {
-            let (bytes, stem) = (fs::read(&path).ok()?, path.file_stem()?.to_str()?);
-            let text = String::from_utf8_lossy(&bytes);
+            let stem = path.file_stem()?.to_str()?;
+            let text = with_plain_lines(&String::from_utf8_lossy(&fs::read(&path).ok()?));
             // People have hundreds, and reading one as YAML takes far longer than this.
-            let head = text.trim_start_matches('\u{feff}').trim_start().split("\n---").next()?.to_ascii_lowercase();
+            let head = text.split("\n---").next()?.to_ascii_lowercase();
             if !stem.eq_ignore_ascii_case(name) && !head.contains(&name.to_ascii_lowercase()) {
                 return None;
             }
             let definition = Self::parse(&text)?;
-            let named = definition.field("name").unwrap_or(stem);
-            let is_from_project = super::folder().is_ok_and(|own| !path.starts_with(own)) && name == agent_type;
-            named.eq_ignore_ascii_case(name).then_some(Self { is_from_project, ..definition })
+            let is_meant = definition.field("name").unwrap_or(stem).eq_ignore_ascii_case(name);
+            is_meant.then_some(Self { path, ..definition })
         })
     }
 
     /// As Claude Code (2.1.358) does, it reads YAML, and failing that lines: many descriptions are not valid YAML.
     pub fn parse(text: &str) -> Option<Self> {
-        let mut lines = text.trim_start_matches('\u{feff}').trim_start().lines();
+        let text = with_plain_lines(text);
+        let mut lines = text.lines();
         lines.next().filter(|first| first.trim() == "---")?;
         let (lines, body): (Vec<_>, Vec<_>) =
             (lines.by_ref().take_while(|line| line.trim() != "---").collect(), lines.collect());
@@ -63,17 +78,13 @@ impl Definition {
                 .into_iter()
                 .map(|(key, it)| (key, it.as_str().map_or_else(|| it.to_string(), Into::into)))
                 .collect(),
-            Err(_) => {
-                let plain =
-                    |value: &str| value.split(" #").next().unwrap_or(value).trim().trim_matches(['"', '\'']).into();
-                lines
-                    .iter()
-                    .filter_map(|line| line.split_once(':'))
-                    .map(|(key, it)| (key.trim_end().into(), plain(it)))
-                    .collect()
-            }
+            Err(_) => lines
+                .iter()
+                .filter_map(|line| line.split_once(':'))
+                .map(|(key, value)| (key.trim_end().into(), plain_value(value).into()))
+                .collect(),
         };
-        Some(Self { front_matter, instructions: body.join("\n").trim().to_owned(), is_from_project: false })
+        Some(Self { front_matter, instructions: body.join("\n").trim().to_owned(), ..Self::default() })
     }
 
     pub fn field(&self, key: &str) -> Option<&str> {
@@ -88,6 +99,17 @@ impl Definition {
     pub fn is_remote(&self) -> bool {
         self.field("isolation") == Some("remote")
     }
+}
+
+/// From its first word, with LF for each line end.
+fn with_plain_lines(text: &str) -> String {
+    text.trim_start_matches('\u{feff}').trim_start().replace("\r\n", "\n").replace('\r', "\n")
+}
+
+/// Without its quotes, and any comment after it.
+fn plain_value(value: &str) -> &str {
+    let comment = [" #", "\t#"].into_iter().filter_map(|mark| value.find(mark)).min();
+    value[..comment.unwrap_or(value.len())].trim().trim_matches(['"', '\''])
 }
 
 fn markdown_files(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
@@ -109,6 +131,10 @@ mod tests {
             ("---\nmodel:\n  opus\n---\n", Some("opus")),
             ("---\n  name: a\n  model: opus\n---\n", Some("opus")),
             ("---\nmodel: sonnet\nmodel: opus\n---\n", Some("opus")),
+            ("---\rname: a\rmodel: opus\r---\rBody", Some("opus")),
+            ("\n--- \nmodel : 'opus'  \n--- \n", Some("opus")),
+            ("---\rdescription: When: always\rmodel: 'opus'\t# costly\r---\r", Some("opus")),
+            ("---\n# model: opus\n---\n", None),
             ("---\nmodel:\n---\n", None),
             ("---\nmodel: inherit\n---\n", None),
         ] {
@@ -123,7 +149,7 @@ mod tests {
             &["name: a\ndescription: |\n  Use when: \"x\"\ntools: [Read]\nmodel: opus # costly"],
             |head| {
                 let definition = Definition::parse(&format!("---\n{head}\n---\nBody")).unwrap();
-                assert!(definition.instructions == "Body" || head.lines().any(|line| line.trim() == "---"));
+                assert!(definition.instructions == "Body" || head.split(['\n', '\r']).any(|line| line.trim() == "---"));
             },
         );
     }

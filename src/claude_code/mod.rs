@@ -67,6 +67,26 @@ pub fn trusts(folder: &Path) -> bool {
     within_repository.any(is_accepted) || is_accepted(&git::project_of(folder))
 }
 
+/// Whether the user has trusted `outer`, one of the folders that enclose `cwd`.
+pub fn trusts_enclosing(outer: &Path, cwd: &Path) -> bool {
+    let cwd = files::real(cwd);
+    let checkout = git::checkout_of(outer);
+    if checkout.is_some() && checkout == git::checkout_of(&cwd) {
+        return trusts(&cwd);
+    }
+    // Anyone can write a `.git` file that points at a trusted repository.
+    let is_really_within = cwd.starts_with(outer) || git::project_of(&cwd).starts_with(outer);
+    is_really_within && trusts(outer)
+}
+
+/// The next step for a file in a project's `.relay` or `.claude` folder that was not heeded.
+pub fn how_to_trust(file: &Path) -> String {
+    let own_folder = file.ancestors().find(|folder| folder.ends_with(".relay") || folder.ends_with(".claude"));
+    let folder = own_folder.and_then(Path::parent).unwrap_or(file);
+    let top = git::checkout_of(folder).map_or_else(|| folder.to_owned(), git::project_of);
+    format!("to trust it, start `claude` in {} once", top.display())
+}
+
 /// A missing or damaged file reads as empty: reporting it is Claude Code's job.
 fn read_json<T: DeserializeOwned + Default>(path: &Path) -> T {
     let text = fs::read_to_string(path).unwrap_or_default();

@@ -1,10 +1,12 @@
 //! Session transcripts, which Claude Code keeps as JSON lines under `projects/`.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use serde::Deserialize;
 use serde_json::Value;
 
 use crate::wire::{Usage, estimate_tokens};
@@ -23,6 +25,16 @@ fn lines(session: &str) -> impl Iterator<Item = String> {
 /// Whether there is anything to resume.
 pub fn has_messages(session: &str) -> bool {
     lines(session).any(|line| line.contains(r#""type":"user""#))
+}
+
+/// Each folder that the session has worked in.
+pub fn folders(session: &str) -> BTreeSet<PathBuf> {
+    #[derive(Deserialize)]
+    struct Entry {
+        cwd: PathBuf,
+    }
+
+    lines(session).filter_map(|line| serde_json::from_str::<Entry>(&line).ok()).map(|entry| entry.cwd).collect()
 }
 
 /// The id of the model that answered last.

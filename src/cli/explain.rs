@@ -5,7 +5,8 @@ use serde_json::json;
 
 use super::output;
 use crate::config::{Choice, Config};
-use crate::routing::{self, Call};
+use crate::off::Off;
+use crate::routing::{self, Call, Rule};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -21,7 +22,12 @@ pub struct Args {
 
 pub async fn run(Args { agent_type, model, json }: Args) -> Result<()> {
     let call = Call { fork: agent_type == "fork", subagent_type: agent_type.clone(), model, ..Call::default() };
-    let route = routing::find(&Config::load()?, &call, &std::env::current_dir()?)?.route;
+    let cwd = std::env::current_dir()?;
+    let mut route = routing::find(&Config::load()?, &call, &cwd)?.route;
+    let off = Off::at(&cwd);
+    if let Some(off) = off.as_ref().filter(|_| route.rule != Rule::Off) {
+        route.notes.push(off.error().to_string());
+    }
     let problem = route.obstacle(&call).await.map(|problem| problem.to_string());
     if json {
         return output::json(&json!({
@@ -33,6 +39,8 @@ pub async fn run(Args { agent_type, model, json }: Args) -> Result<()> {
             "tools": route.tools,
             "bare": route.bare,
             "problem": problem,
+            "off": off.is_some(),
+            "notes": route.notes,
         }));
     }
     let destination = match &route.chain.choices()[0] {
@@ -47,5 +55,9 @@ pub async fn run(Args { agent_type, model, json }: Args) -> Result<()> {
         ("context", route.bare.then(|| "bare".into())),
         ("for now it stays native", problem),
     ];
-    details.into_iter().try_for_each(|(name, value)| value.map_or(Ok(()), |it| output::say(format!("  {name}: {it}"))))
+    let notes = route.notes.into_iter().map(|note| ("note", Some(note)));
+    details
+        .into_iter()
+        .chain(notes)
+        .try_for_each(|(name, value)| value.map_or(Ok(()), |it| output::say(format!("  {name}: {it}"))))
 }

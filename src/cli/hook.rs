@@ -34,6 +34,7 @@ fn read(args: &[String], cwd: &Path) -> Result<Reading> {
             Reading { needs_person: Some(asks::granting(&Store::open()?.ask(&answer.ask)?)), forks: false }
         }
         Command::Flow(flow) => Reading { needs_person: flow.needs_person(cwd)?, forks: false },
+        Command::On => Reading { needs_person: Some(super::off::turning_on(cwd)), forks: false },
         _ => Reading::default(),
     })
 }

@@ -17,6 +17,7 @@ mod install;
 mod live_line;
 mod mcp;
 mod models;
+mod off;
 mod output;
 mod piped;
 mod prompt;
@@ -50,7 +51,7 @@ relay <COMMAND>
 
 /// Run Claude Code's subagents on the models you choose
 #[derive(Debug, Parser)]
-#[command(name = "relay", version, override_usage = USAGE)]
+#[command(name = "relay", bin_name = "relay", version, override_usage = USAGE)]
 pub struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -74,6 +75,10 @@ enum Command {
     Models(models::Args),
     /// Say where an Agent call would go, and by which rule
     Explain(explain::Args),
+    /// Keep this repository off every provider but Claude, in all sessions
+    Off,
+    /// Undo `relay off`; only you can, not a model
+    On,
     /// Run a task on a preferred model, or continue a session
     Run(run::Args),
     /// Run a task on a copy of the calling Claude Code session
@@ -150,10 +155,15 @@ fn spelled_out(args: impl IntoIterator<Item = impl Into<OsString>>) -> Vec<OsStr
 }
 
 pub fn main() -> ExitCode {
-    // The hook ignores its arguments: clap would refuse an unknown one with exit code 2, which blocks the tool call.
-    let command = std::env::args_os().nth(1).map(|first| {
-        if first == "hook" { Command::Hook } else { Cli::parse_from(spelled_out(std::env::args_os())).command }
-    });
+    let command = match read_command() {
+        Ok(command) => command,
+        // It repeats the arguments, which clap would print as they are.
+        Err(error) if error.use_stderr() => {
+            output::note(error.render().to_string().trim_end());
+            return BAD_USAGE.into();
+        }
+        Err(help) => help.exit(),
+    };
     for name in environment::set_by_project() {
         // SAFETY: no other thread has been started.
         #[expect(unsafe_code)]
@@ -169,6 +179,16 @@ pub fn main() -> ExitCode {
             output::note(format!("error: {error:#}"));
             ExitCode::FAILURE
         }
+    }
+}
+
+/// `None` if there are no arguments.
+fn read_command() -> Result<Option<Command>, clap::Error> {
+    match std::env::args_os().nth(1) {
+        None => Ok(None),
+        // The hook ignores its arguments: clap would refuse an unknown one with exit code 2, which blocks the tool call.
+        Some(first) if first == "hook" => Ok(Some(Command::Hook)),
+        Some(_) => Ok(Some(Cli::try_parse_from(spelled_out(std::env::args_os()))?.command)),
     }
 }
 
@@ -195,6 +215,8 @@ async fn run(command: Option<Command>) -> Result<ExitCode> {
         Command::Demo => demo::run().await?,
         Command::Models(args) => models::run(&args)?,
         Command::Explain(args) => explain::run(args).await?,
+        Command::Off => off::off().await?,
+        Command::On => off::on()?,
         Command::Flow(args) => return flow::run(args).await,
         Command::Runs(args) => runs::run(&args)?,
         Command::Show(args) => show::run(&args)?,

@@ -42,3 +42,11 @@ pub struct Retention {
     pub done: Option<u32>,
     pub archived: Option<u32>,
 }
+
+impl Retention {
+    /// Keeps each task for as long as `other` does, or longer.
+    pub(super) fn at_least(self, other: Self) -> Self {
+        let longer = |own: Option<u32>, others: Option<u32>| Some(own?.max(others?));
+        Self { done: longer(self.done, other.done), archived: longer(self.archived, other.archived) }
+    }
+}

@@ -138,7 +138,7 @@ mod tests {
             ("a\" }\nmax_depth: 9 #", "a----max-depth--9"),
         ] {
             let config = add_listed("", Preset::named("ollama").unwrap(), id).unwrap();
-            assert_eq!((&*config.models[name].id, config.max_depth(None)), (id, 2));
+            assert_eq!((&*config.models[name].id, config.max_depth(None, &mut Default::default())), (id, 2));
         }
     }
 

@@ -6,8 +6,11 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::Backend;
 use super::written::Names;
+use super::{Backend, ProjectFile, ProjectNotes};
+
+const FIX_ROUNDS: u32 = 2;
+const TIMEOUT_MINUTES: u32 = 90;
 
 /// Its names are resolved when a flow starts, since a flag or an agent file may take their place.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
@@ -45,21 +48,72 @@ pub enum Transport {
 }
 
 impl FlowSettings {
-    /// A project's settings over the user's.
-    pub(super) fn over(self, users: Self) -> Self {
-        Self {
-            plan: self.plan.or(users.plan),
-            high: self.high.or(users.high),
-            standard: self.standard.or(users.standard),
-            review: self.review.or(users.review),
-            relay: self.relay.or(users.relay),
-            relay_model: self.relay_model.or(users.relay_model),
-            relay_effort: self.relay_effort.or(users.relay_effort),
-            relay_max_fix_rounds: self.relay_max_fix_rounds.or(users.relay_max_fix_rounds),
-            relay_timeout_minutes: self.relay_timeout_minutes.or(users.relay_timeout_minutes),
-            relay_transport: None,
-            backends: users.backends.into_iter().chain(self.backends).collect(),
-            allow: users.allow,
+    pub fn fix_rounds(&self) -> u32 {
+        self.relay_max_fix_rounds.unwrap_or(FIX_ROUNDS)
+    }
+
+    pub fn timeout_minutes(&self) -> u32 {
+        self.relay_timeout_minutes.map_or(TIMEOUT_MINUTES, NonZeroU32::get)
+    }
+
+    /// Takes on those of a project's settings that it may make.
+    pub(super) fn apply(&mut self, file: &ProjectFile, notes: &mut ProjectNotes) {
+        self.apply_chains(file, notes);
+        self.apply_target(file, notes);
+        self.apply_limits(file, notes);
+    }
+
+    fn apply_chains(&mut self, file: &ProjectFile, notes: &mut ProjectNotes) {
+        for (setting, current, wanted) in [
+            ("flow.plan", &mut self.plan, &file.flow.plan),
+            ("flow.high", &mut self.high, &file.flow.high),
+            ("flow.standard", &mut self.standard, &file.flow.standard),
+            ("flow.review", &mut self.review, &file.flow.review),
+        ] {
+            if let Some(wanted) = wanted
+                && file.offer_chain(setting, &wanted.0, &current.clone().unwrap_or_default().0, notes)
+            {
+                *current = Some(wanted.clone());
+            }
+        }
+    }
+
+    /// None of these has a narrower value, so any change needs trust.
+    fn apply_target(&mut self, file: &ProjectFile, notes: &mut ProjectNotes) {
+        for (setting, current, wanted) in [
+            ("flow.relay", &mut self.relay, &file.flow.relay),
+            ("flow.relay_model", &mut self.relay_model, &file.flow.relay_model),
+            ("flow.relay_effort", &mut self.relay_effort, &file.flow.relay_effort),
+        ] {
+            if wanted.is_some() && file.offer_chain(setting, wanted.as_slice(), current.as_slice(), notes) {
+                current.clone_from(wanted);
+            }
+        }
+        for (backend, wanted) in &file.flow.backends {
+            let setting = format!("flow.backends.{backend}");
+            if !file.is_trusted {
+                notes.ignore(&file.path, &setting);
+                continue;
+            }
+            if let Some(model) = &wanted.model {
+                notes.chose(&file.path, &setting, model);
+            }
+            self.backends.insert(*backend, wanted.clone());
+        }
+    }
+
+    fn apply_limits(&mut self, file: &ProjectFile, notes: &mut ProjectNotes) {
+        match file.flow.relay_max_fix_rounds {
+            Some(rounds) if file.is_trusted || rounds <= self.fix_rounds() => self.relay_max_fix_rounds = Some(rounds),
+            Some(_) => notes.ignore(&file.path, "flow.relay_max_fix_rounds"),
+            None => {}
+        }
+        match file.flow.relay_timeout_minutes {
+            Some(minutes) if file.is_trusted || minutes.get() <= self.timeout_minutes() => {
+                self.relay_timeout_minutes = Some(minutes);
+            }
+            Some(_) => notes.ignore(&file.path, "flow.relay_timeout_minutes"),
+            None => {}
         }
     }
 }

@@ -8,8 +8,11 @@ mod key;
 mod login;
 mod model;
 mod money;
+mod passthrough;
 mod preset;
 mod project;
+mod project_limits;
+mod project_notes;
 mod refusals;
 mod rules;
 mod secrets;
@@ -37,7 +40,8 @@ pub use self::login::{Backend, BackendSettings, Login};
 pub use self::model::{Model, THEN_NATIVE, Thinking};
 pub use self::money::{Budget, Dollars, Limit, Price};
 pub use self::preset::Preset;
-pub use self::project::ProjectConfig;
+pub use self::project::{ProjectConfig, ProjectFile};
+pub use self::project_notes::ProjectNotes;
 pub use self::refusals::{ErrorRule, Meaning, Need};
 pub use self::rules::{AgentRule, Chain, Choice, Mode, Rules};
 pub use self::secrets::SentSecrets;
@@ -53,10 +57,6 @@ use crate::{environment, files};
 /// The name in a chain for Claude Code's own subagent.
 pub const NATIVE: &str = "native";
 const MAX_REPEATS: u32 = 5;
-const MAX_PARALLEL: u32 = 4;
-const USUAL_DEPTH: u32 = 2;
-/// The most that a project can ask for, where the user has set no `max_depth`.
-const PROJECTS_DEEPEST: u32 = 5;
 const ASK_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// Names are matched without regard to letter case, so the maps' keys are in lower case.
@@ -145,28 +145,6 @@ impl Config {
 
     pub fn backend(&self, backend: Backend) -> BackendSettings {
         self.backends.get(&backend).cloned().unwrap_or_default()
-    }
-
-    /// How deep delegation may nest: a run that a worker starts is at depth 2.
-    pub fn max_depth(&self, project: Option<&ProjectConfig>) -> u32 {
-        match (self.max_depth, project.and_then(|project| project.max_depth)) {
-            (users, None) => users.map_or(USUAL_DEPTH, NonZeroU32::get),
-            (users, Some(projects)) => users.map_or(PROJECTS_DEEPEST, NonZeroU32::get).min(projects.get()),
-        }
-    }
-
-    /// How many of one caller's spawned agents work at a time.
-    pub fn max_parallel(&self, project: Option<&ProjectConfig>) -> usize {
-        let projects = project.and_then(|project| project.max_parallel).map_or(u32::MAX, NonZeroU32::get);
-        self.max_parallel.map_or(MAX_PARALLEL, NonZeroU32::get).min(projects) as usize
-    }
-
-    pub fn flow(&self, project: Option<&ProjectConfig>) -> FlowSettings {
-        project.map(|project| project.flow.clone()).unwrap_or_default().over(self.flow.clone())
-    }
-
-    pub fn retention(&self, project: Option<&ProjectConfig>) -> Retention {
-        project.and_then(|project| project.retention).or(self.retention).unwrap_or_default()
     }
 
     /// A model at an endpoint, by name: a configured one, else a preset or one of its models.

@@ -1,16 +1,30 @@
-//! A project's own config, which can choose among the user's models but add nothing.
+//! A project's own config. It can add nothing, and until the user has trusted the project it can only narrow.
 
 use std::num::NonZeroU32;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::written::File;
-use super::{Budget, Config, FlowSettings, Retention, Rules, Source};
+use super::{Budget, Config, FlowSettings, ProjectNotes, Retention, Rules, Source};
 use crate::error::UserError;
+use crate::{claude_code, files, git};
 
-const NAMES: [&str; 2] = [".relay/config.json", ".relay/config.yaml"];
+const FOLDER: &str = ".relay";
+const NAMES: [&str; 2] = ["config.json", "config.yaml"];
 
+/// The configs of every project around a folder.
 #[derive(Debug)]
 pub struct ProjectConfig {
+    /// Outermost first, which is the order in which they apply; never empty.
+    pub files: Vec<ProjectFile>,
+}
+
+/// One project's config file.
+#[derive(Debug)]
+pub struct ProjectFile {
+    pub path: PathBuf,
+    /// The folder that holds its `.relay`.
+    pub folder: PathBuf,
+    pub is_trusted: bool,
     pub rules: Rules,
     /// Holds beside the user's, and counts only this project's usage.
     pub budget: Budget,
@@ -21,24 +35,58 @@ pub struct ProjectConfig {
 }
 
 impl ProjectConfig {
-    /// The nearest one at or above `cwd`, within its repository.
+    /// `None` if no folder around `cwd` has a config.
     pub fn find(cwd: &Path, user: &Config) -> Result<Option<Self>, UserError> {
-        for folder in cwd.ancestors() {
-            match NAMES.map(|name| Source::read(&folder.join(name))) {
-                [Err(error), _] | [_, Err(error)] => return Err(error),
-                [Ok(Some(json)), Ok(Some(yaml))] => {
-                    let message = format!("both {} and {} exist", json.path.display(), yaml.path.display());
-                    return Err(UserError::new(message).hint("keep one of them"));
-                }
-                [Ok(Some(source)), _] | [_, Ok(Some(source))] => return Self::parse(&source, user).map(Some),
-                // A worktree's `.git` is a file, so the search goes on to the checkout that holds it.
-                _ if folder.join(".git").is_dir() => break,
-                _ => {}
+        let mut found = Vec::new();
+        for folder in git::enclosing_folders(cwd) {
+            let Some(source) = read_in(&folder)? else { continue };
+            // RELAY_CONFIG may name a file such as `~/.relay/config.yaml`.
+            if files::real(&source.path) != files::real(user.path()) {
+                let is_trusted = claude_code::trusts_enclosing(&folder, cwd);
+                found.push(ProjectFile { folder, is_trusted, ..ProjectFile::parse(&source, user)? });
             }
         }
-        Ok(None)
+        Ok((!found.is_empty()).then_some(Self { files: found }))
     }
 
+    /// The files of a project that may have no config.
+    pub fn files_of(project: Option<&Self>) -> &[ProjectFile] {
+        project.map_or(&[], |project| &project.files)
+    }
+}
+
+fn read_in(project: &Path) -> Result<Option<Source>, UserError> {
+    let folder = project.join(FOLDER);
+    if !folder.is_dir() {
+        return Ok(None);
+    }
+    let [json, yaml] = NAMES.map(|name| Source::read(&folder.join(name)));
+    match (json?, yaml?) {
+        (Some(json), Some(yaml)) => {
+            let message = format!("both {} and {} exist", json.path.display(), yaml.path.display());
+            Err(UserError::new(message).hint("keep one of them"))
+        }
+        (json, yaml) => Ok(json.or(yaml)),
+    }
+}
+
+impl ProjectFile {
+    /// Decides whether the chain `wanted`, from its `setting`, takes the place of `current`, and notes the outcome.
+    ///
+    /// Without trust it can only drop models from the end. Any other change sends work to a model before its turn.
+    pub fn offer_chain(&self, setting: &str, wanted: &[String], current: &[String], notes: &mut ProjectNotes) -> bool {
+        let is_narrower = !wanted.is_empty() && current.starts_with(wanted);
+        if !self.is_trusted && !is_narrower {
+            notes.ignore(&self.path, setting);
+            return false;
+        }
+        if wanted != current {
+            notes.chose(&self.path, setting, &wanted.join(", "));
+        }
+        true
+    }
+
+    /// It is not trusted, and has no folder, until the caller says so.
     pub fn parse(source: &Source, user: &Config) -> Result<Self, UserError> {
         let mut file: File = source.parse()?;
         let users_own = [
@@ -59,6 +107,9 @@ impl ProjectConfig {
                 .hint(hint));
         }
         Ok(Self {
+            path: source.path.clone(),
+            folder: PathBuf::new(),
+            is_trusted: false,
             rules: Rules::resolve(&mut file, &user.models, source)?,
             budget: file.budget.unwrap_or_default(),
             max_depth: file.max_depth,

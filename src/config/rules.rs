@@ -7,6 +7,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::passthrough::Passthrough;
 use super::written::{File, Names, entries};
 use super::{Backend, Login, Model, NATIVE, Source, TaskType, Tools, insert_once};
 use crate::error::{UserError, suggest};
@@ -17,7 +18,7 @@ pub struct Rules {
     pub agents: IndexMap<String, AgentRule>,
     pub preferences: IndexMap<String, Chain>,
     pub routing: IndexMap<TaskType, Chain>,
-    pub passthrough: Vec<String>,
+    passthrough: Passthrough,
 }
 
 #[derive(Debug)]
@@ -53,7 +54,7 @@ pub enum Choice {
 
 impl Choice {
     /// One of `models`, which may take a built-in name, else a built-in one.
-    pub(super) fn among(name: &str, models: &IndexMap<String, Arc<Model>>) -> Option<Self> {
+    pub fn among(name: &str, models: &IndexMap<String, Arc<Model>>) -> Option<Self> {
         match models.get(&name.to_lowercase()) {
             Some(model) => Some(Self::Model(Arc::clone(model))),
             None if name.eq_ignore_ascii_case(NATIVE) => Some(Self::Native),
@@ -64,6 +65,11 @@ impl Choice {
     /// The CLI that works on it in a process run.
     pub fn backend(&self) -> Backend {
         if let Self::Login(login) = self { login.backend } else { Backend::Claude }
+    }
+
+    /// Whether it is Claude on the user's own login, and so no other provider.
+    pub fn is_claudes_own(&self) -> bool {
+        matches!(self, Self::Native | Self::Login(Login { backend: Backend::Claude, .. }))
     }
 
     pub fn name(&self) -> &str {
@@ -129,6 +135,12 @@ impl Chain {
     }
 }
 
+impl From<Choice> for Chain {
+    fn from(only: Choice) -> Self {
+        Self(vec![only])
+    }
+}
+
 impl fmt::Display for Chain {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.names().join(", "))
@@ -141,8 +153,10 @@ impl Rules {
         models: &IndexMap<String, Arc<Model>>,
         source: &Source,
     ) -> Result<Self, UserError> {
-        let mut rules = Self { passthrough: file.passthrough.take().unwrap_or_default().0, ..Self::default() };
+        let passthrough = Passthrough::resolve(&file.passthrough.take().unwrap_or_default(), source)?;
+        let mut rules = Self { passthrough, ..Self::default() };
         for (name, entry) in entries(file.agents.take()) {
+            refuse_wildcard(["agents", &name], source)?;
             let chain = |names| Chain::resolve(names, &["agents", &name, "model"], models, source);
             let tools = entry.tools.as_ref().map_or(Ok(None), Tools::parse);
             let rule = AgentRule {
@@ -156,6 +170,7 @@ impl Rules {
             insert_once(&mut rules.agents, ["agents", &name], rule, source)?;
         }
         for (name, names) in entries(file.preferences.take()) {
+            refuse_wildcard(["preferences", &name], source)?;
             let chain = Chain::resolve(&names, &["preferences", &name], models, source)?;
             insert_once(&mut rules.preferences, ["preferences", &name], chain, source)?;
         }
@@ -180,6 +195,15 @@ impl Rules {
     }
 
     pub fn passes_through(&self, agent_type: &str) -> bool {
-        self.passthrough.iter().any(|name| name.eq_ignore_ascii_case(agent_type))
+        self.passthrough.has(agent_type)
     }
+}
+
+/// An entry with such a name would apply to nothing.
+fn refuse_wildcard(keys: [&str; 2], source: &Source) -> Result<(), UserError> {
+    if keys[1].contains(['*', '?']) {
+        let hint = "write one entry for each name; `preferences.default` serves every agent that has none";
+        return Err(source.error_at(&keys, "a name here cannot have a wildcard").hint(hint));
+    }
+    Ok(())
 }

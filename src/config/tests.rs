@@ -36,6 +36,15 @@ pub fn parse(text: &str) -> Result<Config, UserError> {
     Config::parse(source(text))
 }
 
+/// Each text with whether it is trusted, outermost first.
+pub fn project(user: &Config, files: &[(&str, bool)]) -> ProjectConfig {
+    let file = |&(text, is_trusted): &(&str, bool)| ProjectFile {
+        is_trusted,
+        ..ProjectFile::parse(&source(text), user).unwrap()
+    };
+    ProjectConfig { files: files.iter().map(file).collect() }
+}
+
 #[test]
 fn a_preset_supplies_the_providers_model_id() {
     let model = parse(EXAMPLE).unwrap().model("minimax-m27").unwrap();
@@ -176,7 +185,7 @@ fn oversized_input_is_refused() {
 fn a_project_cannot_add_an_endpoint_or_a_model() {
     let user = parse(EXAMPLE).unwrap();
     for text in [r#"{"endpoints": {"x": {"base_url": "http://h"}}}"#, "models:\n  x: { endpoint: minimax }"] {
-        let error = ProjectConfig::parse(&source(text), &user).unwrap_err().to_string();
+        let error = ProjectFile::parse(&source(text), &user).unwrap_err().to_string();
         assert!(error.contains("a project cannot set this"), "{error}");
     }
 }

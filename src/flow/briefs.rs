@@ -30,14 +30,21 @@ impl Role {
         }
     }
 
-    /// The user's or the project's file of that name, else the installed plugin's, else the one in this binary.
-    pub fn definition(self, cwd: &Path) -> Definition {
-        let name = match self {
+    pub fn agent_name(self) -> &'static str {
+        match self {
             Self::Planner => "relay-planner",
             Self::Implementer => "relay-implementer",
             Self::Reviewer => "relay-reviewer",
-        };
-        let found = Definition::find(name, cwd).or_else(|| Definition::find(&format!("{PLUGIN}:{name}"), cwd));
+        }
+    }
+
+    /// A trusted project's or the user's file of that name, else the installed plugin's, else the one in this binary.
+    pub fn definition(self, cwd: &Path) -> Definition {
+        let name = self.agent_name();
+        let found = Definition::find(name, cwd)
+            .filter(|found| !found.is_untrusted)
+            .or_else(|| Definition::find_users(name))
+            .or_else(|| Definition::find(&format!("{PLUGIN}:{name}"), cwd));
         found.or_else(|| Definition::parse(assets::agent(name)?)).unwrap_or_default()
     }
 }

@@ -13,7 +13,7 @@ use super::machine::Event;
 use super::repository::Repository;
 use super::state::{Flow, Hold, Host, Stage};
 use super::target::{Casting, Options};
-use crate::config::{Config, ProjectConfig};
+use crate::config::{Config, ProjectConfig, ProjectNotes};
 use crate::error::UserError;
 use crate::gateway;
 use crate::runs::{Caller, POLL};
@@ -21,8 +21,6 @@ use crate::store::Store;
 use crate::text::variant_name;
 
 const LONGEST_TEXT: usize = 200_000;
-const FIX_ROUNDS: u32 = 2;
-const HORIZON_MINUTES: u32 = 90;
 /// What `continue-live` adds, unless the horizon itself is shorter.
 const EXTENSION: Duration = Duration::from_secs(30 * 60);
 pub(super) const DECISIONS: [&str; 3] = ["continue-live", "interrupt-and-resume", "stop"];
@@ -48,8 +46,9 @@ impl Control<'_> {
         self.check_caller()?;
         let goal =
             self.admit(goal)?.ok_or_else(|| UserError::new("the goal is empty").hint("say what is to be done"))?;
-        let settings = self.config.flow(ProjectConfig::find(self.cwd, self.config)?.as_ref());
-        let max_fix_rounds = options.relay_max_fix_rounds.or(settings.relay_max_fix_rounds).unwrap_or(FIX_ROUNDS);
+        let mut project_notes = ProjectNotes::default();
+        let settings = self.config.flow_in(ProjectConfig::find(self.cwd, self.config)?.as_ref(), &mut project_notes);
+        let max_fix_rounds = options.relay_max_fix_rounds.unwrap_or(settings.fix_rounds());
         if !(1..=3).contains(&max_fix_rounds) {
             return Err(UserError::new(format!("a flow cannot have {max_fix_rounds} fix rounds"))
                 .hint("give 1 to 3")
@@ -59,9 +58,10 @@ impl Control<'_> {
         let (repository, mut notes) = Repository::plan(self.cwd, &id, &goal, options.branch.as_deref())?;
         let Self { config, cwd, .. } = self;
         let casting = Casting { goal: &goal, options, settings: &settings, config, host: self.host.as_ref(), cwd };
-        let (cast, mut on_cast) = casting.resolve().await?;
+        let (cast, mut on_cast) = casting.resolve(&mut project_notes).await?;
+        notes.extend(project_notes.lines());
         notes.append(&mut on_cast);
-        let minutes = settings.relay_timeout_minutes.map_or(HORIZON_MINUTES, Into::into);
+        let minutes = settings.timeout_minutes();
         let horizon = horizon.unwrap_or(Duration::from_secs(60 * u64::from(minutes)));
         let flow = Flow {
             id,

@@ -12,8 +12,11 @@ use super::cast::{Cast, Doer, Member};
 use super::forms::Complexity;
 use super::state::Host;
 use crate::backend::{self, Cause};
-use crate::config::{Backend, Choice, Config, FlowSettings, NATIVE, Names};
+use crate::claude_code::agents::Definition;
+use crate::config::{Backend, Choice, Config, FlowSettings, Model, NATIVE, Names, ProjectNotes};
 use crate::error::UserError;
+use crate::off::Off;
+use crate::runs::off::keep_on_claude;
 
 const HOST: &str = "host";
 
@@ -59,7 +62,7 @@ pub struct Casting<'a> {
 
 impl Casting<'_> {
     /// With what the caller is to be told of it.
-    pub async fn resolve(&self) -> Result<(Cast, Vec<String>)> {
+    pub async fn resolve(&self, project_notes: &mut ProjectNotes) -> Result<(Cast, Vec<String>)> {
         let Self { options, settings, .. } = self;
         let is_hosted = options.host || options.relay.is_some() && self.host.is_some();
         let reviewer = self.doer("review", settings.review.as_ref(), Role::Reviewer, "fable opus sonnet")?;
@@ -77,7 +80,7 @@ impl Casting<'_> {
             effort: options.relay_effort.clone().or(settings.relay_effort.clone()),
             fix_effort: None,
         };
-        let mut notes = Vec::new();
+        let mut notes = self.note_agent_files(project_notes);
         if is_hosted {
             self.host.ok_or_else(|| no_host("`--host`"))?;
             cast.plan = Doer::Host;
@@ -101,7 +104,47 @@ impl Casting<'_> {
         if cast.implementer(Complexity::Standard) == Doer::default() {
             return Err(UserError::new("Fable never implements").hint("name another model for that").into());
         }
+        self.check_off(&cast)?;
         Ok((cast, notes))
+    }
+
+    /// Notes the project's agent files that choose a stage's model, or would have done so with trust. Gives a line for
+    /// each file whose model the config overrides.
+    fn note_agent_files(&self, project_notes: &mut ProjectNotes) -> Vec<String> {
+        let FlowSettings { plan, high, standard, review, .. } = self.settings;
+        let mut overridden = Vec::new();
+        for (role, is_configured) in [
+            (Role::Planner, plan.is_some()),
+            (Role::Implementer, high.is_some() && standard.is_some()),
+            (Role::Reviewer, review.is_some()),
+        ] {
+            let name = role.agent_name();
+            let Some(file) = Definition::find(name, self.cwd) else { continue };
+            match file.model() {
+                _ if file.is_untrusted => project_notes.ignore(&file.path, name),
+                Some(model) if is_configured => {
+                    overridden.push(format!(
+                        "`model: {model}` in {} is overridden by `flow` in the config",
+                        file.path.display()
+                    ));
+                }
+                Some(model) if file.is_from_project => project_notes.chose(&file.path, name, model),
+                _ => {}
+            }
+        }
+        overridden
+    }
+
+    /// Refuses a flow that `relay off` would stop at a later stage, before anything is spent on the earlier ones.
+    fn check_off(&self, cast: &Cast) -> Result<(), UserError> {
+        let Some(off) = Off::at(self.cwd) else { return Ok(()) };
+        let reviewer = if cast.host_reviews { Doer::Host } else { Doer::Models(cast.review.clone()) };
+        for doer in [&cast.plan, &cast.high, &cast.standard, &reviewer] {
+            if let Doer::Models(chain) = doer {
+                keep_on_claude(&mut chain.iter().map(|member| member.name.clone()).collect(), &off, self.config)?;
+            }
+        }
+        Ok(())
     }
 
     fn host_may_implement(&self) -> bool {
@@ -117,7 +160,7 @@ impl Casting<'_> {
                     if self.config.choice(it).is_err() && it.starts_with("claude-") {
                         format!("claude:{it}")
                     } else {
-                        it.into()
+                        Model::name_in(it).unwrap_or(it).into()
                     }
                 };
                 let first = role.definition(self.cwd).model().map(full);

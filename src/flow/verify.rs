@@ -68,7 +68,7 @@ impl Flow {
         let users = Settings::user_path().into_iter().map(|path| Settings::read(&path));
         let trusted = users.chain(settings::of_project(project).filter(|_| claude_code::trusts(project)));
         let allowed =
-            [for_bash(trusted.flat_map(|it| it.permissions.allow).collect()), config.flow(None).allow].concat();
+            [for_bash(trusted.flat_map(|it| it.permissions.allow).collect()), config.flow().allow.clone()].concat();
         match rule.is_some() || shell::runs_only(command, &allowed) {
             true => Leave::Granted,
             false if sandbox::obstacle().is_none() => Leave::InSandbox,

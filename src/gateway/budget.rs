@@ -13,16 +13,23 @@ use crate::git;
 use crate::store::{Store, UsageRow};
 use crate::wire::Usage;
 
+/// A project's budget. It counts the usage of the projects inside it too.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct ProjectBudget {
     project: PathBuf,
     budget: Budget,
+    /// That of the next project around it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    outer: Option<Box<Self>>,
 }
 
 impl ProjectBudget {
-    pub fn of(config: Option<&ProjectConfig>, cwd: &Path) -> Option<Self> {
-        let budget = Some(config?.budget).filter(|budget| *budget != Budget::default())?;
-        Some(Self { project: git::project_of(cwd).to_string_lossy().into_owned().into(), budget })
+    pub fn of(config: Option<&ProjectConfig>) -> Option<Self> {
+        let with_budget = ProjectConfig::files_of(config).iter().filter(|file| file.budget != Budget::default());
+        with_budget.fold(None, |outer, file| {
+            let project = git::project_of(&file.folder).to_string_lossy().into_owned().into();
+            Some(Self { project, budget: file.budget, outer: outer.map(Box::new) })
+        })
     }
 }
 
@@ -39,7 +46,8 @@ impl Ledger {
         };
         let is_priced = model.price.is_some() || model.endpoint.reports_cost && !is_unbilled;
         let unpriced = (!is_priced).then_some(model.name.as_str());
-        let in_project = course.project_budget.as_ref().map(|it| (it.budget, Some(&*it.project)));
+        let projects = std::iter::successors(course.project_budget.as_ref(), |it| it.outer.as_deref());
+        let in_project = projects.map(|it| (it.budget, Some(&*it.project)));
         for (budget, project) in [(config.budget, None)].into_iter().chain(in_project) {
             let file =
                 || project.map_or_else(|| config.path().display().to_string(), |_| "the project's config".into());
@@ -63,7 +71,8 @@ impl Ledger {
             unopened => unopened.insert(Store::open()?),
         };
         let is_budgeted = |row: &UsageRow| !matches!(config.choice(&row.model), Ok(Choice::Login(_) | Choice::Native));
-        Ok(store.usage(1, project)?.into_iter().filter(is_budgeted).map(|row| row.usage).sum())
+        let is_within = |row: &UsageRow| project.is_none_or(|project| Path::new(&row.project).starts_with(project));
+        Ok(store.usage(1, None)?.into_iter().filter(is_within).filter(is_budgeted).map(|row| row.usage).sum())
     }
 }
 

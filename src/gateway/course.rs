@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 use super::window::Gauge;
 use super::{ProjectBudget, locked};
 use crate::config::{Choice, Model};
+use crate::off::Off;
 use crate::wire::Usage;
 
 /// What was decided for a run when it was routed. It comes with each request, so a new gateway can take over.
@@ -23,6 +24,13 @@ pub struct Terms {
     /// The run's working folder.
     #[serde(default)]
     pub folder: Option<PathBuf>,
+}
+
+impl Terms {
+    /// Why relaying is off for the run, if it is. A caller that names no folder is taken to be in the gateway's.
+    pub fn off(&self) -> Option<Off> {
+        Off::at(&self.folder.clone().unwrap_or_else(|| std::env::current_dir().unwrap_or_default()))
+    }
 }
 
 pub struct Course {

@@ -9,6 +9,7 @@ use crate::config::Config;
 use crate::environment;
 use crate::routing::{self, Call};
 use crate::runs::AgentCall;
+use crate::store::Tickets;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -40,9 +41,17 @@ pub async fn respond(input: &Input) -> Result<Verdict> {
     };
     let config = Config::load()?;
     let found = routing::find(&config, &call, &input.cwd)?;
-    let Some(model) = found.route.chain.first_relayed().filter(|_| !has_permission_rule(agent_type, input)) else {
-        return Ok(Verdict::None);
+    let Some(model) = found.route.chain.first_relayed() else {
+        let news = Tickets::say_once(&input.session_id, &found.route.notes).join("; ");
+        return Ok(if news.is_empty() {
+            Verdict::None
+        } else {
+            Verdict::Remark(format!("{agent_type} stays on Claude: {news}"))
+        });
     };
+    if has_permission_rule(agent_type, input) {
+        return Ok(Verdict::None);
+    }
     if let Some(obstacle) = found.route.obstacle(&call).await {
         return Err(obstacle.into());
     }

@@ -37,6 +37,8 @@ enum Verdict {
         updated: Value,
     },
     Deny(String),
+    /// The call goes on, and the user is told this.
+    Remark(String),
 }
 
 /// The hook's output for its input, if it has anything to say.
@@ -45,6 +47,9 @@ pub async fn respond(input: &[u8], read: Reader) -> Option<Value> {
         Ok(Verdict::None) => return None,
         Ok(Verdict::Ask { reason, updated }) => {
             json!({ "permissionDecision": "ask", "permissionDecisionReason": reason, "updatedInput": updated })
+        }
+        Ok(Verdict::Remark(text)) => {
+            return Some(json!({ "systemMessage": format!("[relay] {}", one_line(&text, 1000)) }));
         }
         Ok(Verdict::Allow) => json!({ "permissionDecision": "allow" }),
         Ok(Verdict::Deny(reason)) => json!({ "permissionDecision": "deny", "permissionDecisionReason": reason }),

@@ -15,12 +15,13 @@ use serde::{Deserialize, Serialize};
 
 use self::check::{Bounds, Verdict};
 use self::view::{Look, View, Viewer};
+use crate::claude_code::agents::Definition;
 use crate::config::{Backend, Choice, Login, Mode, Model, NATIVE, THEN_NATIVE, Tools};
 use crate::gateway::{self, Gateway, Server};
 use crate::routing::{self, Call};
 use crate::runs::{AgentCall, Recorder, Turn};
 use crate::search::Search;
-use crate::store::{Ending, Status};
+use crate::store::{Ending, Status, Tickets};
 use crate::text::{ascii_json, one_line};
 use crate::wire::ApiError;
 
@@ -99,6 +100,9 @@ struct Plan {
     /// The Claude model that it would have if it were not relayed.
     #[serde(skip)]
     claude_model: Option<String>,
+    /// The route's notes.
+    #[serde(skip)]
+    notes: Vec<String>,
 }
 
 async fn plan(State(gateway): State<Arc<Gateway>>, Json(spawn): Json<Spawn>) -> Json<Plan> {
@@ -106,8 +110,11 @@ async fn plan(State(gateway): State<Arc<Gateway>>, Json(spawn): Json<Spawn>) -> 
     if let Err(error) = plan.follow_route(&gateway, &spawn).await {
         plan.problem = Some(one_line(&format!("{error:#}"), 600));
     }
+    plan.add_remarks(&spawn);
     // Left alone, the child of a relayed agent would inherit the external model, passthrough list or not.
-    if plan.model.is_none() && Model::name_in(&spawn.parent_model).is_some() && !spawn.call.fork {
+    // So would an agent whose file names one.
+    let would_leave_claude = || Model::name_in(&spawn.parent_model).is_some() || spawn.names_relays_model(&gateway);
+    if plan.model.is_none() && !spawn.call.fork && would_leave_claude() {
         plan.model = Some(plan.claude_model.take().unwrap_or(spawn.session_model));
     }
     plan.tools = Tools::within(plan.tools.as_ref(), spawn.parent_tools.as_ref()).map(Tools::with_essentials);
@@ -120,7 +127,10 @@ impl Plan {
         let config = if spawn.resume.is_some() { gateway.catalog().usable()? } else { gateway.catalog().current()? };
         let found = routing::find(&config, &spawn.call, &spawn.cwd)?;
         let route = &found.route;
-        self.claude_model = self.claude_model.take().or_else(|| Some(found.definition.as_ref()?.model()?.to_owned()));
+        self.notes.clone_from(&route.notes);
+        let in_file = found.definition.as_ref().and_then(Definition::model);
+        let in_file = in_file.filter(|model| !routing::is_relays_model(model, Some(&config)));
+        self.claude_model = self.claude_model.take().or(in_file.map(Into::into));
         let terms = found.terms();
         (self.tools, self.terms) = (route.tools.clone(), Some(ascii_json(&terms)));
         if terms.fallbacks.iter().any(|name| name == NATIVE) {
@@ -159,9 +169,26 @@ impl Plan {
         self.model = route.chain.first_model().map(|model| model.alias() + suffix);
         Ok(())
     }
+
+    /// A session is told each of the route's notes once. A process run has them among its own.
+    fn add_remarks(&mut self, spawn: &Spawn) {
+        if self.refusal.is_some() || self.problem.is_some() || spawn.resume.is_some() || spawn.is_off {
+            return;
+        }
+        // Only the main conversation's calls name their session, but each session has a gateway of its own.
+        let session = spawn.main_call.as_ref().map_or_else(|| std::process::id().to_string(), |it| it.session.clone());
+        let remarks: Vec<_> = self.remark.take().into_iter().chain(Tickets::say_once(&session, &self.notes)).collect();
+        self.remark = (!remarks.is_empty()).then(|| one_line(&remarks.join("; "), 1000));
+    }
 }
 
 impl Spawn {
+    fn names_relays_model(&self, gateway: &Gateway) -> bool {
+        let definition = Definition::find(&self.call.subagent_type, &self.cwd);
+        let model = definition.as_ref().and_then(Definition::model);
+        model.is_some_and(|model| routing::is_relays_model(model, gateway.catalog().usable().ok().as_deref()))
+    }
+
     fn as_agent_call(&self) -> Option<AgentCall<'_>> {
         let call = self.main_call.as_ref()?;
         Some(AgentCall {

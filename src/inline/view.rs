@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::pane::{self, Line, Tone};
 use crate::gateway::Gateway;
+use crate::off::Off;
 use crate::store::{Run, RunEvent, Store, Time};
 use crate::text::one_line;
 
@@ -57,7 +58,11 @@ impl Viewer {
             ..View::default()
         });
         if look.has_pane {
-            view.lines.splice(..0, [pane::heading(gateway.catalog().current().as_deref(), look.is_off), Line::blank()]);
+            let heading = match off_here() {
+                Some(off) => Line::new(Tone::Warning, format!("Nothing is relayed: {}", off.error())),
+                None => pane::heading(gateway.catalog().current().as_deref(), look.is_off),
+            };
+            view.lines.splice(..0, [heading, Line::blank()]);
         }
         view
     }
@@ -88,8 +93,16 @@ impl Viewer {
     }
 }
 
+/// The mod starts its gateway in the session's folder.
+fn off_here() -> Option<Off> {
+    Off::at(&std::env::current_dir().ok()?)
+}
+
 fn status(live: &[Run], is_off: bool) -> Option<String> {
-    let off = is_off.then(|| "relaying is off".to_owned());
+    let off = match off_here() {
+        Some(_) => Some("relaying is off for this repository".to_owned()),
+        None => is_off.then(|| "relaying is off".to_owned()),
+    };
     let parts: Vec<_> = off.into_iter().chain(pane::summary(live)).collect();
     (!parts.is_empty()).then(|| parts.join(" · "))
 }

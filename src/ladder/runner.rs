@@ -14,6 +14,7 @@ use super::roles::{Role, Schema};
 use super::shelf::{self, Shelf};
 use crate::config::{Choice, Config, Serving};
 use crate::gateway::{self, Gateway, Seen, Terms};
+use crate::off::Off;
 use crate::schema::json_in;
 use crate::store::{Answer, Ask, AskType, Attestation, Inquiry, Origin, RunEvent, Rung, Store, Subject};
 use crate::text::{one_line, variant_name, without_middle};
@@ -50,6 +51,9 @@ struct Case<'a> {
 
 impl Runner<'_> {
     pub async fn answer(&self, ask: &Ask) -> Result<Reply> {
+        if let Some(off) = Off::at(&self.ladder.folder) {
+            return Ok(Reply::PassesUp(off.to_string()));
+        }
         let inquiry = match &ask.inquiry {
             Some(inquiry) => inquiry.clone(),
             None if matches!(&ask.subject, Subject::Question { questions } if questions.len() > 1) => {

@@ -1,14 +1,15 @@
 //! Reading `policy.yaml`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde::Deserialize;
 
+use super::places::Places;
 use super::{Decision, Policy, Rule};
 use crate::config::{Names, Serving, Source, Tools};
 use crate::error::UserError;
-use crate::{files, git, shell};
+use crate::{files, off, shell};
 
 const IN_PROJECT: [&str; 2] = [".relay/policy.yaml", ".mcp-task-relay/policy.yaml"];
 
@@ -53,18 +54,42 @@ impl Entry {
     }
 }
 
+impl Rule {
+    /// A worker that starts above a repository for which relaying is off must not look into it.
+    fn against_reading_off_folders(cwd: &Path) -> Option<Self> {
+        let as_pattern = |folder: &PathBuf| format!("/{}", globset::escape(&folder.to_string_lossy()));
+        let paths: Vec<_> = off::below(cwd).iter().filter(|folder| folder.exists()).map(as_pattern).collect();
+        (!paths.is_empty()).then(|| Self {
+            name: "relay off".into(),
+            decision: Decision::Deny,
+            reason: Some("relaying is off for that folder".into()),
+            tools: Vec::new(),
+            commands: Vec::new(),
+            paths,
+        })
+    }
+}
+
 impl Policy {
-    /// The user's and the project's. A file within the project can only tighten, however it was found.
+    /// The user's and every enclosing project's. A file within a project can only tighten, however it was found.
     pub fn load(cwd: &Path) -> Result<Self> {
-        let (project, own) = (files::real(&git::project_of(cwd)), Serving::load()?.policy);
-        let (checkouts, home) = ([&*project, git::checkout_of(cwd).unwrap_or(cwd)], files::real(&files::home()?));
-        let is_projects = checkouts.map(files::real).iter().any(|top| own.starts_with(top) && !home.starts_with(top));
+        let places = Places::around(cwd);
+        let own = Serving::load()?.policy;
+        let home = files::real(&files::home()?);
+        let is_projects = places.tops().any(|top| own.starts_with(top) && !home.starts_with(top));
         let mut policy = Source::read(&own)?.map(|it| Self::parse(&it, !is_projects)).transpose()?.unwrap_or_default();
-        for path in checkouts.iter().flat_map(|top| IN_PROJECT.map(|name| top.join(name))) {
-            if let Some(source) = Source::read(&path)? {
-                policy = Self::parse(&source, false)?.under(policy);
+        places.extend_users_rules(&mut policy);
+        for folder in &places.enclosing {
+            let paths = IN_PROJECT.map(|name| folder.join(name));
+            for path in paths.iter().filter(|path| path.parent().is_some_and(Path::is_dir)) {
+                if let Some(source) = Source::read(path)? {
+                    let mut projects = Self::parse(&source, false)?;
+                    places.extend_rules(&mut projects, folder);
+                    policy = projects.under(policy);
+                }
             }
         }
+        policy.rules.extend(Rule::against_reading_off_folders(cwd));
         Ok(policy)
     }
 

@@ -2,6 +2,7 @@
 
 mod action;
 mod file;
+mod places;
 #[cfg(test)]
 mod tests;
 

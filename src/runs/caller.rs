@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::order::launch_of;
-use crate::config::{Config, ProjectConfig};
+use crate::config::{Config, ProjectConfig, ProjectNotes, Retention};
 use crate::error::UserError;
 use crate::store::{Run, Store, Tickets};
 use crate::tasks::{Actor, Board};
@@ -78,9 +78,14 @@ impl Caller {
     }
 
     pub fn board<'a>(&self, store: &'a Store, config: &Config, cwd: &Path) -> Result<Board<'a>> {
+        let retention = self.retention(config, cwd, &mut ProjectNotes::default())?;
+        Board::open(store, &self.project(cwd), self.actor(), retention)
+    }
+
+    /// How long its board keeps ended tasks.
+    pub fn retention(&self, config: &Config, cwd: &Path, notes: &mut ProjectNotes) -> Result<Retention> {
         let project = self.project(cwd);
-        let retention = config.retention(ProjectConfig::find(&project, config)?.as_ref());
-        Board::open(store, &project, self.actor(), retention)
+        Ok(config.retention(&project, ProjectConfig::find(&project, config)?.as_ref(), notes))
     }
 
     pub fn audience(&self, store: &Store) -> Result<Audience> {

@@ -12,7 +12,7 @@ use crate::error::UserError;
 use crate::policy::Policy;
 use crate::routing::Found;
 use crate::store::{Store, Tickets};
-use crate::{assets, claude_code, environment, files, gateway, text};
+use crate::{assets, environment, files, gateway, text};
 
 const TICKET: &str = "call";
 
@@ -34,6 +34,9 @@ pub(super) struct StoredCall {
     pub title: String,
     pub task: String,
     pub launch: Launch,
+    /// What the caller is to be told of its route.
+    #[serde(default)]
+    pub notes: Vec<String>,
 }
 
 impl AgentCall<'_> {
@@ -68,6 +71,7 @@ impl AgentCall<'_> {
             title: mask.hidden(self.description),
             task: mask.hidden(self.prompt),
             launch,
+            notes: route.notes.clone(),
         };
         let id = Tickets::open()?.add(TICKET, &stored)?;
         let in_background =
@@ -87,7 +91,7 @@ impl AgentCall<'_> {
         let name = self.agent_type;
         match definition {
             None if !BUILT_IN.contains(&name) => bail!("relay finds no file that defines the agent `{name}`"),
-            Some(found) if found.is_from_project && !claude_code::trusts(self.cwd) => {
+            Some(found) if found.is_untrusted => {
                 bail!("`{name}` is defined in a folder that is not trusted; start `claude` there once to trust it")
             }
             _ => Ok(()),

@@ -1,34 +1,89 @@
 //! Choosing the chain for a process run that names no model.
 
 use crate::backend;
-use crate::config::{Backend, Chain, Choice, Config, Login, ProjectConfig, TaskType};
+use crate::config::{Backend, Chain, Choice, Config, Login, NATIVE, ProjectConfig, ProjectNotes, TaskType};
 use crate::error::{UserError, suggest};
 
-/// The chain of a preference. A project can choose differently for one that the user has.
-pub fn preferred(name: &str, config: &Config, project: Option<&ProjectConfig>) -> Result<Vec<String>, UserError> {
-    let (key, known) = (name.to_lowercase(), &config.rules.preferences);
-    let chain =
-        project.and_then(|project| project.rules.preferences.get(&key)).or(known.get(&key)).ok_or_else(|| {
-            let hint = suggest(name, known.keys().map(String::as_str), "run `relay models` to see the preferences");
-            UserError::new(format!("no preference named `{name}`")).hint(hint)
-        })?;
-    chain.first_relayed().ok_or_else(|| {
-        UserError::new(format!("the preference `{name}` keeps this work on Claude")).hint("use the Agent tool")
-    })?;
-    Ok(chain.names())
+const DEFAULT: &str = "default";
+
+/// The user's chains, as the projects around a folder change them.
+pub struct Chains<'a> {
+    pub config: &'a Config,
+    pub project: Option<&'a ProjectConfig>,
+    pub notes: &'a mut ProjectNotes,
 }
 
-pub fn automatic(task_type: Option<TaskType>, config: &Config, project: Option<&ProjectConfig>) -> Vec<String> {
-    let routed = |task_type: TaskType| {
-        let written = project.and_then(|it| it.rules.routing.get(&task_type)).or(config.rules.routing.get(&task_type));
-        let usual = || vec![Choice::Login(Login::from(task_type.usual_backend()))];
-        written.map(Chain::choices).map_or_else(usual, <[_]>::to_vec)
-    };
-    if let (None, Ok(default)) = (task_type, preferred("default", config, project)) {
-        return default;
+impl Chains<'_> {
+    /// The chain of a preference.
+    pub fn preferred(&mut self, name: &str) -> Result<Vec<String>, UserError> {
+        let chain = self.preference(&name.to_lowercase());
+        match chain.first() {
+            None => {
+                let known = self.config.rules.preferences.keys().map(String::as_str);
+                let usual_hint = || suggest(name, known, "run `relay models` to see the preferences");
+                let hint = self.notes.lines().pop().unwrap_or_else(usual_hint);
+                Err(UserError::new(format!("no preference named `{name}`")).hint(hint))
+            }
+            Some(first) if first == NATIVE => Err(self.kept_on_claude(name)),
+            Some(_) => Ok(chain),
+        }
     }
-    let installed: Vec<_> = Backend::ALL.into_iter().filter(|it| backend::program(*it).is_ok()).collect();
-    with_spares(&task_type.map(routed).unwrap_or_default(), &installed)
+
+    /// The chain for a task type, else the default one, else the installed CLIs.
+    pub fn automatic(&mut self, task_type: Option<TaskType>) -> Result<Vec<String>, UserError> {
+        let installed: Vec<_> = Backend::ALL.into_iter().filter(|it| backend::program(*it).is_ok()).collect();
+        if let Some(task_type) = task_type {
+            return Ok(self.routed(task_type, &installed));
+        }
+        let users = self.config.rules.default_chain();
+        let is_relayed_by_user = users.and_then(Chain::first_relayed).is_some();
+        let chain = self.preference(DEFAULT);
+        match chain.first() {
+            Some(first) if first != NATIVE => Ok(chain),
+            // A project that wants the work kept on Claude must not thereby hand it to whichever CLI is installed.
+            Some(_) if is_relayed_by_user => Err(self.kept_on_claude(DEFAULT)),
+            _ => Ok(with_spares(&[], &installed)),
+        }
+    }
+
+    /// Empty if nobody has set it.
+    fn preference(&mut self, key: &str) -> Vec<String> {
+        let setting = format!("preferences.{key}");
+        let mut chain = self.config.rules.preferences.get(key).map(Chain::names).unwrap_or_default();
+        for file in ProjectConfig::files_of(self.project) {
+            let Some(wanted) = file.rules.preferences.get(key) else { continue };
+            if wanted.first_relayed().is_none() {
+                self.notes.chose(&file.path, &setting, NATIVE);
+                return wanted.names();
+            }
+            if file.offer_chain(&setting, &wanted.names(), &chain, self.notes) {
+                chain = wanted.names();
+            }
+        }
+        chain
+    }
+
+    fn routed(&mut self, task_type: TaskType, installed: &[Backend]) -> Vec<String> {
+        let setting = format!("routing.{task_type}");
+        let usual = [Choice::Login(Login::from(task_type.usual_backend()))];
+        let users = self.config.rules.routing.get(&task_type).map_or(&usual[..], Chain::choices);
+        let mut chain = with_spares(users, installed);
+        for file in ProjectConfig::files_of(self.project) {
+            let Some(written) = file.rules.routing.get(&task_type) else { continue };
+            // Spares could bring in a CLI that the user's own chain does not have.
+            let wanted = if file.is_trusted { with_spares(written.choices(), installed) } else { written.names() };
+            if file.offer_chain(&setting, &wanted, &chain, self.notes) {
+                chain = wanted;
+            }
+        }
+        chain
+    }
+
+    fn kept_on_claude(&self, preference: &str) -> UserError {
+        let causes: String = self.notes.lines().iter().map(|line| format!(" ({line})")).collect();
+        UserError::new(format!("the preference `{preference}` keeps this work on Claude{causes}"))
+            .hint("use the Agent tool, or name a model")
+    }
 }
 
 /// Work that the user has sent to an endpoint, perhaps to keep it on their machine, goes nowhere else.
@@ -42,7 +97,30 @@ fn with_spares(chosen: &[Choice], installed: &[Backend]) -> Vec<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::config::tests::parse;
+    use crate::config::tests::{parse, project};
+
+    #[test]
+    fn a_project_needs_trust_to_send_a_command_elsewhere() {
+        let config = "endpoints: { e: { base_url: 'http://localhost:1' } }\nmodels: { local: { endpoint: e } }
+preferences: { default: [local, sonnet] }\nrouting: { research: [codex, local] }";
+        let config = parse(config).unwrap();
+        let research = Some(TaskType::Research);
+        for (text, is_trusted, task_type, expected) in [
+            ("preferences: { default: codex }", false, None, Some("local sonnet")),
+            ("preferences: { default: sonnet }", false, None, Some("local sonnet")),
+            ("preferences: { default: local }", false, None, Some("local")),
+            ("preferences: { default: native }", false, None, None),
+            ("preferences: { default: codex }", true, None, Some("codex")),
+            ("routing: { research: native }", false, research, Some("codex local")),
+            ("routing: { research: codex }", false, research, Some("codex")),
+            ("routing: { research: local }", true, research, Some("local")),
+        ] {
+            let project = project(&config, &[(text, is_trusted)]);
+            let mut chains = Chains { config: &config, project: Some(&project), notes: &mut ProjectNotes::default() };
+            let chain = chains.automatic(task_type).ok().map(|names| names.join(" "));
+            assert_eq!(chain.as_deref(), expected, "{text}");
+        }
+    }
 
     #[test]
     fn installed_clis_stand_behind_a_login_but_not_behind_an_endpoint() {

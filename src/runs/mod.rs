@@ -10,6 +10,7 @@ mod handoff;
 pub mod hatch;
 mod legs;
 pub mod link;
+pub mod off;
 mod order;
 mod recorder;
 mod request;

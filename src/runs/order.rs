@@ -7,12 +7,15 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::calls::StoredCall;
-use super::{Caller, Request, Spawned, Target, chains, fork};
+use super::chains::Chains;
+use super::{Caller, Request, Spawned, Target, fork, off};
 use crate::backend::{Flag, Launch, claude};
-use crate::config::{Backend, Choice, Config, Mode, ProjectConfig, TaskType, Tools};
+use crate::claude_code::transcripts;
+use crate::config::{Backend, Choice, Config, Mode, ProjectConfig, ProjectNotes, TaskType, Tools};
 use crate::environment;
 use crate::error::UserError;
 use crate::gateway::{ProjectBudget, Terms};
+use crate::off::Off;
 use crate::store::{Run, Store, TaskId};
 use crate::tasks::{Actor, TaskDetails};
 
@@ -61,10 +64,22 @@ impl Order {
         if !caller.is_person() {
             launch.flags.confine_reading();
         }
-        let project = ProjectConfig::find(&launch.cwd, config)?;
+        let caller_session = if let Caller::Claude { session } = caller { session.clone() } else { None };
+        let call = match &request.target {
+            Target::Call(id) => Some(StoredCall::take(id, caller_session.as_deref())?),
+            _ => None,
+        };
+        // The limits are those of the folder where the work is done, wherever the command is typed.
+        let folder = match (caller, &call) {
+            (Caller::Worker(parent), _) => launch_of(store, parent)?.folder().to_owned(),
+            (_, Some(call)) => call.launch.cwd.clone(),
+            (_, None) => launch.cwd.clone(),
+        };
+        let project = ProjectConfig::find(&folder, config)?;
+        let mut project_notes = ProjectNotes::default();
         let mut order = Self {
             model: String::new(),
-            project_budget: ProjectBudget::of(project.as_ref(), &launch.cwd),
+            project_budget: ProjectBudget::of(project.as_ref()),
             title: None,
             task: request.task,
             launch,
@@ -72,7 +87,7 @@ impl Order {
             fork_of: None,
             handoff_from: request.handoff_from.clone(),
             parent: None,
-            caller_session: if let Caller::Claude { session } = caller { session.clone() } else { None },
+            caller_session,
             timeout: request.timeout,
             claim: None,
             is_watched: false,
@@ -81,18 +96,20 @@ impl Order {
             notes: Vec::new(),
         };
         let task_type = request.spawned.as_ref().and_then(|spawned| spawned.task_type);
+        let mut chains = Chains { config, project: project.as_ref(), notes: &mut project_notes };
         order.launch.chain = match (request.target, &previous) {
             (Target::Model(name), _) => vec![name],
             (Target::Chain(names), _) => names,
             (Target::Unnamed, Some(run)) => from_where_it_is(&order.launch.chain, run, config),
-            (Target::Unnamed, None) => chains::automatic(task_type, config, project.as_ref()),
-            (Target::Preference(name), _) => chains::preferred(&name, config, project.as_ref())?,
+            (Target::Unnamed, None) => chains.automatic(task_type)?,
+            (Target::Preference(name), _) => chains.preferred(&name)?,
             (Target::Fork { model, from }, _) => vec![order.fork(model, from, config)?],
-            (Target::Call(id), _) => order.take_call(&id)?,
+            (Target::Call(_), _) => order.take_call(call.expect("it was taken above")),
         };
         order.launch.is_for_claude = order.launch.keeps_claudes_rules() || matches!(caller, Caller::Claude { .. });
         order.launch.thread.take_if(|_| previous.is_none());
-        order.launch.max_depth = order.launch.max_depth.min(config.max_depth(project.as_ref()));
+        order.launch.max_depth = order.launch.max_depth.min(config.max_depth(project.as_ref(), &mut project_notes));
+        order.notes.extend(project_notes.lines());
         if let Some(spawned) = &request.spawned {
             order.limit_as_spawned(spawned);
         }
@@ -102,6 +119,9 @@ impl Order {
         let is_new_leaf = previous.is_none() && task_type != Some(TaskType::Orchestration);
         if request.spawned.is_some() && is_new_leaf {
             order.launch.max_depth = order.launch.depth;
+        }
+        if let Some(off) = order.off(cwd) {
+            order.notes.extend(off::keep_on_claude(&mut order.launch.chain, &off, config)?);
         }
         let first = config.choice(order.launch.chain.first().context("the run names no model")?)?;
         order.model = first.name().to_owned();
@@ -136,10 +156,22 @@ impl Order {
         Ok(model)
     }
 
-    fn take_call(&mut self, id: &str) -> Result<Vec<String>> {
-        let call = StoredCall::take(id, self.caller_session.as_deref())?;
-        (self.title, self.task, self.launch) = (Some(call.title), call.task, call.launch);
-        Ok(self.launch.chain.clone())
+    fn take_call(&mut self, call: StoredCall) -> Vec<String> {
+        self.title = Some(call.title);
+        self.task = call.task;
+        self.launch = call.launch;
+        self.notes.extend(call.notes);
+        self.launch.chain.clone()
+    }
+
+    /// Why relaying is off, if it is in any folder from which the run is given something. `cwd` is the caller's.
+    fn off(&self, cwd: &Path) -> Option<Off> {
+        let own = self.launch.folder();
+        let added = self.launch.flags.iter().filter(|flag| flag.name == "--add-dir").flat_map(|flag| &flag.values);
+        let forked = self.fork_of.iter().flat_map(|session| transcripts::folders(session));
+        let mut folders =
+            [own.to_owned(), cwd.to_owned()].into_iter().chain(added.map(|path| own.join(path))).chain(forked);
+        folders.find_map(|folder| Off::at(&folder))
     }
 
     fn take_task(&mut self, TaskDetails { task, description, acceptance_criteria, .. }: &TaskDetails) {

@@ -13,7 +13,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::new_id;
-use crate::files;
+use crate::{files, text};
 
 /// A permission prompt may stay open overnight.
 const LIFETIME: Duration = Duration::from_secs(24 * 60 * 60);
@@ -42,6 +42,18 @@ impl Tickets {
             .and_then(|mut file| file.write_all(&json))
             .with_context(|| format!("cannot write to {}; free some space, or set RELAY_HOME", self.0.display()))?;
         Ok(id)
+    }
+
+    /// Gives the lines that are new to `session`, and records them as said. One that cannot be recorded is given again.
+    pub fn say_once(session: &str, lines: &[String]) -> Vec<String> {
+        let is_new = |line: &&String| {
+            let Ok(tickets) = Self::open() else { return true };
+            let id = format!("said-{}{}", text::digest(session), text::digest(line));
+            let was_said = tickets.0.join(&id).exists();
+            let _ = tickets.add_as(id, &());
+            !was_said
+        };
+        lines.iter().filter(is_new).cloned().collect()
     }
 
     /// Uses up a ticket of this kind, if there is one and it `fits`.

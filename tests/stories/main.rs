@@ -1,5 +1,6 @@
 //! Stories that drive the real `relay` and the real CLIs, in a scratch home, against scripted endpoints.
 
+mod agent_files;
 mod asks;
 mod backend_safety;
 mod backends;
@@ -22,11 +23,13 @@ mod ladder;
 mod limits;
 mod mcp;
 mod mcp_clients;
+mod off;
 mod packaging;
 mod pane;
 mod policy;
 mod process;
 mod process_safety;
+mod projects;
 mod providers;
 mod records;
 mod saved_stores;
@@ -37,4 +40,5 @@ mod soak;
 mod support;
 mod tasks;
 mod usage;
+mod usage_errors;
 mod worktree;

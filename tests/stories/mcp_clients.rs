@@ -132,6 +132,7 @@ fn only_orchestrators_delegate_and_the_depth_holds_from_cli_to_cli() {
     let mut world = World::fresh();
     let (codex, gemini) = (world.add_codex(""), world.add_gemini(Value::Null));
     world.write("project/.relay/config.json", r#"{ "max_depth": 4, "routing": { "research": "gemini" } }"#);
+    world.trust_project();
     let lead = |backend| one_agent(json!({ "prompt": "Lead.", "backend": backend, "task_type": "orchestration" }));
     codex.play([codex::relay("spawn_agents", lead("gemini")), Reply::say("Codex led.")]);
     gemini.play([gemini::relay("spawn_agents", lead("claude")), Reply::say("Gemini led.")]);

@@ -105,6 +105,8 @@ fn each_project_has_its_own_board_and_its_own_retention() {
     world.sh(&format!("cd ../tree; {archive_two}; cd ../other; {archive_two}"));
 
     world.write("project/.relay/config.json", r#"{ "task_retention_days": { "archived": 0 } }"#);
+    assert_has(task(&world, "show 3").success().stderr, "ignored `task_retention_days`");
+    world.trust_project();
 
     assert_has(task(&world, "show 3").exits(1).stderr, "this project has no task-3");
     assert_eq!(show(&world, 1)["dependants"], json!(["task-2"]));

@@ -7,7 +7,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args as Flags, Subcommand};
 
 use super::output;
-use crate::config::Config;
+use crate::config::{Config, ProjectNotes};
 use crate::runs::Caller;
 use crate::store::Store;
 use crate::tasks::{
@@ -121,7 +121,14 @@ fn status() -> impl TypedValueParser<Value = TaskStatus> {
 
 pub fn run(Args { command, json }: Args) -> Result<()> {
     let (store, config) = (Store::open()?, Config::load()?);
-    let board = Caller::detect(&store)?.board(&store, &config, &std::env::current_dir()?)?;
+    let caller = Caller::detect(&store)?;
+    let cwd = std::env::current_dir()?;
+    let mut notes = ProjectNotes::default();
+    let retention = caller.retention(&config, &cwd, &mut notes)?;
+    for line in notes.lines() {
+        output::note(format!("[relay] {line}"));
+    }
+    let board = Board::open(&store, &caller.project(&cwd), caller.actor(), retention)?;
     let command = command.unwrap_or_else(|| Command::List(Listed::default()));
     let is_new = matches!(command, Command::Create { .. });
     let outcome = match command {

@@ -129,6 +129,9 @@ impl Exchange {
 
     /// Why the run has to stop here, if it has to.
     fn objection(&self, model: &Model, plain: &Plain<'_>) -> anyhow::Result<Option<String>> {
+        if let Some(off) = self.caller.terms.off() {
+            return Ok(Some(off.error().to_string()));
+        }
         // A run that is continued with new instructions starts its count again.
         let answers = self.course.state().used.requests as usize;
         match plain.history().repeated_failure() {

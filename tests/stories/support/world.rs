@@ -154,6 +154,10 @@ impl World {
         Ran::of(&mut self.command("relay", args))
     }
 
+    pub fn relay_in<'a>(&self, folder: &str, args: impl IntoIterator<Item = &'a str>) -> Ran {
+        Ran::of(self.command("relay", args).current_dir(self.path(folder)))
+    }
+
     /// Starts `relay` without waiting for it.
     pub fn spawn<'a>(&self, args: impl IntoIterator<Item = &'a str>) -> Child {
         let mut command = self.command("relay", args);
@@ -185,6 +189,15 @@ impl World {
         self.write("home/.gitconfig", "[user]\nname = Test\nemail = test@example.test\n[init]\ndefaultBranch = main\n");
         self.write("project/README.md", "A project.\n");
         self.sh("git init -q && git add . && git commit -qm first");
+    }
+
+    /// A repository with the submodule `lib`. The worktrees `tree` and `lib-tree` of the two are beside it.
+    pub fn make_repository_with_submodule(&self) {
+        self.make_repository();
+        self.write("origin/plans.txt", "The plans.\n");
+        self.sh("(cd ../origin; git init -q; git add .; git commit -qm first)
+                 git -c protocol.file.allow=always submodule add -q ../origin lib; git commit -qm lib
+                 git worktree add -q ../tree; git -C lib worktree add -q ../../lib-tree");
     }
 
     /// One headless Claude Code session, from its start to its exit.
