@@ -155,19 +155,19 @@ impl Before {
     }
 }
 
-/// Its output, trimmed. No hook runs.
+/// A git command that runs no hook.
+pub fn command(folder: &Path) -> Command {
+    let mut command = Command::new("git");
+    command.args(["-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null"]);
+    command.current_dir(folder).stdin(Stdio::null());
+    // Inherited from a git hook, these would point it at the user's own checkout.
+    command.env_remove("GIT_DIR").env_remove("GIT_INDEX_FILE").env_remove("GIT_WORK_TREE");
+    command
+}
+
+/// Its output, trimmed.
 pub fn git(folder: &Path, args: &[&str]) -> Result<String> {
-    let output = Command::new("git")
-        .args(["-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null"])
-        .args(args)
-        .current_dir(folder)
-        // Inherited from a git hook, these would point it at the user's own checkout.
-        .env_remove("GIT_DIR")
-        .env_remove("GIT_INDEX_FILE")
-        .env_remove("GIT_WORK_TREE")
-        .stdin(Stdio::null())
-        .output()
-        .context("cannot run git")?;
+    let output = command(folder).args(args).output().context("cannot run git")?;
     let verb = args.iter().find(|word| !word.starts_with('-') && !word.contains('=')).unwrap_or(&"");
     ensure!(output.status.success(), "git {verb}: {}", one_line(&String::from_utf8_lossy(&output.stderr), 300));
     Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())

@@ -44,6 +44,7 @@ pub mod off;
 pub mod process;
 pub mod sandbox;
 pub mod schema;
+pub mod secrets;
 pub mod shell;
 pub mod store;
 pub mod text;

@@ -76,6 +76,29 @@ impl View<'_> {
     }
 }
 
+/// The same command with all the user's rights, but with each file `replaced` by its copy, and some folders empty.
+pub fn with_files_replaced(inner: &Command, replaced: &[(PathBuf, PathBuf)], emptied: &[PathBuf]) -> Command {
+    let mut command = Command::new("bwrap");
+    command.args(["--dev-bind", "/", "/", "--cap-drop", "ALL", "--die-with-parent"]);
+    for (file, copy) in replaced {
+        command.arg("--ro-bind").args([copy, file]);
+    }
+    for folder in emptied {
+        command.arg("--tmpfs").arg(folder).arg("--remount-ro").arg(folder);
+    }
+    command.arg("--").arg(inner.get_program()).args(inner.get_args());
+    for (name, value) in inner.get_envs() {
+        match value {
+            Some(value) => command.env(name, value),
+            None => command.env_remove(name),
+        };
+    }
+    if let Some(folder) = inner.get_current_dir() {
+        command.current_dir(folder);
+    }
+    command
+}
+
 /// Codex and Claude Code guard a path that is not there with an empty, read-only file, which stays if they are killed.
 pub fn remove_if_placeholder(path: &Path) {
     if path.symlink_metadata().is_ok_and(|it| it.is_file() && it.len() == 0 && it.permissions().readonly()) {

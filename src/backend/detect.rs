@@ -72,6 +72,7 @@ async fn open_a_session(backend: Backend, config: &Config) -> Result<Result<(), 
         brain,
         config,
         gateway: None,
+        secrets: &std::sync::Arc::default(),
         server: None,
     };
     let (command, mut driver) = super::start(&launch, &wiring)?;

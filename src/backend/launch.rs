@@ -1,15 +1,20 @@
 //! How a run's worker is set up, whichever CLI it is.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::Flags;
 use crate::assets;
 use crate::claude_code::agents::Definition;
-use crate::config::{Backend, Config, Login, Model, Tools};
+use crate::claude_code::settings::Settings;
+use crate::config::{Backend, Choice, Config, Login, Model, Tools};
 use crate::gateway::{Address, Terms};
 use crate::policy::Policy;
+use crate::secrets::{ReadRules, Secrets};
 
 /// The name under which a worker is given relay's MCP server.
 pub const SERVER: &str = "relay";
@@ -81,6 +86,8 @@ pub struct Wiring<'a> {
     pub config: &'a Config,
     /// `None` only where no model is called.
     pub gateway: Option<&'a Address>,
+    /// What the run's gateway knows.
+    pub secrets: &'a Arc<Secrets>,
     /// The command that leads Codex or Gemini to the run's MCP server, if it has one.
     pub server: Option<&'a [String]>,
 }
@@ -121,6 +128,34 @@ impl Launch {
     /// Whether Claude Code's rules have held for the work so far, and so hold for what comes of it.
     pub fn keeps_claudes_rules(&self) -> bool {
         self.is_for_claude || self.thread.as_ref().is_some_and(|thread| thread.backend == Backend::Claude)
+    }
+
+    /// Whether every model of its chain is Claude on the user's own login, which is no other provider.
+    pub fn stays_with_claude(&self, config: &Config) -> bool {
+        let is_claude =
+            |choice| matches!(choice, Choice::Native | Choice::Login(Login { backend: Backend::Claude, .. }));
+        self.chain.iter().all(|name| config.choice(name).is_ok_and(is_claude))
+    }
+
+    /// The rules on reading that `claude` has in this run.
+    pub fn read_rules(&self) -> ReadRules {
+        let flagged =
+            self.flags.iter().filter(|flag| flag.name == "--disallowedTools").flat_map(|flag| flag.values.clone());
+        let defined = self.definition().and_then(|it| it.field("disallowedTools").map(str::to_owned));
+        let given = self.given_settings().ok().and_then(|it| serde_json::from_value::<Settings>(it).ok());
+        let given = given.map(|settings| settings.permissions.deny).unwrap_or_default();
+        self.policy.read_rules(&self.cwd, flagged.chain(defined).chain(given))
+    }
+
+    /// What its `--settings` holds.
+    pub fn given_settings(&self) -> Result<Value> {
+        let read = |given: &str| -> Result<Value> {
+            let is_json = given.trim_start().starts_with('{');
+            let text = if is_json { given.to_owned() } else { std::fs::read_to_string(self.cwd.join(given))? };
+            Ok(serde_json::from_str(&text)?)
+        };
+        read(self.flags.value("--settings").unwrap_or("{}"))
+            .context("`--settings` is neither JSON nor a file that holds JSON")
     }
 
     /// How many levels of runs may be started under this one.

@@ -38,7 +38,7 @@ pub fn check(backend: Backend, launch: &Launch, config: &Config) -> Result<(), F
     match backend {
         Backend::Claude => Ok(()),
         Backend::Codex => codex::check(&Access::of(backend, launch, config)?),
-        Backend::Gemini => gemini::check(&Access::of(backend, launch, config)?),
+        Backend::Gemini => gemini::check(&Access::of(backend, launch, config)?, config),
     }
 }
 

@@ -6,9 +6,12 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::process::Command;
 
+use anyhow::Result;
+
 use crate::claude_code::identity;
 use crate::config::{Backend, Config};
-use crate::{environment, wire};
+use crate::secrets::is_real_key;
+use crate::{environment, files};
 
 /// What the variables of a CLI's login begin with.
 pub fn account_prefixes(backend: Backend) -> &'static [&'static str] {
@@ -42,6 +45,16 @@ pub fn private_files(config: &Config) -> Vec<PathBuf> {
     all.filter_map(|path| path.canonicalize().ok()).filter(|path| path.is_file()).collect()
 }
 
+/// Saves a shell script that reads the user's own, if there is one, and then unsets these variables.
+///
+/// A `condition` is a test with `&&` or `||` after it.
+pub fn script_that_unsets(names: &[String], users: Option<&str>, condition: &str) -> Result<PathBuf> {
+    let is_name = |name: &&str| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    let names: Vec<_> = names.iter().map(String::as_str).filter(is_name).collect();
+    let users = users.map(|file| format!("[ ! -f \"{file}\" ] || . \"{file}\"\n")).unwrap_or_default();
+    files::keep(&format!("{users}{condition}unset {} 2>/dev/null || true\n", names.join(" ")), "sh")
+}
+
 /// For a command that is no worker, and so has no use for any of them.
 pub fn withhold_all(command: &mut Command, config: &Config) {
     Backend::ALL.iter().flat_map(|backend| withheld(*backend, config)).fold(&mut *command, Command::env_remove);
@@ -51,7 +64,7 @@ pub fn withhold_all(command: &mut Command, config: &Config) {
 /// The variables that a worker on `backend` must not have: each that holds a provider's key, under its usual name or
 /// any other, another CLI's login, or an approval.
 pub fn withheld(backend: Backend, config: &Config) -> Vec<String> {
-    let keys: Vec<_> = config.keys_at_hand().filter(|key| key.len() >= wire::SHORTEST_SECRET).collect();
+    let keys: Vec<_> = config.keys_at_hand().filter(|key| is_real_key(key)).collect();
     let holders = env::vars_os().filter(|(_, value)| keys.iter().any(|key| value == &**key)).map(|(name, _)| name);
     let logins = Backend::ALL.into_iter().flat_map(|it| variables(account_prefixes(it)));
     let named = config.key_variables().chain(identity::CREDENTIAL_VARIABLES).chain([environment::APPROVAL]);

@@ -28,6 +28,7 @@ struct Saved {
     #[serde(rename = "userID")]
     user_id: Value,
     env: Value,
+    mcp_servers: Value,
 }
 
 /// The files that can hold credentials, the account or the device id.
@@ -36,14 +37,27 @@ pub fn files() -> Vec<PathBuf> {
     [credentials, super::global_config(), Settings::user_path()].into_iter().flatten().collect()
 }
 
-pub fn in_file(path: &Path) -> Vec<String> {
-    let Saved { claude_ai_oauth: login, oauth_account: account, primary_api_key, user_id, env } =
+/// What one of those files holds.
+pub struct Identity {
+    /// Tokens, keys and ids.
+    pub values: Vec<String>,
+    pub email: Option<String>,
+    /// The settings of the user's MCP servers, which may have their keys.
+    pub servers: Value,
+}
+
+pub fn in_file(path: &Path) -> Identity {
+    let Saved { claude_ai_oauth: login, oauth_account: account, primary_api_key, user_id, env, mcp_servers } =
         super::read_json(path);
     let tokens = ["accessToken", "refreshToken"].map(|name| &login[name]);
-    let account = ["accountUuid", "emailAddress", "organizationUuid"].map(|name| &account[name]);
+    let ids = ["accountUuid", "organizationUuid"].map(|name| &account[name]);
     let variables = CREDENTIAL_VARIABLES.map(|name| &env[name]);
-    let all = [&tokens[..], &account, &variables, &[&primary_api_key, &user_id]].concat();
-    all.into_iter().filter_map(Value::as_str).map(str::to_owned).collect()
+    let all = [&tokens[..], &ids, &variables, &[&primary_api_key, &user_id]].concat();
+    Identity {
+        values: all.into_iter().filter_map(Value::as_str).map(str::to_owned).collect(),
+        email: account["emailAddress"].as_str().map(str::to_owned),
+        servers: mcp_servers,
+    }
 }
 
 pub fn in_environment() -> Vec<String> {

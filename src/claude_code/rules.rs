@@ -41,6 +41,11 @@ impl Rule {
         self.is_for("Bash").then(|| self.pattern.unwrap_or_else(|| "*".into()))
     }
 
+    /// `None` unless it is about reading some paths.
+    pub fn into_read_pattern(self) -> Option<String> {
+        self.pattern.filter(|_| self.tool == "Read")
+    }
+
     /// For a rule about files.
     pub fn globs(&self, folder: &Path) -> Vec<String> {
         globs(self.pattern.as_deref().unwrap_or("**"), folder)
@@ -69,8 +74,11 @@ pub fn on_reading(written: impl Iterator<Item = String>, folder: &Path) -> Vec<S
     written.flat_map(|it| parse(&it)).filter(|rule| rule.is_for("Read")).flat_map(|rule| rule.globs(folder)).collect()
 }
 
-/// Tells whether a path fits one of the `globs`. One that cannot be read fits everything.
-pub fn matcher(globs: impl IntoIterator<Item = impl AsRef<str>>) -> Box<dyn Fn(&Path) -> bool + Send + Sync> {
+/// Tells whether a path fits.
+pub type Matcher = Box<dyn Fn(&Path) -> bool + Send + Sync>;
+
+/// For paths that fit one of the `globs`. One that cannot be read fits everything.
+pub fn matcher(globs: impl IntoIterator<Item = impl AsRef<str>>) -> Matcher {
     let each = globs.into_iter().map(|glob| GlobBuilder::new(glob.as_ref()).literal_separator(true).build());
     let all = each.collect::<Result<Vec<_>, _>>().and_then(GlobSet::new);
     Box::new(move |path| all.as_ref().map_or(true, |all| all.is_match(path)))

@@ -19,6 +19,8 @@ pub struct Args {
 pub async fn run(args: &Args) -> Result<()> {
     let stop = process::stop_signal()?;
     let (recorder, gateway) = Recorder::start();
+    // The first agent then need not wait for it. If it fails, that agent's own search says so.
+    drop(gateway.search(&std::env::current_dir()?));
     let server = if args.for_mod {
         inline::serve(gateway, recorder.clone())?
     } else {

@@ -15,8 +15,8 @@ use super::state::{Flow, Hold, Host, Stage};
 use super::target::{Casting, Options};
 use crate::config::{Config, ProjectConfig, ProjectNotes};
 use crate::error::UserError;
-use crate::gateway;
 use crate::runs::{Caller, POLL};
+use crate::secrets;
 use crate::store::Store;
 use crate::text::variant_name;
 
@@ -213,9 +213,7 @@ impl Control<'_> {
                 UserError::new("the text is over the limit of 200 KB").hint("commit the bulk as a file, and name it")
             );
         }
-        Ok(Some(text.trim())
-            .filter(|it| !it.is_empty())
-            .map(|it| gateway::mask_without_commands(self.config).hidden(it)))
+        Ok(Some(text.trim()).filter(|it| !it.is_empty()).map(|it| secrets::mask_for_keys(self.config).hidden(it)))
     }
 }
 

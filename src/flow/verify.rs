@@ -16,7 +16,7 @@ use crate::claude_code::settings::{self, Settings};
 use crate::config::Config;
 use crate::policy::{Decision, Policy};
 use crate::sandbox::View;
-use crate::{backend, claude_code, environment, gateway, process, sandbox, shell};
+use crate::{backend, claude_code, environment, process, sandbox, secrets, shell};
 
 /// In bytes, from its end.
 const OUTPUT_KEPT: u64 = 6_000;
@@ -112,7 +112,7 @@ impl Flow {
         // More than is kept, so that a key is whole when it is masked.
         log.seek(SeekFrom::Start(length.saturating_sub(2 * OUTPUT_KEPT)))?;
         log.read_to_end(&mut output)?;
-        let output = gateway::mask_without_commands(config).hidden(&String::from_utf8_lossy(&output));
+        let output = secrets::mask_for(config, checkout)?.hidden(&String::from_utf8_lossy(&output));
         let output =
             output[output.ceil_char_boundary(output.len().saturating_sub(OUTPUT_KEPT as usize))..].trim().to_owned();
         let outcome = match status.map(|status| status.code().ok_or(status)) {

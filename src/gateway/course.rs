@@ -2,15 +2,17 @@
 
 use std::collections::VecDeque;
 use std::path::PathBuf;
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Mutex, MutexGuard, OnceLock};
 
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
+use super::secrets::SharedScreen;
 use super::window::Gauge;
 use super::{ProjectBudget, locked};
 use crate::config::{Choice, Model};
 use crate::off::Off;
+use crate::secrets::ReadRules;
 use crate::wire::Usage;
 
 /// What was decided for a run when it was routed. It comes with each request, so a new gateway can take over.
@@ -24,12 +26,18 @@ pub struct Terms {
     /// The run's working folder.
     #[serde(default)]
     pub folder: Option<PathBuf>,
+    pub read_rules: ReadRules,
 }
 
 impl Terms {
-    /// Why relaying is off for the run, if it is. A caller that names no folder is taken to be in the gateway's.
+    /// A caller that names no folder is taken to be in the gateway's.
+    pub fn folder(&self) -> PathBuf {
+        self.folder.clone().unwrap_or_else(|| std::env::current_dir().unwrap_or_default())
+    }
+
+    /// Why relaying is off for the run, if it is.
     pub fn off(&self) -> Option<Off> {
-        Off::at(&self.folder.clone().unwrap_or_else(|| std::env::current_dir().unwrap_or_default()))
+        Off::at(&self.folder())
     }
 }
 
@@ -38,6 +46,8 @@ pub struct Course {
     pub first: String,
     pub project_budget: Option<ProjectBudget>,
     pub stop: CancellationToken,
+    /// Made for its first request.
+    pub screen: OnceLock<SharedScreen>,
     state: Mutex<State>,
 }
 
@@ -69,7 +79,7 @@ pub enum OnThisModel {
 impl Course {
     pub fn new(first: &str, chain: Vec<Choice>, project_budget: Option<ProjectBudget>) -> Self {
         let state = Mutex::new(State { chain: chain.into(), ..State::default() });
-        Self { first: first.to_owned(), project_budget, stop: CancellationToken::new(), state }
+        Self { first: first.to_owned(), project_budget, stop: CancellationToken::new(), screen: OnceLock::new(), state }
     }
 
     pub fn state(&self) -> MutexGuard<'_, State> {

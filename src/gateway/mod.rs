@@ -16,7 +16,7 @@ mod stream;
 mod upstream;
 mod window;
 
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, Weak};
 
 use axum::body::Bytes;
 
@@ -29,13 +29,14 @@ pub use self::exchange::Exchange;
 pub use self::failure::{WHEN_DOWN, WHEN_SPENT};
 use self::learned::Learned;
 use self::queue::Queues;
-use self::secrets::Secrets;
-pub use self::secrets::{check_folder, mask_without_commands};
+use self::secrets::SharedScreen;
+pub use self::secrets::check_folder;
 pub use self::server::{AGENT_HEADER, Address, Server, TERMS_HEADER, behind_token, new_token};
 pub use self::upstream::{Listed, Upstream};
 use crate::config::{Config, Tools};
+use crate::secrets::Secrets;
 use crate::store::RunEvent;
-use crate::wire::{ApiError, Mask, Usage};
+use crate::wire::{ApiError, Usage};
 
 /// The largest request, and the largest answer.
 const MAX_BODY: usize = 64_000_000;
@@ -43,7 +44,11 @@ const MAX_BODY: usize = 64_000_000;
 #[derive(Default)]
 pub struct Gateway {
     catalog: Mutex<Catalog>,
-    secrets: tokio::sync::Mutex<Secrets>,
+    secrets: Arc<Secrets>,
+    /// The config whose keys are among the secrets.
+    keys_read_for: tokio::sync::Mutex<Weak<Config>>,
+    /// For the callers of `relay gateway`, whose requests belong to no run.
+    common_screen: OnceLock<SharedScreen>,
     upstream: Upstream,
     queues: Queues,
     ledger: Ledger,
@@ -95,11 +100,6 @@ impl Gateway {
 
     pub fn catalog(&self) -> MutexGuard<'_, Catalog> {
         locked(&self.catalog)
-    }
-
-    /// Hides every secret that is known by now, and from now on `also`.
-    pub async fn mask(&self, config: &Arc<Config>, also: Option<&str>) -> Arc<Mask> {
-        self.secrets.lock().await.mask(config, also).await
     }
 
     /// Takes up a Messages request.

@@ -1,68 +1,163 @@
-//! Collecting every value that must not reach an endpoint inside a request.
+//! Keeping secrets and denied files out of a run's requests.
 
-use std::collections::{BTreeSet, HashMap};
+use std::hash::BuildHasher;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Weak};
-use std::time::SystemTime;
+use std::sync::Arc;
 
+use foldhash::HashMap;
 use futures_util::future::join_all;
+use serde_json::Value;
 
-use crate::claude_code::identity;
+use super::{Gateway, Terms, locked};
 use crate::config::{Config, Key};
 use crate::error::UserError;
-use crate::wire::Mask;
+use crate::secrets::{self, DeniedFiles, Findings, MARKER, Mask, Secrets, ToolCall};
+use crate::wire::{self, Object};
 
-/// Only grows: a key that was replaced may still be valid, and still be in a conversation.
-#[derive(Default)]
-pub struct Secrets {
-    known: BTreeSet<String>,
-    mask: Option<Arc<Mask>>,
-    /// How many secrets `mask` covers.
-    masked: usize,
-    config_seen: Weak<Config>,
-    files_seen: HashMap<PathBuf, SystemTime>,
+impl Gateway {
+    pub fn secrets(&self) -> &Arc<Secrets> {
+        &self.secrets
+    }
+
+    /// Hides every secret that is known by now, and from now on the key `also`.
+    pub async fn mask(&self, config: &Arc<Config>, also: Option<&str>) -> Arc<Mask> {
+        self.secrets.add_keys(also.map(str::to_owned));
+        let mut keys_read_for = self.keys_read_for.lock().await;
+        if !keys_read_for.ptr_eq(&Arc::downgrade(config)) {
+            let keys = config.endpoints.values().filter_map(|endpoint| endpoint.key.as_ref());
+            let values = join_all(keys.map(Key::value)).await;
+            self.secrets.add_keys(values.into_iter().flatten().chain(config.keys_at_hand()));
+            *keys_read_for = Arc::downgrade(config);
+        }
+        self.secrets.mask(&config.sent_secrets)
+    }
+
+    /// Finds the credential files around `folder`. The search begins at once, and ends even if nobody waits for it.
+    pub fn search(&self, folder: &Path) -> impl Future<Output = Result<(), UserError>> + use<> {
+        let (secrets, folder) = (Arc::clone(&self.secrets), folder.to_owned());
+        let search = tokio::task::spawn_blocking(move || secrets.search(&folder));
+        async { search.await.map_err(|error| UserError::new(format!("the search for secrets failed: {error}")))? }
+    }
 }
 
-/// A mask for text that is about to be stored, where there is no time to run key commands.
-pub fn mask_without_commands(config: &Config) -> Mask {
-    let secrets: Vec<_> = config.keys_at_hand().chain(identity::in_environment()).collect();
-    Mask::new(secrets.iter().map(String::as_str))
-}
-
-/// A worker that is shown a masked path could open none of its files. Synced drives have the account in theirs.
+/// A worker that is shown a masked path could open none of its files.
 pub fn check_folder(folder: &Path, mask: &Mask) -> Result<(), UserError> {
     if mask.finds_in(&folder.to_string_lossy()) {
-        let message =
-            "this folder's path holds your Claude e-mail address or a key, which relay never sends to an endpoint";
+        let message = "this folder's path holds a key or an id of your account, which relay never sends to an endpoint";
         return Err(UserError::new(message).hint("work in a copy at another path"));
     }
     Ok(())
 }
 
-impl Secrets {
-    /// The mask for a request that is about to go out with `key`, after reading whatever has changed.
-    pub async fn mask(&mut self, config: &Arc<Config>, key: Option<&str>) -> Arc<Mask> {
-        self.known.extend(key.map(str::to_owned));
-        if self.mask.is_none() {
-            self.known.extend(identity::in_environment());
+/// What has been kept out of one run's requests.
+///
+/// Each request repeats the conversation. A tool's result is judged once, so that it is sent the same way each time
+/// and the provider's cache goes on hitting.
+pub struct Screen {
+    folder: PathBuf,
+    has_searched: bool,
+    denied: Option<DeniedFiles>,
+    /// By the hash of each result that has been judged: the text to send, if it is another.
+    judged: HashMap<u64, Option<String>>,
+    hasher: foldhash::quality::RandomState,
+    pub findings: Findings,
+    /// How many of the findings the user has been told.
+    told: usize,
+}
+
+pub type SharedScreen = Arc<std::sync::Mutex<Screen>>;
+
+/// A result that has not been judged.
+struct NewResult {
+    hash: u64,
+    tool: String,
+    input: Value,
+    output: String,
+    is_error: bool,
+}
+
+impl Screen {
+    pub fn for_run(terms: &Terms) -> SharedScreen {
+        let folder = terms.folder();
+        let screen = Self {
+            denied: DeniedFiles::of(&terms.read_rules, &folder),
+            folder,
+            has_searched: false,
+            judged: HashMap::default(),
+            hasher: foldhash::quality::RandomState::default(),
+            findings: Findings::default(),
+            told: 0,
+        };
+        Arc::new(screen.into())
+    }
+
+    /// Learns what a request's new results say about credential files, and judges them.
+    pub async fn study(shared: &SharedScreen, gateway: &Gateway, request: &mut Object) -> Result<(), UserError> {
+        let (folder, has_searched) = {
+            let screen = locked(shared);
+            (screen.folder.clone(), screen.has_searched)
+        };
+        if !has_searched {
+            gateway.search(&folder).await?;
+            locked(shared).has_searched = true;
         }
-        if !self.config_seen.ptr_eq(&Arc::downgrade(config)) {
-            let keys = config.endpoints.values().filter_map(|endpoint| endpoint.key.as_ref());
-            let values = join_all(keys.map(Key::value)).await;
-            self.known.extend(values.into_iter().flatten());
-            self.known.extend(config.keys_at_hand());
-            self.config_seen = Arc::downgrade(config);
+        let results = locked(shared).new_results(request);
+        if results.is_empty() {
+            return Ok(());
         }
-        // A login's tokens are renewed during a session.
-        for path in identity::files() {
-            let Ok(changed) = path.metadata().and_then(|file| file.modified()) else { continue };
-            if self.files_seen.get(&path) != Some(&changed) {
-                self.known.extend(identity::in_file(&path));
-                self.files_seen.insert(path, changed);
+        let (shared, secrets) = (Arc::clone(shared), Arc::clone(gateway.secrets()));
+        let judging = move || results.into_iter().for_each(|result| locked(&shared).judge(&result, &secrets));
+        let judged = tokio::task::spawn_blocking(judging).await;
+        judged.map_err(|error| UserError::new(format!("the search for secrets failed: {error}")))
+    }
+
+    fn new_results(&self, request: &mut Object) -> Vec<NewResult> {
+        let mut new = Vec::new();
+        wire::each_result(request, |result| {
+            let hash = self.hasher.hash_one((result.id, &*result.text));
+            if !self.judged.contains_key(&hash) {
+                let (tool, input) = (result.tool.to_owned(), result.input.clone());
+                new.push(NewResult { hash, tool, input, output: result.text.clone(), is_error: result.is_error });
             }
+        });
+        new
+    }
+
+    fn judge(&mut self, result: &NewResult, secrets: &Secrets) {
+        let call = ToolCall::of(&result.tool, &result.input, &self.folder);
+        // A command that has run and failed says so first.
+        let is_refusal = result.is_error && !result.output.starts_with("Exit code ");
+        secrets.learn_from_call(&call);
+        secrets.learn_from_output(&call, &result.output);
+        let replacement = match (secrets.encoded_by(&call).filter(|_| !is_refusal), &mut self.denied) {
+            (Some(file), _) => {
+                self.findings.kept_back.insert(secrets::Origin::File(file));
+                Some(format!(
+                    "{MARKER} This prints a credential file encoded or cut up. Print it plainly to see its names."
+                ))
+            }
+            (None, Some(denied)) => denied.filter(&call, &result.output, is_refusal, &mut self.findings),
+            (None, None) => None,
+        };
+        self.judged.insert(result.hash, replacement);
+    }
+
+    /// Puts the judged results into a request that has been studied.
+    pub fn replace_results(&self, request: &mut Object) {
+        if self.judged.values().all(Option::is_none) {
+            return;
         }
-        self.mask.take_if(|_| self.masked != self.known.len());
-        self.masked = self.known.len();
-        Arc::clone(self.mask.get_or_insert_with(|| Arc::new(Mask::new(self.known.iter().map(String::as_str)))))
+        wire::each_result(request, |result| {
+            if let Some(Some(replacement)) = self.judged.get(&self.hasher.hash_one((result.id, &*result.text))) {
+                replacement.clone_into(result.text);
+            }
+        });
+    }
+
+    /// Tells the user what has been kept back since the last notice.
+    pub fn take_notice(&mut self, config: &Config) -> Option<String> {
+        let notice = self.findings.notice(self.told, &self.folder, config);
+        self.told = self.findings.kept_back.len();
+        notice
     }
 }

@@ -18,6 +18,7 @@ use self::view::{Look, View, Viewer};
 use crate::claude_code::agents::Definition;
 use crate::config::{Backend, Choice, Login, Mode, Model, NATIVE, THEN_NATIVE, Tools};
 use crate::gateway::{self, Gateway, Server};
+use crate::policy::Policy;
 use crate::routing::{self, Call};
 use crate::runs::{AgentCall, Recorder, Turn};
 use crate::search::Search;
@@ -131,7 +132,10 @@ impl Plan {
         let in_file = found.definition.as_ref().and_then(Definition::model);
         let in_file = in_file.filter(|model| !routing::is_relays_model(model, Some(&config)));
         self.claude_model = self.claude_model.take().or(in_file.map(Into::into));
-        let terms = found.terms();
+        let mut terms = found.terms();
+        if route.chain.first_relayed().is_some() {
+            terms.read_rules = Policy::load(&spawn.cwd)?.read_rules(&spawn.cwd, []);
+        }
         (self.tools, self.terms) = (route.tools.clone(), Some(ascii_json(&terms)));
         if terms.fallbacks.iter().any(|name| name == NATIVE) {
             let own = self.claude_model.clone().filter(|model| model != "inherit" && Model::name_in(model).is_none());
@@ -164,6 +168,7 @@ impl Plan {
                 Err(problem) => return Err(problem.context("the mod cannot redirect requests in this session")),
             }
         }
+        gateway.search(&spawn.cwd).await?;
         gateway::check_folder(&spawn.cwd, &*gateway.mask(&config, None).await)?;
         let suffix = if self.native.is_some() { THEN_NATIVE } else { "" };
         self.model = route.chain.first_model().map(|model| model.alias() + suffix);

@@ -15,7 +15,7 @@ use crate::config::{Config, Serving};
 use crate::error::UserError;
 use crate::policy::Decision;
 use crate::store::{Answer, Ask, AskType, Inquiry, NewAsk, Origin, Question, Run, Rung, Store, Subject, Time};
-use crate::{environment, gateway};
+use crate::{environment, secrets};
 
 const LONGEST_ASK: usize = 64_000;
 const MOST_ASKS: usize = 50;
@@ -64,7 +64,7 @@ impl Asker<'_> {
         if written.len() > LONGEST_ASK {
             bail!(UserError::new("the ask is over the limit of 64 KB").hint("name the files that hold the rest"));
         }
-        let mask = gateway::mask_without_commands(self.config);
+        let mask = secrets::mask_for_keys(self.config);
         let mut query: Query = serde_json::from_str(&mask.hidden(&written))?;
         let ask_type = query.ask_type();
         self.check_role(&query, ask_type)?;

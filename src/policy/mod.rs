@@ -14,6 +14,8 @@ use serde_json::Value;
 
 use self::action::Action;
 use crate::claude_code::rules as claude;
+use crate::claude_code::settings::{self, Permissions};
+use crate::secrets::ReadRules;
 use crate::shell;
 
 /// The tools that a rule about `Edit` or `Read` is about too.
@@ -77,6 +79,13 @@ impl Policy {
     pub fn under(mut self, parents: Self) -> Self {
         self.rules.retain(|rule| rule.decision != Decision::Allow && !parents.rules.contains(rule));
         Self { rules: [parents.rules, self.rules].concat(), version: parents.version }
+    }
+
+    /// Its rules on reading, with those of Claude Code's settings in `folder`, and `more` that deny.
+    pub fn read_rules(&self, folder: &Path, more: impl IntoIterator<Item = String>) -> ReadRules {
+        let Permissions { deny, ask, .. } = settings::all(folder).collect();
+        let denied = self.in_claudes_terms(Decision::Deny).into_iter().chain(deny).chain(more);
+        ReadRules::of(denied, self.in_claudes_terms(Decision::Escalate).into_iter().chain(ask))
     }
 
     /// Its rules with this decision as Claude Code writes them, for what a CLI does without asking relay.

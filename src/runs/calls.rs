@@ -12,7 +12,7 @@ use crate::error::UserError;
 use crate::policy::Policy;
 use crate::routing::Found;
 use crate::store::{Store, Tickets};
-use crate::{assets, environment, files, gateway, text};
+use crate::{assets, environment, files, secrets, text};
 
 const TICKET: &str = "call";
 
@@ -65,7 +65,7 @@ impl AgentCall<'_> {
             launch.flags.push(Flag::new("--worktree", []));
         }
         backend::check_any(route.chain.choices(), &launch, config)?;
-        let mask = gateway::mask_without_commands(config);
+        let mask = secrets::mask_for_keys(config);
         let stored = StoredCall {
             session: self.session.to_owned(),
             title: mask.hidden(self.description),

@@ -182,7 +182,12 @@ impl Legs<'_> {
         };
         let less = if left_out.is_empty() { String::new() } else { format!(", less {}", left_out.join(", ")) };
         self.note(format!("{why}, so {backend} starts from a handoff{less}"))?;
-        Ok((Opening::New, self.gateway.mask(self.config, None).await.hidden(&brief)))
+        let mask = self.gateway.mask(self.config, None).await;
+        let is_for_anthropic = self.order.launch.stays_with_claude(self.config);
+        Ok((
+            Opening::New,
+            if is_for_anthropic { self.gateway.secrets().key_mask().hidden(&brief) } else { mask.hidden(&brief) },
+        ))
     }
 
     async fn turn(
@@ -203,6 +208,7 @@ impl Legs<'_> {
             brain,
             config: self.config,
             gateway: Some(self.address),
+            secrets: self.gateway.secrets(),
             server: self.hatch.as_ref().map(|hatch| &*hatch.command),
         };
         let (command, driver) = backend::start(&conversation.launch, &wiring)?;

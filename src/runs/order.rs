@@ -143,6 +143,7 @@ impl Order {
             fallbacks: Vec::new(),
             project_budget: self.project_budget.clone(),
             folder: Some(self.launch.folder().to_owned()),
+            read_rules: self.launch.read_rules(),
         }
     }
 

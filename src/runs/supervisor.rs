@@ -18,6 +18,7 @@ use crate::config::{Backend, Choice, Config, Mode, Retention};
 use crate::gateway::{self, Address, Gateway, Observation, Server};
 use crate::ladder::Ladder;
 use crate::policy::Policy;
+use crate::secrets::Findings;
 use crate::store::{Ending, NewRun, Owner, Run, RunEvent, Status, Store};
 use crate::tasks::Board;
 use crate::{backend, environment, git, process};
@@ -37,6 +38,28 @@ pub async fn supervise() -> Result<()> {
         Ok(supervisor) => supervisor.carry_out(order, observations, signal).await,
         Err(error) => link::tell(&Report::Refused(format!("{error:#}"))),
     }
+    Ok(())
+}
+
+/// Masks the task and the flags, which are about to be stored and sent.
+async fn hide_secrets(order: &mut Order, gateway: &Gateway, config: &Arc<Config>, token: &str) -> Result<()> {
+    let stays_with_claude = order.launch.stays_with_claude(config);
+    if !stays_with_claude {
+        gateway.search(order.launch.folder()).await?;
+    }
+    let mut mask = gateway.mask(config, Some(token)).await;
+    if stays_with_claude {
+        mask = gateway.secrets().key_mask().into();
+    }
+    if order.launch.chain.iter().any(|name| config.model(name).is_ok()) {
+        gateway::check_folder(&order.launch.cwd, &mask)?;
+    }
+    let mut findings = Findings::default();
+    order.task = mask.hide(&order.task, &mut findings).into_owned();
+    order.title = order.title.as_deref().map(|title| mask.hidden(title));
+    // Unlike the task, a flag may be a path, which has to stay one.
+    order.launch.flags.rewrite_values(|value| mask.restored(&mask.hidden(value)));
+    order.notes.extend(findings.notice(0, &order.launch.cwd, config));
     Ok(())
 }
 
@@ -74,12 +97,7 @@ impl Supervisor {
                 (server.address.clone(), Some(server))
             }
         };
-        let mask = gateway.mask(&config, Some(&address.token)).await;
-        if chain.iter().any(|choice| matches!(choice, Choice::Model(_))) {
-            gateway::check_folder(&order.launch.cwd, &mask)?;
-        }
-        order.task = mask.hidden(&order.task);
-        order.launch.flags.rewrite_values(|value| mask.hidden(value));
+        hide_secrets(order, &gateway, &config, &address.token).await?;
 
         order.task += &asks::late_answers(&store, &order.session)?;
         let owner = store.become_owner()?;
@@ -157,7 +175,10 @@ impl Supervisor {
         if may_have_guards && self.store.live_runs().is_ok_and(|live| !live.iter().any(is_beside)) {
             backend::codex::sweep(conversation.launch.folder());
         }
-        let ending = recorder::explain(&self.store, &self.run, ending);
+        let mut ending = recorder::explain(&self.store, &self.run, ending);
+        // A CLI on its own login has no gateway to do either.
+        let secrets = self.gateway.secrets();
+        ending.result = secrets.key_mask().hidden(&secrets.current_mask().restored(&ending.result));
         conversation.heard.events().iter().for_each(|event| drop(self.store.add_event(&self.run, event)));
         if let Some(worktree) = &conversation.launch.worktree {
             let kept = repository.map_or(Ok(Some("it holds earlier work")), |it| it.remove_if_untouched(worktree));

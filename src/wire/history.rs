@@ -27,7 +27,7 @@ impl<'a> History<'a> {
 
     /// The task that it began with: the first text that is not one of Claude Code's reminders.
     pub fn task(self) -> &'a str {
-        texts(self.0.first()).find(|text| !text.starts_with("<system-reminder>")).unwrap_or_default()
+        texts(self.0.first()).find(|text| !text.starts_with("<system-reminder")).unwrap_or_default()
     }
 
     pub fn answers(self) -> usize {

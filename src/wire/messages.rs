@@ -1,9 +1,11 @@
 //! A conversation in the two roles and few block types that every Messages endpoint knows.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 
 use serde_json::Value;
 
+use super::copied::without_copies;
 use super::{ApiError, Shape, keep_only, kind, object, take, text, thoughts, tools};
 use crate::config::Need;
 
@@ -37,6 +39,9 @@ impl Conversation {
             let mut blocks = blocks_of(take(&mut message, "content"));
             if shape.bare && role == "user" {
                 blocks.retain(|block| !OPTIONAL_CONTEXT.iter().any(|start| starts_with(block, start)));
+            }
+            if role == "user" {
+                drop_copies(&mut blocks);
             }
             conversation.rewrite_blocks(&mut blocks, shape);
             match conversation.turns.last_mut() {
@@ -111,6 +116,24 @@ pub fn system_prompt(system: Value, cache_control: bool) -> Vec<Value> {
     blocks.retain(|block| !starts_with(block, "x-anthropic-billing-header"));
     blocks.iter_mut().for_each(|block| drop_cache_mark(block, cache_control));
     blocks
+}
+
+/// Takes out what was copied from the main conversation. Claude Code may also join it to a tool's result.
+fn drop_copies(blocks: &mut Vec<Value>) {
+    blocks.retain_mut(|block| {
+        let is_text = kind(block) == "text";
+        match block.get_mut(if is_text { "text" } else { "content" }) {
+            Some(Value::Array(inner)) => drop_copies(inner),
+            Some(Value::String(text)) => {
+                if let Cow::Owned(kept) = without_copies(text) {
+                    *text = kept;
+                    return !is_text || !text.trim().is_empty();
+                }
+            }
+            _ => {}
+        }
+        true
+    });
 }
 
 /// Always blocks: Claude Code switches a message between text and blocks as it moves its cache mark.

@@ -3,8 +3,8 @@
 use std::os::unix::fs::PermissionsExt;
 
 use serde_json::json;
+use task_relay::secrets::MARKER;
 use task_relay::testbed::{Reply, StandIn, tool};
-use task_relay::wire::MARKER;
 
 use crate::support::*;
 

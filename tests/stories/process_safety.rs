@@ -1,8 +1,8 @@
 //! What a process run's worker cannot learn, cannot do, and cannot be made to do.
 
 use serde_json::json;
+use task_relay::secrets::MARKER;
 use task_relay::testbed::{Reply, StandIn};
-use task_relay::wire::MARKER;
 
 use crate::support::*;
 

@@ -4,8 +4,6 @@
 //! Measured on Claude Code 2.1.358. Several of these variables are not in its `--help`.
 
 use std::collections::BTreeMap;
-use std::fs;
-use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result};
@@ -14,7 +12,7 @@ use serde_json::{Value, json};
 use super::protocol::Claude;
 use crate::assets::PLUGIN;
 use crate::backend::secrets::{self, PARENT_PREFIXES, scrub};
-use crate::backend::{Brain, Flag, Launch, Opening, SERVER, Wiring};
+use crate::backend::{Brain, Launch, Opening, SERVER, Wiring};
 use crate::claude_code::settings::{self, Permissions};
 use crate::claude_code::{self, plugins, rules, transcripts};
 use crate::config::Backend;
@@ -38,6 +36,8 @@ const RELAYED: [(&str, &str); 9] = [
     ("API_TIMEOUT_MS", "86400000"),
     ("CLAUDE_BYTE_STREAM_IDLE_TIMEOUT_MS", "86400000"),
 ];
+
+const ENV_FILE: &str = "CLAUDE_ENV_FILE";
 
 const MODEL_VARIABLES: [&str; 5] = [
     "ANTHROPIC_DEFAULT_FABLE_MODEL",
@@ -63,7 +63,8 @@ pub fn prepare(command: &mut Command, launch: &Launch, wiring: &Wiring<'_>) -> R
     let keys = secrets::withheld(Backend::Claude, wiring.config);
     let tuning = tuning(matches!(wiring.brain, Brain::Relayed(..)), launch.levels_left());
     let mut flags = launch.flags.clone();
-    let mut own_settings = own_settings(&launch.cwd, flags.take("--settings"), &keys, &tuning)?;
+    flags.take("--settings");
+    let mut own_settings = own_settings(launch, &keys, &tuning)?;
 
     command.args(["-p", "--verbose", "--permission-prompt-tool=stdio"]);
     command.args(["--input-format=stream-json", "--output-format=stream-json"]).args(opening(wiring));
@@ -118,6 +119,8 @@ pub fn prepare(command: &mut Command, launch: &Launch, wiring: &Wiring<'_>) -> R
         command.args(model.map(|it| format!("--model={it}"))).args(effort.map(|it| format!("--effort={it}")));
     }
     command.envs(&tuning);
+    // Its commands read the user's shell start-up files, which may export the keys again, and then this one.
+    command.env(ENV_FILE, secrets::script_that_unsets(&keys, environment::text(ENV_FILE).as_deref(), "")?);
     if launch.levels_left() > 0 {
         command.env(environment::GATEWAY, serde_json::to_string(gateway)?);
     }
@@ -173,13 +176,8 @@ fn opening(wiring: &Wiring<'_>) -> Vec<String> {
 }
 
 /// The caller's `--settings` with relay's over them: `claude` heeds only one such flag.
-fn own_settings(cwd: &Path, given: Option<Flag>, keys: &[String], tuning: &BTreeMap<&str, String>) -> Result<Value> {
-    let mut settings = match given.as_ref().and_then(|flag| flag.values.first()) {
-        Some(json) if json.trim_start().starts_with('{') => serde_json::from_str(json).map_err(anyhow::Error::from),
-        Some(path) => fs::read(cwd.join(path)).map_err(Into::into).and_then(|text| Ok(serde_json::from_slice(&text)?)),
-        None => Ok(json!({})),
-    }
-    .context("`--settings` is neither JSON nor a file that holds JSON")?;
+fn own_settings(launch: &Launch, keys: &[String], tuning: &BTreeMap<&str, String>) -> Result<Value> {
+    let mut settings = launch.given_settings()?;
     // The `env` of the user's and the project's settings would undo the environment; this one wins over them.
     let env: Value =
         keys.iter().map(|name| (name.as_str(), "")).chain(tuning.iter().map(|(name, it)| (*name, &**it))).collect();

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use serde_json::{Value, json};
@@ -11,6 +12,7 @@ use crate::backend::{Brain, Cause, Driver, Event, Failure, Launch, SERVER, Turn,
 use crate::config::Tools;
 use crate::error::UserError;
 use crate::policy::{Decision, Policy, Rule};
+use crate::secrets::{self, Findings, Secrets};
 use crate::store::{Answer, Question, Subject};
 use crate::wire::{self, Usage};
 
@@ -22,6 +24,7 @@ pub struct Claude {
     tools: Option<Tools>,
     policy: Policy,
     folder: PathBuf,
+    secrets: Arc<Secrets>,
     /// For the caller, once it has started.
     note: Option<String>,
     last_message: String,
@@ -40,6 +43,7 @@ impl Claude {
             tools: launch.tools.clone(),
             policy: launch.policy.clone(),
             folder: launch.folder().to_owned(),
+            secrets: Arc::clone(wiring.secrets),
             note,
             last_message: String::new(),
             cause: None,
@@ -87,8 +91,9 @@ impl Claude {
         // `--tools` alone would leave the MCP tools.
         let is_withheld = self.tools.as_ref().is_some_and(|tools| !tools.allows(tool))
             && !tool.starts_with(&format!("mcp__{SERVER}__"));
-        let refusal =
-            is_withheld.then_some("This agent may not use this tool.").or_else(|| wire::would_lose_secret(tool, input));
+        let mask = || if self.alias.is_some() { self.secrets.current_mask() } else { self.secrets.key_mask().into() };
+        let would_lose_secret = || secrets::objection(tool, input, &self.folder, &self.secrets, mask);
+        let refusal = is_withheld.then(|| "This agent may not use this tool.".to_owned()).or_else(would_lose_secret);
         // An earlier command may have changed its folder.
         let in_place = (tool == "Bash").then(|| json!({ "command": input["command"], "folder": cwd }));
         let rule = self
@@ -96,7 +101,7 @@ impl Claude {
             .decide(tool, in_place.as_ref().unwrap_or(input), &self.folder)
             .filter(|rule| rule.decision != Decision::Allow);
         let (decision, reason) = match (refusal, rule) {
-            (Some(reason), _) => ("deny", Some(reason.to_owned())),
+            (Some(reason), _) => ("deny", Some(reason)),
             (_, Some(rule)) if rule.decision == Decision::Deny => {
                 ("deny", Some(format!("Denied by {}", rule.describe())))
             }
@@ -115,6 +120,14 @@ impl Claude {
             .map(|it| format!("{}, by {}", wire::action(tool, input), it.describe()));
         let called = self.alias.is_none().then(|| Event::Called(wire::action(tool, input)));
         [Event::Send(response(request, &verdict))].into_iter().chain(called).chain(denied.map(Event::Denied)).collect()
+    }
+
+    /// On its own login no gateway masks what it reads, and a file may hold another provider's key.
+    fn without_keys(&self, request: &Value, output: &Value) -> Event {
+        let (mut hidden, mut findings) = (output.clone(), Findings::default());
+        self.secrets.key_mask().hide_in(&mut hidden, &mut findings);
+        let updated = json!({ "hookSpecificOutput": { "hookEventName": "PostToolUse", "updatedToolOutput": hidden } });
+        Event::Send(response(request, &if findings.kept_back.is_empty() { json!({}) } else { updated }))
     }
 
     fn ended(&self, line: &Value) -> Vec<Event> {
@@ -143,7 +156,10 @@ impl Claude {
 impl Driver for Claude {
     fn open(&mut self) -> Vec<Value> {
         // This has `claude` check each tool call with relay first.
-        let hooks = json!({ "PreToolUse": [{ "hookCallbackIds": ["relay"] }] });
+        let mut hooks = json!({ "PreToolUse": [{ "hookCallbackIds": ["relay"] }] });
+        if self.alias.is_none() {
+            hooks["PostToolUse"] = json!([{ "hookCallbackIds": ["relay-output"] }]);
+        }
         let request = json!({ "subtype": "initialize", "hooks": hooks });
         let mut lines = vec![json!({ "type": "control_request", "request_id": "relay", "request": request })];
         if !self.task.is_empty() {
@@ -178,6 +194,9 @@ impl Driver for Claude {
                 request: json!({ "id": line["request_id"], "questions": input["questions"] }),
                 subject: subject(text(&request["tool_name"]), input),
             }),
+            ("control_request", Some("hook_callback")) if input["hook_event_name"] == "PostToolUse" => {
+                Some(self.without_keys(&line["request_id"], &input["tool_response"]))
+            }
             ("control_request", Some("hook_callback")) => {
                 return self.check(
                     &line["request_id"],
@@ -275,6 +294,7 @@ mod tests {
             tools: None,
             policy: Policy::default(),
             folder: "/p".into(),
+            secrets: Arc::default(),
             note: None,
             last_message: String::new(),
             cause: None,

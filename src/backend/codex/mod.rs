@@ -22,6 +22,7 @@ use super::secrets::{self, PARENT_PREFIXES};
 use super::{Access, Launch, Wiring};
 use crate::config::Backend;
 use crate::process::{Output, Worker};
+use crate::secrets::Hidden;
 use crate::text::one_line;
 use crate::{environment, files};
 
@@ -72,6 +73,17 @@ pub(super) fn prepare(command: &mut Command, access: Access, launch: &Launch, wi
     removed.iter().fold(command, Command::env_remove);
     hidden.push("CODEX_ACCESS_TOKEN".into());
 
+    let mut users_secrets = Hidden::around(&access.folders, wiring.config)?;
+    users_secrets.variables.retain(|name| name != KEY && !hidden.contains(name) && !removed.contains(name));
+    hidden.extend(users_secrets.variables.iter().cloned());
+    let history = users_secrets.in_history(&access.unreadable);
+    let mut notes = Vec::from_iter(access.note.clone());
+    notes.extend(users_secrets.notices(history.as_ref(), Backend::Codex, wiring.config));
+    let mut private_files = secrets::private_files(wiring.config);
+    private_files.extend(users_secrets.files.into_iter().chain(history.map(|history| history.objects)));
+    // It has to exist, or the sandbox would try to make it.
+    private_files.push(files::keep("", "denied")?.canonicalize()?);
+
     let setup = Setup {
         opening: wiring.opening.clone(),
         model: wiring.model_id(),
@@ -79,9 +91,8 @@ pub(super) fn prepare(command: &mut Command, access: Access, launch: &Launch, wi
         may_delegate: launch.levels_left() > 0,
         could_add_servers: access.may_write_in_sandbox && settings::guard(launch.folder()),
         hidden,
-        // It has to exist, or the sandbox would try to make it.
-        private_files: [secrets::private_files(wiring.config), vec![files::keep("", "denied")?.canonicalize()?]]
-            .concat(),
+        private_files,
+        notes,
     };
     let effort = launch.flags.value("--effort").map(Into::into).or(wiring.config.backend(Backend::Codex).effort);
     Ok(Codex::new(setup, access, key, effort, launch.prompt(wiring.task)))

@@ -66,7 +66,7 @@ impl Codex {
                 let opened = Event::Opened { id: text(&self.thread), cwd: None };
                 return Ok([opened, Event::Send(turn)]
                     .into_iter()
-                    .chain(self.access.note.take().map(Event::Note))
+                    .chain(self.setup.notes.drain(..).map(Event::Note))
                     .collect());
             }
             _ => return Ok(Vec::new()),
@@ -303,6 +303,7 @@ mod tests {
                 could_add_servers: false,
                 hidden: Vec::new(),
                 private_files: Vec::new(),
+                notes: Vec::new(),
             };
             Codex::new(
                 setup,

@@ -14,6 +14,9 @@ use crate::environment;
 
 /// A profile of the user's with the same name would be merged into ours.
 const PROFILE: &str = "task-relay-run";
+/// These keep a shell from reading the user's start-up files, which may export keys. Bash reads `.bashrc` even for a
+/// single command if it is the first shell and its input is a socket, as in Codex's sandbox.
+const NO_START_UP_FILES: [(&str, &str); 3] = [("SHLVL", "2"), ("BASH_ENV", ""), ("ZDOTDIR", "/dev/null")];
 const DAY: u32 = 24 * 60 * 60;
 
 pub struct Setup {
@@ -26,6 +29,8 @@ pub struct Setup {
     pub hidden: Vec<String>,
     /// Never empty: a profile that denies anything keeps even the commands that the user's rules allow in the sandbox.
     pub private_files: Vec<PathBuf>,
+    /// For the caller, once it has started.
+    pub notes: Vec<String>,
 }
 
 /// The variable that holds the key of the provider in the user's `config`, if it has one.
@@ -37,12 +42,13 @@ impl Setup {
     /// `users` is the user's own config, as Codex read it.
     pub fn request(&self, access: &Access, users: &Value) -> Value {
         let blanked = self.hidden.iter().map(String::as_str).chain(key_variable(users));
-        let blanked: Value = blanked.filter(|name| environment::text(name).is_some()).map(|name| (name, "")).collect();
+        let blanked = blanked.filter(|name| environment::text(name).is_some()).map(|name| (name, ""));
+        let variables: Value = blanked.chain(NO_START_UP_FILES).collect();
         let mut config = json!({
             "default_permissions": PROFILE,
             format!("permissions.{PROFILE}"): self.profile(access, users),
             "mcp_servers": self.servers(access, users),
-            "shell_environment_policy.set": blanked,
+            "shell_environment_policy.set": variables,
             // Either would bring back the keys that the user's profile exports.
             "allow_login_shell": false,
             "features.shell_snapshot": false,
@@ -71,7 +77,7 @@ impl Setup {
 
     fn profile(&self, access: &Access, users: &Value) -> Value {
         let mut paths = users_denials(users);
-        let denied = self.private_files.iter().map(|path| path.display().to_string());
+        let denied = self.private_files.iter().map(|path| globset::escape(&path.to_string_lossy()));
         paths.extend(
             denied
                 .chain(

@@ -2,6 +2,7 @@
 //!
 //! Measured on Gemini CLI 0.72.0.
 
+mod hiding;
 mod policy;
 mod protocol;
 
@@ -12,16 +13,22 @@ use std::process::Command;
 
 use anyhow::Result;
 
-pub(super) use self::policy::check;
 use self::protocol::Gemini;
 use super::secrets::{self, PARENT_PREFIXES};
-use super::{Access, Launch, Permit, SERVER, Wiring};
-use crate::config::Backend;
+use super::{Access, Failure, Launch, Permit, SERVER, Wiring};
+use crate::config::{Backend, Config};
+use crate::secrets::Hidden;
 use crate::{claude_code, environment, files};
 
 /// Gemini's folder: `~/.gemini` unless it has been moved.
 pub fn folder() -> Result<PathBuf> {
     Ok(environment::path("GEMINI_CLI_HOME").map_or_else(files::home, Ok)?.join(".gemini"))
+}
+
+/// Fails if it could not be kept to the run's limits, or from the user's secrets.
+pub(super) fn check(access: &Access, config: &Config) -> Result<(), Failure> {
+    policy::check(access)?;
+    hiding::check(access, config)
 }
 
 pub(super) fn prepare(command: &mut Command, access: Access, launch: &Launch, wiring: &Wiring<'_>) -> Result<Gemini> {
@@ -32,11 +39,16 @@ pub(super) fn prepare(command: &mut Command, access: Access, launch: &Launch, wi
     if access.others == Permit::Never {
         command.arg(format!("--allowed-mcp-server-names={SERVER}"));
     }
-    secrets::withheld(Backend::Gemini, wiring.config).iter().fold(&mut *command, Command::env_remove);
+    let withheld = secrets::withheld(Backend::Gemini, wiring.config);
+    withheld.iter().fold(&mut *command, Command::env_remove);
+    let own_keys = secrets::account_prefixes(Backend::Gemini).iter().map(|name| (*name).to_owned());
+    let keys: Vec<_> = withheld.into_iter().chain(own_keys).collect();
+    let mut hidden = Hidden::around(&access.folders, wiring.config)?;
+    hidden.variables.retain(|name| !keys.contains(name));
     secrets::scrub(command, &PARENT_PREFIXES);
     // A second process would outlive a signal, and with no login it would open a browser.
     command.env("GEMINI_CLI_NO_RELAUNCH", "true").env("NO_BROWSER", "true").env_remove(environment::GATEWAY);
-    hide_keys_from_shell(command)?;
+    hide_from_shell(command, &[keys, Vec::from_iter(hidden.variables.clone())].concat())?;
     let settings = fs::read_to_string(folder()?.join("settings.json")).unwrap_or_default();
     if environment::text("GEMINI_API_KEY").is_some() && !settings.contains("\"selectedType\"") {
         // A new session takes the key by itself, but a resumed one does not.
@@ -53,20 +65,21 @@ pub(super) fn prepare(command: &mut Command, access: Access, launch: &Launch, wi
     if launch.flags.get("--effort").is_some() {
         notes.push("gemini has no setting for effort, so `--effort` is left out".into());
     }
-    Ok(Gemini::new(access, wiring, launch.prompt(wiring.task), notes))
+    let history = hidden.in_history(&access.unreadable);
+    let emptied = Vec::from_iter(history.as_ref().map(|history| history.objects.clone()));
+    let copies = hiding::confine(command, &hidden, &emptied, wiring.config)?;
+    notes.extend(hidden.notices(history.as_ref(), Backend::Gemini, wiring.config));
+    Ok(Gemini::new(access, wiring, launch.prompt(wiring.task), notes, copies))
 }
 
-/// Gemini hands its own key on to its commands. Each is run by a Bash, which first reads the file in `BASH_ENV`.
-fn hide_keys_from_shell(gemini: &mut Command) -> Result<()> {
+/// Gemini hands its variables on to its commands. Each is run by a Bash, which first reads the file in `BASH_ENV`.
+fn hide_from_shell(gemini: &mut Command, variables: &[String]) -> Result<()> {
     /// Bash expands the value, so the path is not written into it.
     const OURS: &str = "$RELAY_BASH_ENV";
     let inherited =
         environment::text("BASH_ENV").and_then(|it| if it == OURS { environment::text(&OURS[1..]) } else { Some(it) });
-    let users = inherited.map(|file| format!("[ ! -f \"{file}\" ] || . \"{file}\"\n"));
     // Gemini sets this variable for its commands. Without the check, a shim that starts Gemini would lose the key.
-    let unset =
-        format!("[ -z \"${{GEMINI_CLI:-}}\" ] || unset {}\n", secrets::account_prefixes(Backend::Gemini).join(" "));
-    let file = files::keep(&(users.unwrap_or_default() + &unset), "sh")?;
+    let file = secrets::script_that_unsets(variables, inherited.as_deref(), "[ -z \"${GEMINI_CLI:-}\" ] || ")?;
     gemini.env_remove("GEMINI_CLI").env(&OURS[1..], file).env("BASH_ENV", OURS);
     // Bash passes over the file in POSIX mode, and as the first shell of an SSH session.
     gemini.env_remove("POSIXLY_CORRECT").env("SHLVL", "2");

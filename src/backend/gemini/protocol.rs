@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use serde_json::{Value, json};
+use tempfile::TempDir;
 
 use super::policy;
 use crate::backend::json::{call, count, items, refuse, reply, text};
@@ -20,15 +21,32 @@ pub struct Gemini {
     notes: Vec<String>,
     responses: u64,
     has_responded: bool,
+    /// The copies that stand in for files with secrets, for as long as it runs.
+    _copies: Option<TempDir>,
 }
 
 impl Gemini {
-    pub(super) fn new(access: Access, wiring: &Wiring<'_>, prompt: String, notes: Vec<String>) -> Self {
+    pub(super) fn new(
+        access: Access,
+        wiring: &Wiring<'_>,
+        prompt: String,
+        notes: Vec<String>,
+        copies: Option<TempDir>,
+    ) -> Self {
         let server =
             |command: &[String]| json!({ "name": SERVER, "command": command[0], "args": command[1..], "env": [] });
         let session = if let Opening::Resume(id) = wiring.opening { Some(id.clone()) } else { None };
         let servers = wiring.server.map(server).into_iter().collect();
-        Self { access, session, servers, prompt: Some(prompt), notes, responses: 0, has_responded: false }
+        Self {
+            access,
+            session,
+            servers,
+            prompt: Some(prompt),
+            notes,
+            responses: 0,
+            has_responded: false,
+            _copies: copies,
+        }
     }
 
     /// Each answer leads to the next request.
@@ -221,6 +239,7 @@ mod tests {
             notes: Vec::new(),
             responses: 0,
             has_responded: false,
+            _copies: None,
         };
         let edit = json!({ "toolCallId": "replace__1", "kind": "edit", "locations": [{ "path": "a" }], "content": [{ "oldText": "a", "newText": "b" }] });
         let command = json!({ "toolCallId": "run_shell_command__2", "kind": "execute", "title": "ls", "content": [{ "content": { "text": "[in a] (b)" } }] });

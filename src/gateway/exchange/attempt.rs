@@ -10,9 +10,10 @@ use crate::gateway::course::OnThisModel;
 use crate::gateway::failure::{self, Failure};
 use crate::gateway::learned::Lessons;
 use crate::gateway::window::{Read, Size};
-use crate::gateway::{Cooldown, Seen, stream};
+use crate::gateway::{Cooldown, Seen, locked, stream};
+use crate::secrets::Mask;
 use crate::store::RunEvent;
-use crate::wire::{self, Answer, ApiError, Mask, Plain, Reader, Shape};
+use crate::wire::{self, Answer, ApiError, Plain, Reader, Shape};
 
 const MOST_JITTER: Duration = Duration::from_secs(1);
 
@@ -73,13 +74,16 @@ impl Exchange {
         drop(meter);
         self.has_spoken = has_spoken;
         let answer = outcome.and_then(|answer| self.accept(model, answer, counted)).map_err(Setback::Failed)?;
+        answer.texts().for_each(|text| mask.note_made_up(text, &mut locked(&self.screen).findings));
         Cooldown::end(model, sent_at);
         Ok(answer)
     }
 
     /// The body to send, and the reader for the reply.
     fn prepare(&mut self, model: &Model, mask: &Mask, lessons: &Lessons) -> Result<(Vec<u8>, Reader), Setback> {
-        let request = self.parsed.take().map_or_else(|| wire::parse(&self.request), Ok)?;
+        let mut request = self.parsed.take().map_or_else(|| wire::parse(&self.request), Ok)?;
+        let mut screen = locked(&self.screen);
+        screen.replace_results(&mut request);
         let shape = Shape {
             model_id: &model.id,
             maker: model.fingerprint(),
@@ -91,7 +95,11 @@ impl Exchange {
             tools: self.caller.tools.as_ref(),
         };
         let mut plain = wire::plain(request, shape)?;
-        plain.hide(mask);
+        plain.hide(mask, &mut screen.findings);
+        if let Some(text) = screen.take_notice(&self.config) {
+            self.say(RunEvent::Note { text });
+        }
+        drop(screen);
         self.size = Size { tokens: plain.tokens, thinking: plain.history().thinking_tokens() };
         if let Some(reason) = self.objection(model, &plain).map_err(|error| self.refuse(unusable(error)))? {
             self.tell(Seen::Event(RunEvent::Stopped { reason: reason.clone() }));
@@ -160,7 +168,7 @@ impl Exchange {
     }
 
     /// Records an error that no endpoint had a part in.
-    fn refuse(&self, error: ApiError) -> ApiError {
+    pub(super) fn refuse(&self, error: ApiError) -> ApiError {
         self.tell(Seen::Event(RunEvent::RequestFailed { message: error.message.clone() }));
         error
     }

@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use super::course::{Course, OnThisModel};
 use super::failure::Failure;
+use super::secrets::{Screen, SharedScreen};
 use super::window::Size;
 use super::{Caller, Cooldown, Gateway, Observation, Seen};
 use crate::config::{Choice, Config, Model};
@@ -29,6 +30,7 @@ pub struct Exchange {
     /// Once the caller has part of an answer, only the caller can ask again.
     has_spoken: bool,
     size: Size,
+    screen: SharedScreen,
     pub(super) course: Arc<Course>,
     pub(super) streams: bool,
     pub(super) is_summary: bool,
@@ -64,7 +66,11 @@ impl Exchange {
             gateway.catalog().assign(&config, name, caller.agent.as_deref(), &caller.terms).map_err(unusable)?;
         let streams = parsed.get("stream") == Some(&Value::Bool(true));
         let (is_summary, parsed) = (History::of(&parsed).asks_for_summary(), Some(parsed));
+        let is_of_no_run = caller.agent.is_none() && caller.terms.folder.is_none();
+        let screen = if is_of_no_run { &gateway.common_screen } else { &course.screen };
+        let screen = Arc::clone(screen.get_or_init(|| Screen::for_run(&caller.terms)));
         Ok(Self {
+            screen,
             gateway,
             config,
             caller,
@@ -79,7 +85,10 @@ impl Exchange {
     }
 
     pub async fn answer(mut self, listener: Option<Listener<'_>>) -> Result<Answer, ApiError> {
+        let request = self.parsed.as_mut().expect("only an attempt uses it up");
+        let studied = Screen::study(&self.screen, &self.gateway, request).await;
         self.announce().await;
+        studied.map_err(|error| self.refuse(unusable(error)))?;
         let stop = self.course.stop.clone();
         let outcome = stop.run_until_cancelled(self.follow_chain(listener)).await;
         self.gateway.activity.notify_one();

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
+use crate::secrets::StandIn;
 use crate::wire::Object;
 
 /// What a request says about the answer to it.
@@ -16,6 +17,8 @@ pub struct Expected {
     pub tools: Vec<(String, String)>,
     /// The ids of the conversation's calls.
     pub used_ids: HashSet<String>,
+    /// What the request had in the place of real values.
+    pub stand_ins: Vec<StandIn>,
     /// An estimate.
     pub prompt_tokens: u64,
 }
@@ -61,6 +64,18 @@ impl Call {
 }
 
 impl Expected {
+    /// Puts real values back into `text`, from `start` on. Gives the length that cannot be part of a stand-in to come.
+    pub(super) fn restore(&self, text: &mut String, start: usize) -> usize {
+        for StandIn { real, sent } in &self.stand_ins {
+            if text[start..].contains(sent) {
+                text.replace_range(start.., &text[start..].replace(sent, real));
+            }
+        }
+        let beginnings = self.stand_ins.iter().flat_map(|it| (1..it.sent.len()).map(|length| &it.sent[..length]));
+        let unfinished = beginnings.filter(|beginning| text[start..].ends_with(beginning)).map(str::len).max();
+        text.len() - unfinished.unwrap_or(0)
+    }
+
     /// As Claude Code is to get them.
     pub(super) fn id_and_name(&mut self, call: &Call) -> (String, String) {
         (self.id_for(call), self.tool_named(call.name.trim()).to_owned())

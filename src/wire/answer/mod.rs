@@ -54,6 +54,15 @@ pub struct Answer {
 }
 
 impl Answer {
+    /// What it says, and each text that it gives a tool.
+    pub fn texts(&self) -> impl Iterator<Item = &str> {
+        self.message.content.iter().flat_map(|block| match block {
+            Block::Text { text } => vec![text.as_str()],
+            Block::ToolUse { input, .. } => input.values().filter_map(Value::as_str).collect(),
+            Block::Thinking { .. } | Block::RedactedThinking { .. } => Vec::new(),
+        })
+    }
+
     /// Its tool calls, in a few words each.
     pub fn actions(&self) -> impl Iterator<Item = String> {
         self.message.content.iter().filter_map(|block| match block {

@@ -4,8 +4,9 @@ use serde_json::{Value, json};
 
 use super::answer::Expected;
 use super::messages::{self, Conversation};
-use super::{ApiError, History, Mask, Object, Reader, chat, estimate_tokens, items, kind, responses, set, text, tools};
+use super::{ApiError, History, Object, Reader, chat, estimate_tokens, items, kind, responses, set, text, tools};
 use crate::config::{Api, Need, Thinking, Tools};
+use crate::secrets::{Findings, Mask, StandIn};
 
 /// Whatever is not named in this file stays behind: `metadata` with the device and account ids, `safeguards`
 /// with the user's paths and rules, and each field that a later Claude Code adds.
@@ -32,6 +33,7 @@ pub struct Plain<'a> {
     body: Value,
     shape: Shape<'a>,
     tools: Vec<(String, String)>,
+    stand_ins: Vec<StandIn>,
     /// An estimate of the prompt.
     pub tokens: u64,
     /// Whether an image or a document was left out for a model that reads only text.
@@ -74,12 +76,20 @@ pub fn plain(mut request: Object, shape: Shape<'_>) -> Result<Plain<'_>, ApiErro
     set(&mut body, "system", messages::system_prompt(take("system"), shape.cache_control).into());
     let has_lost_attachment = conversation.has_lost_attachment;
     body["messages"] = conversation.into_messages(shape).into();
-    Ok(Plain { tokens: estimate_tokens(&body), body, shape, tools: offered.names, has_lost_attachment })
+    Ok(Plain {
+        tokens: estimate_tokens(&body),
+        body,
+        shape,
+        tools: offered.names,
+        stand_ins: Vec::new(),
+        has_lost_attachment,
+    })
 }
 
 impl Plain<'_> {
-    pub fn hide(&mut self, mask: &Mask) {
-        mask.hide_in(&mut self.body);
+    pub fn hide(&mut self, mask: &Mask, findings: &mut Findings) {
+        mask.hide_in(&mut self.body, findings);
+        self.stand_ins = mask.stand_ins().to_vec();
     }
 
     pub fn limit_output(&mut self, most: u64) {
@@ -93,7 +103,7 @@ impl Plain<'_> {
     /// The request in a dialect, with `fields` set over it, and the reader for its reply.
     pub fn write(self, api: Api, fields: &Object) -> (Value, Reader) {
         let used_ids = self.history().call_ids().map(str::to_owned).collect();
-        let Self { mut body, shape, tools, tokens, .. } = self;
+        let Self { mut body, shape, tools, stand_ins, tokens, .. } = self;
         let (model_id, maker) = (shape.model_id.to_owned(), shape.maker.to_owned());
         let mut body = match api {
             Api::Anthropic => {
@@ -108,7 +118,7 @@ impl Plain<'_> {
             Api::OpenaiResponses => responses::write(body, shape),
         };
         overlay(&mut body, fields);
-        (body, Reader::new(api, Expected { model_id, maker, tools, used_ids, prompt_tokens: tokens }))
+        (body, Reader::new(api, Expected { model_id, maker, tools, used_ids, stand_ins, prompt_tokens: tokens }))
     }
 }
 

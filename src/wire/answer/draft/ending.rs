@@ -21,7 +21,8 @@ impl Draft {
             }
         });
         self.flush();
-        while let Some((_, Part::Call(call))) = self.pending.pop_first() {
+        while let Some((_, Part::Call(mut call))) = self.pending.pop_first() {
+            self.expected.restore(&mut call.arguments, 0);
             let ((id, name), input) = (self.expected.id_and_name(&call), call.input().unwrap_or_default());
             self.start_block(&Block::ToolUse { id: id.clone(), name: name.clone(), input: Object::new() });
             self.add_delta(Delta::Input { partial_json: &serde_json::to_string(&input).unwrap_or_default() });

@@ -197,8 +197,11 @@ impl Draft {
 
     fn send(&mut self, slot: Slot, passage: &mut Passage) {
         let is_new = self.live.replace(slot).is_none();
-        let (unsent, signature) =
-            (&passage.words[passage.sent..], || thoughts::seal(&self.expected.maker, &passage.signature));
+        // A thought goes back to its maker as it came.
+        let settled = (passage.kind == Prose::Text).then(|| self.expected.restore(&mut passage.words, passage.sent));
+        let ready = settled.filter(|_| !passage.is_closed).unwrap_or(passage.words.len());
+        let unsent = &passage.words[passage.sent..ready];
+        let signature = || thoughts::seal(&self.expected.maker, &passage.signature);
         let (empty, delta, signature) = match passage.kind {
             Prose::Text => (Block::Text { text: String::new() }, Delta::Text { text: unsent }, None),
             Prose::Thinking => {
@@ -218,7 +221,7 @@ impl Draft {
         if !unsent.is_empty() {
             self.add_delta(delta);
         }
-        passage.sent = passage.words.len();
+        passage.sent = ready;
         if let Some(signature) = signature {
             self.add_delta(Delta::Signature { signature: &signature });
             self.end_block(Block::Thinking { thinking: take(&mut passage.words), signature });

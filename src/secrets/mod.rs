@@ -1,0 +1,127 @@
+//! Keeping the user's secrets, and the files that their rules deny, from a provider.
+//!
+//! [`Secrets`] learns the values in credential files and variables, and gives a [`Mask`] that hides them, with
+//! whatever has a well-known shape, in any text. [`DeniedFiles`] takes the lines of denied files out of a command's
+//! output. A CLI that does not pass through the gateway is kept from the same things by [`Hidden`].
+
+mod credential_files;
+mod denied;
+mod guard;
+mod hidden;
+mod history;
+mod known;
+mod mask;
+mod output;
+mod private_keys;
+mod read_rules;
+mod shapes;
+mod starts;
+mod tool_call;
+mod values;
+mod walk;
+mod words;
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+pub use self::denied::DeniedFiles;
+pub use self::guard::objection;
+pub use self::hidden::Hidden;
+pub use self::known::{Secrets, is_real_key, mask_for, mask_for_keys};
+pub use self::mask::{Findings, Mask, StandIn};
+pub use self::read_rules::ReadRules;
+pub use self::tool_call::ToolCall;
+use crate::config::Config;
+use crate::files;
+use crate::text::one_line;
+
+/// Stands in a secret's place.
+pub const MARKER: &str = "[hidden by relay]";
+
+/// A value that must not be sent.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Secret {
+    value: String,
+    reach: Reach,
+}
+
+/// Where a value counts as a secret.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+enum Reach {
+    Anywhere,
+    /// After this name, or on a line of its own. Elsewhere it may be an ordinary word.
+    BesideName(String),
+}
+
+/// Where something that was kept back comes from.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum Origin {
+    ProviderKey,
+    /// The user's Claude account.
+    Account,
+    File(PathBuf),
+    Variable(String),
+    /// Nothing but its shape is known of it.
+    Shape(&'static str),
+    DeniedFile(PathBuf),
+}
+
+impl Secret {
+    fn anywhere(value: &str) -> Self {
+        Self { value: value.to_owned(), reach: Reach::Anywhere }
+    }
+}
+
+impl Origin {
+    /// Whether it stays back whatever `secrets.send` says.
+    fn is_never_sent(&self) -> bool {
+        matches!(self, Self::ProviderKey | Self::Account)
+    }
+
+    /// Whether `secrets.send` would let it through.
+    fn can_be_sent(&self) -> bool {
+        matches!(self, Self::File(_) | Self::Variable(_) | Self::Shape(_))
+    }
+
+    /// In words for the user of a run in `folder`.
+    fn describe(&self, folder: &Path) -> String {
+        match self {
+            Self::ProviderKey => "a provider's key".into(),
+            Self::Account => "your Claude login".into(),
+            Self::File(path) => format!("secrets in {}", ShortPath(path, folder)),
+            Self::Variable(name) => format!("${}", one_line(name, 80)),
+            Self::Shape(name) => (*name).into(),
+            Self::DeniedFile(path) => format!("{}, which your rules protect", ShortPath(path, folder)),
+        }
+    }
+}
+
+/// A path as it is written in `secrets.send`, from a run's folder or from the home folder.
+struct ShortPath<'a>(&'a Path, &'a Path);
+
+impl fmt::Display for ShortPath<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self(path, folder) = *self;
+        let in_home = || Some(Path::new("~").join(path.strip_prefix(files::home().ok()?).ok()?));
+        let short = path.strip_prefix(folder).map(Path::to_owned).ok().or_else(in_home);
+        f.write_str(&one_line(&short.as_deref().unwrap_or(path).to_string_lossy(), 200))
+    }
+}
+
+/// The end of a notice about secrets that were kept back.
+pub fn how_to_send(config: &Config) -> String {
+    format!(
+        "to send a file or a $VARIABLE, list it under `secrets.send` in {}",
+        ShortPath(config.path(), Path::new("-"))
+    )
+}
+
+/// The first few of a list, for a notice.
+pub fn some_of(items: impl IntoIterator<Item = String>) -> String {
+    const MOST_NAMED: usize = 5;
+    let items: Vec<_> = items.into_iter().collect();
+    match items.split_at_checked(MOST_NAMED) {
+        Some((named, rest)) if !rest.is_empty() => format!("{} and {} more", named.join(", "), rest.len()),
+        _ => items.join(", "),
+    }
+}
