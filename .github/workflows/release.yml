@@ -25,13 +25,13 @@ jobs:
     env:
       TARGET: ${{ matrix.target }}
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
       - name: Build
         run: |
-          rustup toolchain install stable --profile minimal --target "$TARGET"
-          cargo +stable build --locked --release --target "$TARGET"
+          rustup toolchain install 1.100 --profile minimal --target "$TARGET"
+          cargo +1.100 build --locked --release --target "$TARGET"
       - name: Pack
         run: |
           binary=target/$TARGET/release/relay
@@ -45,7 +45,7 @@ jobs:
           cp "$binary" LICENSE CHANGELOG.md "$name"
           # Without the variable, macOS's tar adds a ._ file for each file's attributes.
           COPYFILE_DISABLE=1 tar czf "$name.tar.gz" "$name"
-      - uses: actions/upload-artifact@v5
+      - uses: actions/upload-artifact@v7
         with:
           name: ${{ matrix.target }}
           path: task-relay-*.tar.gz
@@ -58,10 +58,10 @@ jobs:
     permissions:
       contents: write
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
-      - uses: actions/download-artifact@v6
+      - uses: actions/download-artifact@v8
         with:
           path: dist
           merge-multiple: true

@@ -21,9 +21,8 @@ pub struct Pinned {
 impl Pinned {
     pub const CODEX: Self = Self { name: "codex", package: "@openai/codex", version: "0.177.4" };
     pub const GEMINI: Self = Self { name: "gemini", package: "@google/gemini-cli", version: "0.72.0" };
-    /// The last that runs on Node.js 20.
     pub const INSPECTOR: Self =
-        Self { name: "mcp-inspector", package: "@modelcontextprotocol/inspector", version: "0.15.0" };
+        Self { name: "mcp-inspector", package: "@modelcontextprotocol/inspector", version: "2.19.0" };
     const CLAUDE: Self = Self { name: "claude", package: "@anthropic-ai/claude-code", version: PINNED_VERSION };
 
     /// Its path, after it has been fetched into `cache` unless it is there.
