@@ -91,7 +91,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let outcome = Outcome::collect(&store, &ask)?;
     match (args.json, outcome.is_answered()) {
         (true, _) => output::json(&outcome)?,
-        (_, true) => output::say(&outcome.answer_text)?,
+        (_, true) => output::answer(&outcome.answer_text)?,
         (_, false) => output::note(format!("[relay] {}", outcome.answer_text)),
     }
     Ok(if outcome.is_answered() { ExitCode::SUCCESS } else { NOT_ANSWERED.into() })

@@ -252,19 +252,23 @@ impl<'a> Follower<'a> {
         Ok(exit_code(status))
     }
 
-    /// A model gets a long answer in pages, since Claude Code would cut it.
+    /// A model that reads a long answer gets it in pages, since Claude Code would cut it.
     fn show_answer(&mut self, result: &str) -> Result<()> {
+        let start = result.char_indices().nth(self.skip).map_or(result.len(), |(at, _)| at);
+        let unread = &result[start..];
+        // Claude Code (2.1.358) gives a command one file for both streams. If they differ, the model has sent the
+        // answer to a file or a program, which needs all of it.
+        if self.caller.is_person() || !output::has_one_reader() {
+            return output::answer(unread);
+        }
         let limit = environment::bash_output_limit();
-        let room =
-            if self.caller.is_person() { usize::MAX } else { limit.saturating_sub(OUTPUT_RESERVE).max(limit / 2) };
-        let mut rest = result.chars().skip(self.skip).peekable();
-        let mut bytes = 0;
-        let page: String =
-            std::iter::from_fn(|| rest.next_if(|_| bytes < room).inspect(|c| bytes += c.len_utf8())).collect();
-        output::say(&page)?;
-        if rest.peek().is_some() {
+        let page_size = limit.saturating_sub(OUTPUT_RESERVE).max(limit / 2);
+        let (page, rest) = unread.split_at(unread.ceil_char_boundary(page_size));
+        output::answer(page)?;
+        if !rest.is_empty() {
             let shown = self.skip + page.chars().count();
-            self.note(&format!("{} more characters: run `relay wait {} --skip {shown}`", rest.count(), self.run));
+            let left = rest.chars().count();
+            self.note(&format!("{left} more characters: run `relay wait {} --skip {shown}`", self.run));
         }
         Ok(())
     }

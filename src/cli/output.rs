@@ -1,7 +1,7 @@
-//! Printing. Stdout is the answer, stderr the commentary, and neither carries raw control characters.
+//! Printing. Stdout is the answer, stderr the commentary, and no terminal gets raw control characters.
 
 use std::fmt::{self, Display};
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 
 use anyhow::Result;
 use serde::Serialize;
@@ -10,15 +10,29 @@ use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 pub use crate::figures::{cost, count, duration};
 use crate::text::printable;
 
+/// relay's own words, which may quote other people's.
 pub fn say(text: impl Display) -> Result<()> {
-    write_line(printable(&text.to_string()))
+    write_line(&printable(&text.to_string()))
+}
+
+/// A model's answer. A pipe or a file gets it unchanged, but for a line feed at its end if it has none.
+pub fn answer(text: &str) -> Result<()> {
+    let text = if io::stdout().is_terminal() { printable(text) } else { text.to_owned() };
+    write_line(text.strip_suffix('\n').unwrap_or(&text))
+}
+
+/// Whether stdout and stderr go to the same file, pipe or terminal.
+pub fn has_one_reader() -> bool {
+    let stats = [rustix::fs::fstat(io::stdout()), rustix::fs::fstat(io::stderr())];
+    let [stdout, stderr] = stats.map(|stat| stat.ok().map(|stat| (stat.st_dev, stat.st_ino)));
+    stdout == stderr
 }
 
 pub fn json(value: &impl Serialize) -> Result<()> {
     // JSON escapes the other control characters by itself.
     let escape = |c: char| if c.is_control() { format!("\\u{:04x}", u32::from(c)) } else { c.into() };
     let text = serde_json::to_string(value)?;
-    write_line(if text.contains(char::is_control) { text.chars().map(escape).collect() } else { text })
+    write_line(&if text.contains(char::is_control) { text.chars().map(escape).collect() } else { text })
 }
 
 /// Stdout's reader has gone.
@@ -31,8 +45,8 @@ impl Display for Closed {
     }
 }
 
-fn write_line(line: String) -> Result<()> {
-    io::stdout().write_all((line + "\n").as_bytes()).map_err(|error| match error.kind() {
+fn write_line(line: &str) -> Result<()> {
+    io::stdout().write_all(format!("{line}\n").as_bytes()).map_err(|error| match error.kind() {
         io::ErrorKind::BrokenPipe => anyhow::Error::msg(Closed),
         _ => anyhow::Error::new(error).context("cannot write to stdout"),
     })

@@ -56,6 +56,10 @@ pub fn run(args: &Args) -> Result<()> {
         fields.into_iter().filter_map(|(name, value)| Some(format!("{name:<9} {}", value?))).collect();
     lines.extend((!events.is_empty()).then(String::new));
     lines.extend(events.iter().map(|it| format!("{:>8}  {}", output::duration(it.at.since(run.started_at)), it.event)));
-    lines.extend(result.map(|result| format!("\n{result}")));
-    output::say(lines.join("\n"))
+    output::say(lines.join("\n"))?;
+    if let Some(result) = result {
+        output::say("")?;
+        output::answer(&result)?;
+    }
+    Ok(())
 }

@@ -24,6 +24,7 @@ mod limits;
 mod mcp;
 mod mcp_clients;
 mod off;
+mod output;
 mod packaging;
 mod pane;
 mod policy;

@@ -221,21 +221,6 @@ fn a_deferred_call_is_resumed_a_bounded_number_of_times() {
 }
 
 #[test]
-fn escape_sequences_in_an_answer_do_not_reach_the_terminal() {
-    let world = World::new();
-    let answer = "\x1b]0;title\x07\x1b[2Jhello\u{9b}";
-    world.worker.play([Reply::say(answer)]);
-
-    let run = world.relay(["cheap", "\x1b[31mHello."]).success();
-
-    assert_eq!(run.stdout, "␛]0;title␇␛[2Jhello\u{fffd}\n");
-    for args in [vec!["runs"], vec!["show", run.noted("run")], vec!["show", run.noted("run"), "--json"]] {
-        assert!(!world.relay(args).success().stdout.contains(['\x1b', '\u{9b}']));
-    }
-    assert_eq!(world.relay(["wait", run.noted("run"), "--json"]).json()["result"], answer);
-}
-
-#[test]
 fn bad_input_gets_its_cause_and_starts_nothing() {
     let world = World::new();
     for (args, code, said) in [
