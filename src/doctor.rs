@@ -214,7 +214,7 @@ async fn endpoint(gateway: &Arc<Gateway>, config: &Config, endpoint: &Arc<Endpoi
         json!({ "model": model.name, "max_tokens": 16, "messages": [{ "role": "user", "content": "Say OK." }] });
     let answer = async { gateway.accept(request.to_string().into(), Caller::default())?.answer(None).await };
     let started = Instant::now();
-    let found = match tokio::time::timeout(REQUEST_PATIENCE, answer).await {
+    let found = match crate::awake::timeout(REQUEST_PATIENCE, answer).await {
         Err(_) => {
             Err(UserError::new("it gave no answer within a minute").hint("check that the model is loaded").into())
         }

@@ -31,6 +31,7 @@ pub mod tasks;
 
 // Base.
 pub mod assets;
+pub mod awake;
 pub mod claude_code;
 pub mod config;
 pub mod environment;

@@ -13,7 +13,9 @@ use tokio::process::{Child, ChildStdout};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::task::JoinHandle;
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
+
+use crate::awake::timeout;
 
 /// The time between asking a process to end and killing it.
 const GRACE: Duration = Duration::from_secs(3);

@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 use serde_json::Value;
-use tokio::time::timeout;
 
 use super::{Brain, Cause, Event, Failure, Launch, Opening, Wiring};
+use crate::awake::timeout;
 use crate::config::{Backend, Config, Tools};
 use crate::environment;
 use crate::process::Worker;

@@ -111,7 +111,7 @@ impl Key {
         command.args(["-c", line]).stdin(Stdio::null()).kill_on_drop(true);
         // Not in the project: a relative path in the command must not reach a cloned repository's files.
         command.current_dir(files::home().unwrap_or_else(|_| "/".into()));
-        let output = tokio::time::timeout(COMMAND_TIMEOUT, command.output())
+        let output = crate::awake::timeout(COMMAND_TIMEOUT, command.output())
             .await
             .map_err(|_| failed(format!("took over {} s", COMMAND_TIMEOUT.as_secs())))?
             .map_err(|error| failed(format!("did not start ({error})")))?;

@@ -17,8 +17,8 @@ use super::failure::{CONNECT_TIMEOUT, Failure};
 use super::{MAX_BODY, locked};
 use crate::assets::VERSION;
 use crate::config::{Api, Auth, Endpoint};
-use crate::environment;
 use crate::wire::Refusal;
+use crate::{awake, environment};
 
 /// Where Claude Code's users have their company's certificates. The system's own are trusted too.
 const EXTRA_CERTIFICATES: &str = "NODE_EXTRA_CA_CERTS";
@@ -61,7 +61,7 @@ impl Upstream {
         let key = endpoint.ready().await?;
         let fetch =
             async { collect(self.send(endpoint, key.as_deref(), endpoint.models_url(), None).await?.body).await };
-        let body = match tokio::time::timeout(LIST_TIMEOUT, fetch).await.context("it does not answer")? {
+        let body = match awake::timeout(LIST_TIMEOUT, fetch).await.context("it does not answer")? {
             Ok(body) => body,
             Err(Failure::Refused { status, .. }) => bail!("it answers {status}"),
             Err(Failure::Unreachable(cause) | Failure::Broken(cause)) => bail!("it cannot be reached: {cause}"),

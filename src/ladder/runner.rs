@@ -78,7 +78,7 @@ impl Runner<'_> {
         };
         let tools = shelf::tools().into_iter().filter(is_allowed).collect();
         let case = Case { ask, inquiry, role, tools };
-        tokio::time::timeout(PATIENCE, self.converse(&case)).await.context("it took over a minute")?
+        crate::awake::timeout(PATIENCE, self.converse(&case)).await.context("it took over a minute")?
     }
 
     async fn converse(&self, case: &Case<'_>) -> Result<Reply> {

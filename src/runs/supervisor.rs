@@ -275,7 +275,7 @@ impl Supervisor {
             ending = super::off::turned_off(&self.store, &self.run) => ending,
             () = link::abandoned() => Ending::because(Status::Cancelled, "the command that started it was stopped"),
             name = signal => Ending::because(Status::Cancelled, format!("its supervisor got {name}")),
-            () = sleep(limit) => Ending::because(Status::TimedOut, format!("it took over {}", humantime::format_duration(limit))),
+            () = crate::awake::sleep(limit) => Ending::because(Status::TimedOut, format!("it took over {}", humantime::format_duration(limit))),
         }
     }
 

@@ -39,6 +39,7 @@ mod setup;
 mod shell;
 mod soak;
 mod support;
+mod suspension;
 mod tasks;
 mod usage;
 mod usage_errors;

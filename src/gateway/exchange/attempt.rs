@@ -2,9 +2,10 @@
 
 use std::time::{Duration, SystemTime};
 
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 
 use super::{Exchange, Listener, Setback, unusable};
+use crate::awake::Clock;
 use crate::config::{Meaning, Model};
 use crate::gateway::course::OnThisModel;
 use crate::gateway::failure::{self, Failure};
@@ -23,10 +24,12 @@ impl Exchange {
         let key = model.endpoint.ready().await.map_err(|error| self.refuse(unusable(error)))?;
         let mask = self.gateway.mask(&self.config, key.as_deref()).await;
         let _place = self.gateway.queues.wait(&model.endpoint).await.map_err(|error| self.refuse(unusable(error)))?;
-        let (started, mut retries) = (Instant::now(), 0);
+        let mut clock = Clock::start();
+        let mut retries = 0;
         loop {
             let lessons = self.gateway.learned.of(model);
-            let mut failure = match self.attempt(model, key.as_deref(), &mask, &lessons, listener).await {
+            let attempt = self.attempt(model, key.as_deref(), &mask, &lessons, listener);
+            let mut failure = match clock.measure(attempt).await {
                 Err(Setback::Failed(failure)) => failure,
                 outcome => return outcome,
             };
@@ -37,13 +40,18 @@ impl Exchange {
             if let Some(key) = model.endpoint.key.as_ref().filter(|_| failure.meaning() == Meaning::BadKey) {
                 key.forget().await;
             }
-            let pause = failure.pause(retries, started.elapsed(), !self.course.fallbacks().is_empty());
+            if clock.was_suspended() {
+                // The network may need a moment after a laptop's sleep, so the retries begin anew.
+                clock = Clock::start();
+                retries = 0;
+            }
+            let pause = failure.pause(retries, clock.elapsed(), !self.course.fallbacks().is_empty());
             match (self.gateway.learned.add(model, &lessons, &failure), pause) {
                 _ if self.has_spoken => return Err(Setback::Failed(failure)),
                 (true, _) => {}
                 (false, Some(pause)) => {
                     // Agents that were throttled together must not all come back together.
-                    sleep(pause + (pause / 4).min(MOST_JITTER).mul_f32(fastrand::f32())).await;
+                    clock.measure(sleep(pause + (pause / 4).min(MOST_JITTER).mul_f32(fastrand::f32()))).await;
                     retries += 1;
                 }
                 (false, None) => return Err(Setback::Failed(failure)),

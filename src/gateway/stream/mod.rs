@@ -5,10 +5,10 @@ use std::time::Duration;
 use axum::body::{Body, Bytes};
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use sse_stream::SseStream;
-use tokio::time::{Instant, timeout, timeout_at};
 
 use super::failure::Failure;
 use super::upstream::{Incoming, collect, root_cause};
+use crate::awake::{self, Clock};
 use crate::config::Endpoint;
 use crate::wire::{Answer, Reader};
 
@@ -21,20 +21,39 @@ pub async fn read(
     endpoint: &Endpoint,
     streams: bool,
     reader: &mut Reader,
+    pass_on: impl FnMut(Vec<u8>),
+) -> Result<Answer, Failure> {
+    let mut clock = Clock::start();
+    let outcome = read_in_time(&mut clock, reply, endpoint, streams, reader, pass_on).await;
+    match outcome {
+        // A connection may not outlive a suspension. That is worth a retry, which a stall is not.
+        Err(Failure::Silent | Failure::Stalled | Failure::Unreachable(_)) if clock.was_suspended() => {
+            Err(Failure::Broken("the connection was lost while relay was suspended".into()))
+        }
+        outcome => outcome,
+    }
+}
+
+async fn read_in_time(
+    clock: &mut Clock,
+    reply: impl Future<Output = Result<Incoming, Failure>>,
+    endpoint: &Endpoint,
+    streams: bool,
+    reader: &mut Reader,
     mut pass_on: impl FnMut(Vec<u8>),
 ) -> Result<Answer, Failure> {
     let failed = |fault| Failure::of_fault(fault, endpoint);
-    let mut deadline = Instant::now() + endpoint.first_byte_timeout;
-    let Incoming { content_type, body } = timeout_at(deadline, reply).await.map_err(|_| Failure::Silent)??;
+    let mut deadline = endpoint.first_byte_timeout;
+    let Incoming { content_type, body } = clock.timeout_at(deadline, reply).await.map_err(|_| Failure::Silent)??;
     // Some servers stream, or do not, whatever they were asked.
     if !content_type.contains("event-stream") && (content_type.contains("json") || !streams) {
-        let body = timeout_at(deadline, collect(body)).await.map_err(|_| Failure::Silent)??;
+        let body = clock.timeout_at(deadline, collect(body)).await.map_err(|_| Failure::Silent)??;
         return reader.whole(&body).and_then(|()| reader.finish()).map_err(failed);
     }
     let mut events = SseStream::from_bytes_stream(tidy(body));
     let state = |reader: &Reader| (reader.progress(), reader.has_stopped() && reader.prompt_tokens() > 0);
     while !reader.is_over() {
-        let event = match timeout_at(deadline, events.next()).await {
+        let event = match clock.timeout_at(deadline, events.next()).await {
             Ok(Some(Ok(event))) => event,
             Ok(None) => break,
             _ if reader.has_stopped() => break,
@@ -46,12 +65,12 @@ pub async fn read(
         if let now @ (_, has_said_all) = state(reader)
             && now != before
         {
-            deadline = Instant::now() + if has_said_all && !before.1 { LINGER } else { endpoint.stall_timeout };
+            deadline = clock.elapsed() + if has_said_all && !before.1 { LINGER } else { endpoint.stall_timeout };
         }
         pass_on(reader.take_events());
     }
     // Read to its end, the connection returns to the pool.
-    tokio::spawn(timeout(LINGER, events.count()));
+    tokio::spawn(awake::timeout(LINGER, events.count()));
     reader.finish().map_err(failed)
 }
 

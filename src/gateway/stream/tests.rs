@@ -137,6 +137,27 @@ fn an_error_in_a_field_of_its_own_is_not_overlooked() {
     );
 }
 
+#[tokio::test]
+async fn a_suspension_in_mid_answer_is_no_stall() {
+    let config = parse("endpoints: { e: { base_url: 'http://localhost:1', stall_timeout: 1 } }").unwrap();
+    let request = wire::parse(br#"{"max_tokens":9,"messages":[]}"#).unwrap();
+    let (_, mut reader) = wire::plain(request, Shape::default()).unwrap().write(Api::OpenaiChat, &Default::default());
+    let event = |choice: Value| Ok::<_, Infallible>(format!("data: {}\n\n", json!({ "choices": [choice] })));
+    let first = event(json!({ "delta": { "content": "Half" } }));
+    let rest = async move {
+        // Blocks the only thread, as a suspension does.
+        std::thread::sleep(Duration::from_millis(1500));
+        tokio::time::sleep(Duration::from_millis(20)).await;
+        event(json!({ "delta": { "content": " and half." }, "finish_reason": "stop" }))
+    };
+    let body = Body::from_stream(stream::iter([first]).chain(stream::once(rest)));
+    let reply = async { Ok(Incoming { content_type: "text/event-stream".into(), body }) };
+
+    let answer = read(reply, &config.endpoints[0], true, &mut reader, drop).await.unwrap();
+
+    assert_eq!(json!(answer.message)["content"][0]["text"], "Half and half.");
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { cases: 128, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 
