@@ -27,13 +27,18 @@ pub fn obstacle() -> Option<String> {
     }
 }
 
-/// A worktree, as a command is to see it: in the place of the user's checkout, with that one's installed dependencies.
+/// A worktree, as a command is to see it: in the place of the user's checkout, with the installed packages.
 /// Otherwise a workspace's links or an editable install would lead the command to the user's own code.
 pub struct View<'a> {
-    pub worktree: &'a Path,
+    /// The worktree that is shown.
+    pub files: &'a Path,
     pub checkout: &'a Path,
-    /// From the top of the checkout.
-    pub dependencies: &'a [PathBuf],
+    /// Where the command starts. This path and those of the packages are from the top.
+    pub folder: &'a Path,
+    /// The folders of packages that are taken from the user's checkout.
+    pub users_packages: &'a [PathBuf],
+    /// Another worktree, and the folders of packages that are taken from it.
+    pub own_packages: (&'a Path, &'a [PathBuf]),
     /// The repository's own folder, and a file that names the worktree's part of it under [`GIT`].
     pub git: (&'a Path, &'a Path),
 }
@@ -59,8 +64,8 @@ impl View<'_> {
         self.mount(command, "--bind")
     }
 
-    fn mount(&self, mut command: Command, dependencies: &str) -> Command {
-        command.arg("--bind").args([self.worktree, self.checkout]);
+    fn mount(&self, mut command: Command, users_packages_mode: &str) -> Command {
+        command.arg("--bind").args([self.files, self.checkout]);
         command
             .arg("--ro-bind")
             .arg(self.git.0)
@@ -68,10 +73,14 @@ impl View<'_> {
             .arg("--ro-bind")
             .arg(self.git.1)
             .arg(self.checkout.join(".git"));
-        for folder in self.dependencies.iter().map(|it| self.checkout.join(it)) {
-            command.arg(dependencies).args([&folder, &folder]);
+        for folder in self.users_packages.iter().map(|it| self.checkout.join(it)) {
+            command.arg(users_packages_mode).args([&folder, &folder]);
         }
-        command.arg("--chdir").arg(self.checkout).arg("--");
+        let (worktree, folders) = self.own_packages;
+        for folder in folders {
+            command.arg("--bind").args([worktree.join(folder), self.checkout.join(folder)]);
+        }
+        command.arg("--chdir").arg(self.checkout.join(self.folder)).arg("--");
         command
     }
 }

@@ -201,7 +201,8 @@ fn show(store: &Store, id: &str, told: usize, json: bool) -> Result<ExitCode> {
             output::say("")?;
         }
         let patch = report.patch.as_ref().map(|path| format!("patch   {}\n", path.display())).unwrap_or_default();
-        output::say(format!("stage   {}\nbranch  {}\n{patch}\n{}", report.stage, report.branch, report.next))?;
+        let folder = report.folder.as_ref().map_or_default(|path| format!("folder  {}\n", path.display()));
+        output::say(format!("stage   {}\nbranch  {}\n{folder}{patch}\n{}", report.stage, report.branch, report.next))?;
     }
     Ok(ExitCode::from(match report.status {
         Progress::Done => 0,

@@ -53,7 +53,9 @@ impl Flow {
     /// The current stage's whole task, which stands by itself. `room` is for the diff, in bytes.
     pub fn brief(&self, room: usize) -> Result<String> {
         let role = Role::of(self.stage);
-        let mut parts = vec![role.definition(&self.repository.project).instructions, section("The goal", &self.goal)];
+        let instructions = role.definition(&self.repository.started_in()).instructions;
+        let mut parts =
+            vec![instructions, section("The goal", &self.goal), section("The user's folder", &self.about_the_folder())];
         parts.push(section("Since then", &self.guidance.join("\n\n")));
         if role != Role::Planner {
             parts.extend(self.plan.as_ref().map(|plan| section("The plan", &plan.to_string())));
@@ -74,6 +76,21 @@ impl Flow {
         });
         parts.retain(|part| !part.is_empty());
         Ok(parts.join("\n\n"))
+    }
+
+    /// Empty for a flow that was started at the top of its repository.
+    fn about_the_folder(&self) -> String {
+        let folder = &self.repository.folder;
+        if folder.is_empty() {
+            return String::new();
+        }
+        format!(
+            "The user gave the goal in `{0}`. Read \"here\", \"this package\" and the goal's relative paths from \
+             there, and heed that folder's CLAUDE.md or AGENTS.md. The check runs in `{0}`, not at the \
+             repository's root. You start at the root, and the plan's files are named from it. Change files \
+             elsewhere only if the goal needs it.",
+            folder.display()
+        )
     }
 
     /// All that an implementer needs for a fix, if it still has its session.

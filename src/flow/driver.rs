@@ -8,9 +8,11 @@ use tokio::time::sleep;
 use super::briefs::Role;
 use super::cast::{Doer, Member};
 use super::forms::{Form, Plan, Review};
+use super::left_out::{self, LeftOut};
 use super::machine::Event;
 use super::state::{Entry, Flow, Hold, Stage};
 use super::verify::Leave;
+use crate::awake::Clock;
 use crate::backend::Flag;
 use crate::config::{Backend, Config, Tools};
 use crate::policy::Policy;
@@ -38,7 +40,7 @@ pub async fn drive(id: &str) -> Result<()> {
         outcome = driver.go_on() => return outcome,
         _ = signal => {}
     }
-    if driver.flow.is_verifying {
+    if driver.flow.stage == Stage::Verify {
         process::end_orphans().await;
     }
     Ok(())
@@ -87,19 +89,21 @@ impl Driver {
             flow.hold = Some(Hold::Permission);
             return Ok(());
         }
-        if std::mem::replace(&mut flow.is_verifying, true) {
+        if flow.is_verifying {
             if let Some(name) = flow.repository.set_aside()? {
                 flow.note(format!("what was uncommitted after the interrupted check is left out, and kept as {name}"));
             }
             flow.repository.tidy()?;
-        } else {
-            // The person may have edited something while it waited.
-            flow.repository.checkpoint("Save changes made before the check")?;
+            flow.is_verifying = false;
+            flow.save(&self.store)?;
         }
-        flow.save(&self.store)?;
+        // The person may have edited something while it waited.
+        flow.repository.checkpoint("Save changes made before the check")?;
+        if let Some(folder) = flow.repository.move_ignored_settings()? {
+            flow.note(format!("settings for an agent CLI that git ignores were moved to {}", folder.display()));
+        }
         let verification = flow.verify(leave == Leave::InSandbox, &config).await?;
-        flow.repository.tidy()?;
-        flow.is_verifying = false;
+        flow.note_what_the_branch_lacks(&verification);
         if leave == Leave::InSandbox && !verification.has_passed {
             flow.note("if the check fails only for its sandbox, the user can run it outside with `relay flow continue --allow`".into());
         }
@@ -162,6 +166,7 @@ impl Driver {
     /// `None` if it is time to check in, and the run goes on.
     async fn watch(&mut self, id: &str) -> Result<Option<Run>> {
         let (flow, store) = (&mut self.flow, &self.store);
+        let mut clock = Clock::start();
         loop {
             let Some(run) = store.find_run(id)? else {
                 flow.leg.run = None;
@@ -181,7 +186,12 @@ impl Driver {
                 flow.hold = Some(Hold::Horizon);
                 return Ok(None);
             }
-            sleep(POLL / 4).await;
+            clock.measure(sleep(POLL / 4)).await;
+            if clock.was_suspended() {
+                flow.leg.check_in = flow.leg.check_in.map(|time| time + clock.suspended());
+                flow.save(store)?;
+                clock = Clock::start();
+            }
         }
     }
 
@@ -258,7 +268,7 @@ impl Flow {
             self.repository.checkpoint("Save changes made by hand")?;
         }
         let head = self.repository.head()?;
-        Ok(self.verification.as_ref().is_none_or(|it| it.commit != head))
+        Ok(self.verification.as_ref().is_none_or(|it| it.commit != head || !it.is_of_clean_checkout))
     }
 
     /// Leaves the branch and a patch.
@@ -266,7 +276,12 @@ impl Flow {
         self.repository.write_patch(&self.patch(store))?;
         if !self.repository.put_away()? {
             let place = shlex::try_quote(&self.repository.worktree.to_string_lossy())?.into_owned();
-            self.note(format!("its worktree has files that are not on the branch, so it is kept; to remove it, run `git worktree remove --force {place}`"));
+            let names = LeftOut::find(&self.repository).map_or_default(|left_out| left_out.names);
+            let which = if names.is_empty() { String::new() } else { format!(" ({})", left_out::list(&names, "")) };
+            self.note(format!(
+                "its worktree has files that are not on the branch{which}, so it is kept; to remove it, run \
+                 `git worktree remove --force {place}`"
+            ));
         }
         Ok(())
     }

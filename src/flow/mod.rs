@@ -5,9 +5,11 @@
 
 mod briefs;
 mod cast;
+mod clean_checkout;
 pub mod control;
 pub mod driver;
 mod forms;
+mod left_out;
 mod lock;
 mod machine;
 mod report;

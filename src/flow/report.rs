@@ -34,6 +34,9 @@ pub struct Report {
     pub status: Progress,
     pub stage: String,
     pub branch: String,
+    /// Where it was started, unless that is the top of the repository.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub folder: Option<PathBuf>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub patch: Option<PathBuf>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -128,6 +131,7 @@ impl Report {
         };
         let status = if ask.is_some() && progress == Progress::Running { Progress::Waiting } else { progress };
         let (stage, Flow { id, repository, entries, notes, .. }) = (flow.stage_name(), flow);
-        Ok(Self { flow_id: id, status, stage, branch: repository.branch, patch, stages: entries, notes, next })
+        let folder = Some(repository.folder).filter(|folder| !folder.is_empty());
+        Ok(Self { flow_id: id, status, stage, branch: repository.branch, folder, patch, stages: entries, notes, next })
     }
 }

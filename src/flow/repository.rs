@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
+use super::clean_checkout::CleanCheckout;
+use super::left_out;
 use crate::error::UserError;
 use crate::git::{self, git};
 use crate::sandbox;
@@ -13,19 +15,22 @@ use crate::text::{one_line, without_middle};
 
 /// Inside the project, where a host's own sandbox and permissions reach.
 const WORKTREES: &str = ".relay/worktrees";
-const DEPENDENCIES: [&str; 4] = ["node_modules", ".venv", "venv", "vendor"];
 /// The next worker would take its hooks and servers from these.
-const SETTINGS: [&str; 4] = [".claude", ".codex", ".gemini", ".mcp.json"];
+pub const SETTINGS: [&str; 4] = [".claude", ".codex", ".gemini", ".mcp.json"];
 const STAND_IN_AUTHOR: [&str; 4] = ["-c", "user.name=task-relay", "-c", "user.email=task-relay@localhost"];
 /// Whatever the user's config says, so that the patch applies.
 const DIFF: [&str; 7] =
     ["diff", "--no-color", "--no-ext-diff", "--no-textconv", "--unified=3", "--src-prefix=a/", "--dst-prefix=b/"];
 
+/// Where a flow works.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Repository {
     pub project: PathBuf,
-    /// Where the flow was started.
+    /// The top of the user's checkout.
     pub checkout: PathBuf,
+    /// Where the flow was started, from that top. Its check runs there. A flow of 0.1.0 was planned for the top.
+    #[serde(default)]
+    pub folder: PathBuf,
     pub git_folder: PathBuf,
     pub baseline: String,
     pub branch: String,
@@ -51,7 +56,10 @@ impl Repository {
         let (project, uncommitted) = (git::project_of(cwd), git::uncommitted(checkout).len());
         let has_hooks = git(checkout, &["config", "--local", "core.hooksPath"]).is_ok()
             || ["pre-commit", "commit-msg"].iter().any(|hook| project.join(".git/hooks").join(hook).exists());
+        let folder = working_folder(checkout, cwd);
         let notes = [
+            (!folder.is_empty())
+                .then(|| format!("it reads the goal as meant for {}, and runs its check there", folder.display())),
             (uncommitted > 0).then(|| {
                 format!("it starts from {:.10}, without your uncommitted changes to {uncommitted} file(s)", baseline)
             }),
@@ -61,7 +69,7 @@ impl Repository {
         ];
         let worktree = project.join(WORKTREES).join(id);
         Ok((
-            Self { project, checkout: checkout.to_owned(), git_folder, baseline, branch, worktree, has_author },
+            Self { project, checkout: checkout.to_owned(), folder, git_folder, baseline, branch, worktree, has_author },
             notes.into_iter().flatten().collect(),
         ))
     }
@@ -84,6 +92,11 @@ impl Repository {
         git(&self.project, &["worktree", "add", "--force", "--force", &path, &self.branch]).map(drop)
     }
 
+    /// The flow's folder in the user's checkout.
+    pub fn started_in(&self) -> PathBuf {
+        self.checkout.join(&self.folder)
+    }
+
     pub fn exists(&self) -> bool {
         self.worktree.join(".git").exists()
     }
@@ -104,10 +117,34 @@ impl Repository {
         Ok(())
     }
 
-    /// Takes away what the verification left. All work is committed before that starts.
+    /// Takes away what a check of 0.1.0 left, which ran in the worktree. All work was committed before it started.
     pub fn tidy(&self) -> Result<()> {
         self.secure()?;
         self.git(&["reset", "--hard"]).and(self.git(&["clean", "-ffd"]))?;
+        self.remove_uncommitted_settings()
+    }
+
+    /// Moves the CLIs' ignored settings out of the worktree, so that no worker can plant any for the next.
+    /// Gives the folder that they are in, if there were any.
+    pub fn move_ignored_settings(&self) -> Result<Option<PathBuf>> {
+        let aside = self.worktree.with_added_extension("settings");
+        let ignored = self.git(&[&["ls-files", "-z", "--others", "--"][..], &SETTINGS].concat())?;
+        let mut has_moved_any = false;
+        for name in ignored.split_terminator('\0') {
+            let source = self.worktree.join(name);
+            let target = aside.join(name);
+            sandbox::remove_if_placeholder(&source);
+            if source.symlink_metadata().is_ok() {
+                make_real_folders(&aside, Path::new(name).parent().unwrap_or(Path::new("")))?;
+                fs::rename(&source, &target).with_context(|| format!("cannot move {}; remove it", source.display()))?;
+                has_moved_any = true;
+            }
+        }
+        self.remove_uncommitted_settings()?;
+        Ok(has_moved_any.then_some(aside))
+    }
+
+    fn remove_uncommitted_settings(&self) -> Result<()> {
         self.git(&[&["clean", "-ffdx", "--"][..], &SETTINGS].concat()).map(drop)
     }
 
@@ -119,11 +156,7 @@ impl Repository {
             "{} is no longer a worktree of this repository",
             self.worktree.display()
         );
-        let listed = |more| self.git(&["ls-files", "-z", more, "--exclude-standard"]);
-        let staged = listed("--stage")?;
-        let submodules =
-            staged.split('\0').filter(|it| it.starts_with("160000")).filter_map(|it| Some(it.split_once('\t')?.1));
-        for folder in submodules.map(|path| self.worktree.join(path)) {
+        for folder in submodules_of(&self.worktree)?.iter().map(|path| self.worktree.join(path)) {
             let is_empty = folder.read_dir().map_or(true, |mut entries| entries.next().is_none());
             let is_checked_out = || {
                 folder.join(".git").is_file()
@@ -137,7 +170,8 @@ impl Repository {
             );
         }
         // git would keep only a link to a repository within, and would run the filters that its config names.
-        while let Some(inner) = listed("--others")?.split('\0').find(|path| path.ends_with('/')) {
+        let untracked = || self.git(&["ls-files", "-z", "--others", "--exclude-standard"]);
+        while let Some(inner) = untracked()?.split('\0').find(|path| path.ends_with('/')) {
             let aside = self.worktree.with_extension("nested").join(inner);
             let _ = fs::remove_dir_all(aside.join(".git"));
             fs::create_dir_all(&aside)
@@ -161,16 +195,9 @@ impl Repository {
         git(&self.project, &["rev-parse", &self.tip()])
     }
 
-    /// The folders of installed packages that the user's checkout has and the worktree lacks.
-    pub fn dependencies(&self) -> Vec<PathBuf> {
-        let ignored =
-            git(&self.checkout, &["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"]);
-        let is_lacking = |path: &PathBuf| {
-            let (own, above) = (self.worktree.join(path), self.worktree.join(path.parent().unwrap_or(path)));
-            above.is_dir() && !own.is_symlink() && own.read_dir().map_or(true, |mut entries| entries.next().is_none())
-        };
-        let folders = ignored.unwrap_or_default().split('\0').map(PathBuf::from).collect::<Vec<_>>().into_iter();
-        folders.filter(|path| DEPENDENCIES.iter().any(|name| path.ends_with(name)) && is_lacking(path)).collect()
+    /// Whether the branch has this file or folder.
+    pub fn has_committed(&self, path: &str) -> bool {
+        git(&self.project, &["cat-file", "-e", &format!("{}:{path}", self.tip())]).is_ok()
     }
 
     pub fn is_diff_empty(&self) -> bool {
@@ -196,10 +223,9 @@ impl Repository {
 
     /// Removes the worktree, unless something in it is not on the branch. Says whether it is gone.
     pub fn put_away(&self) -> Result<bool> {
+        CleanCheckout::remove(self)?;
         if self.exists() {
-            if self.secure().is_err()
-                || !self.git(&["status", "--porcelain", "--ignored", "--untracked-files=normal"])?.is_empty()
-            {
+            if self.secure().is_err() || self.has_files_of_its_own()? {
                 return Ok(false);
             }
             git(&self.project, &["worktree", "remove", "--force", &self.worktree.to_string_lossy()])?;
@@ -214,13 +240,47 @@ impl Repository {
         Ok(true)
     }
 
+    fn has_files_of_its_own(&self) -> Result<bool> {
+        let status = self.git(&["status", "--porcelain", "--ignored", "--untracked-files=normal"])?;
+        Ok(!status.is_empty() || !left_out::unnoticed_edits(self)?.is_empty())
+    }
+
     fn tip(&self) -> String {
         format!("refs/heads/{}", self.branch)
     }
 
-    fn git(&self, args: &[&str]) -> Result<String> {
+    /// Runs git in the worktree.
+    pub fn git(&self, args: &[&str]) -> Result<String> {
         git(&self.worktree, args).with_context(|| format!("in {}", self.worktree.display()))
     }
+}
+
+/// Makes `folder` under `top`. A link that an earlier round has left on the way is replaced, never followed.
+fn make_real_folders(top: &Path, folder: &Path) -> Result<()> {
+    let mut path = top.to_owned();
+    for part in folder {
+        path.push(part);
+        if path.is_symlink() {
+            fs::remove_file(&path)?;
+        }
+    }
+    Ok(fs::create_dir_all(path)?)
+}
+
+/// The paths of a checkout's submodules.
+pub fn submodules_of(checkout: &Path) -> Result<Vec<PathBuf>> {
+    let staged = git(checkout, &["ls-files", "-z", "--stage"])?;
+    let links = staged.split('\0').filter(|entry| entry.starts_with("160000"));
+    Ok(links.filter_map(|entry| Some(entry.split_once('\t')?.1.into())).collect())
+}
+
+/// `cwd` from the top of the checkout. No branch can hold an ignored folder, so the nearest other stands for it.
+fn working_folder(checkout: &Path, cwd: &Path) -> PathBuf {
+    let is_ignored = |folder: &Path| {
+        folder.starts_with(".git") || git(checkout, &["check-ignore", "--", &format!("./{}", folder.display())]).is_ok()
+    };
+    let relative = cwd.strip_prefix(checkout).unwrap_or(Path::new(""));
+    relative.ancestors().find(|folder| !is_ignored(folder)).map_or_default(Path::to_owned)
 }
 
 fn git_folder_of(checkout: &Path) -> Result<PathBuf> {

@@ -83,7 +83,7 @@ pub struct Flow {
     pub writers: Vec<Identity>,
     /// The commands that the person has allowed.
     pub allowed: Vec<String>,
-    /// Set while the worktree may hold what the verification left.
+    /// Set by 0.1.0 while its check ran in the worktree, which may then hold what that check left.
     pub is_verifying: bool,
     pub verification: Option<Verification>,
     pub findings: Vec<Finding>,

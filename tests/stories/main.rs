@@ -10,6 +10,7 @@ mod dialects;
 mod docs;
 mod fallback;
 mod flow;
+mod flow_check;
 mod flow_faults;
 mod flow_hosts;
 mod fork;

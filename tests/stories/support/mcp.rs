@@ -1,7 +1,7 @@
 //! A bare MCP client.
 
 use std::io::{BufRead, BufReader, Write};
-use std::process::{Child, ChildStdin, Stdio};
+use std::process::{Child, ChildStdin, Command, Stdio};
 use std::sync::mpsc::{self, Receiver};
 
 use serde_json::{Value, json};
@@ -24,8 +24,13 @@ impl Mcp {
 
     pub fn with(world: &World, flags: &[&str], capabilities: Value) -> Self {
         let mut command = world.command("relay", ["mcp", "serve"]);
-        let mut child =
-            command.args(flags).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        command.args(flags);
+        Self::of(command, capabilities)
+    }
+
+    /// `command` starts the server.
+    pub fn of(mut command: Command, capabilities: Value) -> Self {
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         let (lines, output) = mpsc::channel();
         let stdout = BufReader::new(child.stdout.take().unwrap());
         std::thread::spawn(move || stdout.lines().map_while(Result::ok).try_for_each(|line| lines.send(line)));
