@@ -14,6 +14,7 @@ use crate::config::Mode;
 use crate::environment;
 use crate::runs::link::{Link, Report};
 use crate::runs::{Caller, POLL, asks};
+use crate::secrets::MARKER;
 use crate::store::{Ask, Ending, Run, RunEvent, Status, Store, Time};
 
 /// Left free of Claude Code's limit on a command's output, for the lines around the answer.
@@ -248,6 +249,13 @@ impl<'a> Follower<'a> {
                 ))
             }
             _ => self.note(&format!("{status}: {problem}")),
+        }
+        if result.contains(MARKER) && !self.json {
+            self.note(&format!("the answer has {MARKER} in the place of a secret; do not save it over the real one"));
+            // So that `relay … > new && mv new .env` stops here.
+            if status == Status::Completed && output::is_saved_to_file() {
+                return Ok(exit_code(Status::Incomplete));
+            }
         }
         Ok(exit_code(status))
     }

@@ -28,6 +28,12 @@ pub fn has_one_reader() -> bool {
     stdout == stderr
 }
 
+/// Whether stdout goes to a file of its own.
+pub fn is_saved_to_file() -> bool {
+    let is_file = |stat: rustix::fs::Stat| rustix::fs::FileType::from_raw_mode(stat.st_mode).is_file();
+    rustix::fs::fstat(io::stdout()).is_ok_and(is_file) && !has_one_reader()
+}
+
 pub fn json(value: &impl Serialize) -> Result<()> {
     // JSON escapes the other control characters by itself.
     let escape = |c: char| if c.is_control() { format!("\\u{:04x}", u32::from(c)) } else { c.into() };

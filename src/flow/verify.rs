@@ -125,7 +125,7 @@ impl Flow {
         // More than is kept, so that a key is whole when it is masked.
         log.seek(SeekFrom::Start(length.saturating_sub(2 * OUTPUT_KEPT)))?;
         log.read_to_end(&mut output)?;
-        let output = secrets::mask_for(config, checkout)?.hidden(&String::from_utf8_lossy(&output));
+        let output = secrets::mask_for(config, &self.repository.checkout)?.hidden(&String::from_utf8_lossy(&output));
         let output =
             output[output.ceil_char_boundary(output.len().saturating_sub(OUTPUT_KEPT as usize))..].trim().to_owned();
         let outcome = match status.map(|status| status.code().ok_or(status)) {

@@ -85,7 +85,14 @@ impl Policy {
     pub fn read_rules(&self, folder: &Path, more: impl IntoIterator<Item = String>) -> ReadRules {
         let Permissions { deny, ask, .. } = settings::all(folder).collect();
         let denied = self.in_claudes_terms(Decision::Deny).into_iter().chain(deny).chain(more);
-        ReadRules::of(denied, self.in_claudes_terms(Decision::Escalate).into_iter().chain(ask))
+        let asked = self.in_claudes_terms(Decision::Escalate).into_iter().chain(ask);
+        let for_all_tools =
+            self.rules.iter().filter(|rule| rule.decision == Decision::Escalate && rule.tools.is_empty());
+        ReadRules {
+            denied: ReadRules::paths_in(denied),
+            asked: ReadRules::paths_in(asked),
+            asked_in_commands: ReadRules::paths_in(for_all_tools.flat_map(Rule::in_claudes_terms)),
+        }
     }
 
     /// Its rules with this decision as Claude Code writes them, for what a CLI does without asking relay.

@@ -122,7 +122,13 @@ impl Found {
         let Route { bare, chain, .. } = &self.route;
         let inline = chain.choices()[1..].iter().filter(|choice| !matches!(choice, Choice::Login(_)));
         let fallbacks = inline.map(|choice| choice.name().to_owned()).collect();
-        Terms { bare: *bare, fallbacks, project_budget: self.project_budget.clone(), folder: Some(self.folder.clone()), ..Terms::default() }
+        Terms {
+            bare: *bare,
+            fallbacks,
+            project_budget: self.project_budget.clone(),
+            folder: Some(self.folder.clone()),
+            ..Terms::default()
+        }
     }
 }
 

@@ -96,9 +96,8 @@ fn is_named_secret(stem: &str) -> bool {
 fn kind_of_known_file(name: &str) -> Option<FileKind> {
     match name {
         "id_rsa" | "id_dsa" | "id_ecdsa" | "id_ed25519" | ".netrc" | "_netrc" | ".pgpass" | ".git-credentials"
-        | ".htpasswd" | ".vault-token" | ".vault_pass" | ".vault-password" | ".token" | ".flaskenv" => {
-            Some(FileKind::Credentials)
-        }
+        | ".htpasswd" | ".vault-token" | ".vault_pass" | ".vault-password" | ".token" | ".flaskenv" | ".secrets"
+        | ".secret" | ".credentials" | ".tokens" => Some(FileKind::Credentials),
         ".npmrc"
         | ".yarnrc"
         | ".yarnrc.yml"

@@ -16,6 +16,8 @@ mod private_keys;
 mod read_rules;
 mod shapes;
 mod starts;
+#[cfg(test)]
+mod tests;
 mod tool_call;
 mod values;
 mod walk;

@@ -21,7 +21,7 @@ pub fn find_body(text: &str, start: usize, end: usize) -> Vec<Range<usize>> {
     let body_start = text.len() - after_header.len();
     let nearby = &after_header[..after_header.floor_char_boundary(LONGEST_KEY)];
     let body = nearby.split("-----").next().unwrap_or_default();
-    let mut is_whole = nearby[body.len()..].starts_with("-----END ");
+    let mut is_whole = nearby[body.len()..].trim_start_matches('-').starts_with("END ");
 
     let mut found = Vec::new();
     let mut other_lines = 0;
@@ -30,7 +30,9 @@ pub fn find_body(text: &str, start: usize, end: usize) -> Vec<Range<usize>> {
         let line_start = body_start + (line.as_ptr().addr() - body.as_ptr().addr());
         let runs = base64_runs(line, lines.peek().is_none());
         found.extend(runs.iter().map(|run| line_start + run.start..line_start + run.end));
-        if runs.is_empty() && lines.peek().is_some() && line.contains(char::is_alphabetic) && !is_header(line) {
+        // Before `-----END` there may be a path, but no words.
+        let is_prefix = lines.peek().is_none() && !line.trim().contains(' ');
+        if runs.is_empty() && line.contains(char::is_alphabetic) && !is_prefix && !is_header(line) {
             is_whole = false;
             other_lines += 1;
         }

@@ -14,19 +14,19 @@ use crate::git;
 pub struct ReadRules {
     #[serde(skip_serializing_if = "IndexSet::is_empty")]
     pub denied: IndexSet<String>,
-    /// These may be read once the person has agreed.
+    /// The person is asked before the Read tool opens one. Claude Code (2.1.358) does not ask before `cat` does.
     #[serde(skip_serializing_if = "IndexSet::is_empty")]
     pub asked: IndexSet<String>,
+    /// Those of `asked` for which the policy also asks before a command that names one.
+    #[serde(skip_serializing_if = "IndexSet::is_empty")]
+    pub asked_in_commands: IndexSet<String>,
 }
 
 impl ReadRules {
-    /// From rules such as `Read(./plans.txt)`. Those about other tools, or about no path, are left out.
-    pub fn of(denied: impl IntoIterator<Item = String>, asked: impl IntoIterator<Item = String>) -> Self {
-        let paths = |written: String| rules::parse(&written).into_iter().filter_map(rules::Rule::into_read_pattern);
-        Self {
-            denied: denied.into_iter().flat_map(paths).collect(),
-            asked: asked.into_iter().flat_map(paths).collect(),
-        }
+    /// The paths in rules such as `Read(./plans.txt)`. Rules about other tools, or about no path, are left out.
+    pub fn paths_in(written: impl IntoIterator<Item = String>) -> IndexSet<String> {
+        let parsed = written.into_iter().flat_map(|text| rules::parse(&text));
+        parsed.filter_map(rules::Rule::into_read_pattern).collect()
     }
 
     pub fn is_empty(&self) -> bool {

@@ -27,6 +27,8 @@ const LISTERS: [&str; 14] =
 
 pub struct ToolCall {
     pub is_command: bool,
+    /// Whether it is of Claude Code's Read tool.
+    pub is_read: bool,
     /// Where its relative paths may start: the run's folder, and those that it moves to.
     pub folders: Vec<PathBuf>,
     pub pipelines: Vec<Pipeline>,
@@ -69,7 +71,12 @@ impl ToolCall {
     /// A call by a worker in `folder`.
     pub fn of(tool: &str, input: &Value, folder: &Path) -> Self {
         let command = input["command"].as_str().filter(|_| ["Bash", "Monitor"].contains(&tool));
-        let mut call = Self { is_command: command.is_some(), folders: vec![folder.to_owned()], pipelines: Vec::new() };
+        let mut call = Self {
+            is_command: command.is_some(),
+            is_read: tool == "Read",
+            folders: vec![folder.to_owned()],
+            pipelines: Vec::new(),
+        };
         if let Some(command) = command {
             call.read_command(command);
         } else {
@@ -199,7 +206,7 @@ impl Pipeline {
         self.named.iter().chain(&self.matched).chain(&self.in_history)
     }
 
-    pub fn runs_any(&self, names: &[&str]) -> bool {
+    fn runs_any(&self, names: &[&str]) -> bool {
         self.programs.iter().any(|(program, _)| names.contains(&program.as_str()))
     }
 

@@ -24,8 +24,6 @@ mod contents;
 /// The files are read again for a search that comes later than this.
 const CONTENTS_ARE_FRESH: Duration = Duration::from_secs(2);
 const MOST_NAMED_FILES: usize = 200;
-/// Claude Code (2.1.358) and the policy both ask before one of these reads a file that it names.
-const CHECKED_READERS: [&str; 5] = ["cat", "grep", "head", "sed", "tail"];
 
 /// The files that one run may not read.
 pub struct DeniedFiles {
@@ -33,6 +31,7 @@ pub struct DeniedFiles {
     globs: Vec<String>,
     is_denied: Matcher,
     is_asked_for: Matcher,
+    is_asked_for_in_commands: Matcher,
     /// Read for the first output that has to be filtered.
     on_disk: Option<(Contents, Instant)>,
     /// Read for the first git command that shows changes.
@@ -71,6 +70,7 @@ impl DeniedFiles {
             folder: folder.to_owned(),
             is_denied: rules::matcher(&denied),
             is_asked_for: rules::matcher(&asked),
+            is_asked_for_in_commands: rules::matcher(read_rules::globs(&rules.asked_in_commands, folder)),
             globs: [denied, asked].concat(),
             on_disk: None,
             in_history: None,
@@ -137,9 +137,9 @@ impl DeniedFiles {
 
     /// The files for which the person was asked, or the call would not have run.
     fn approved(&self, call: &ToolCall) -> Vec<PathBuf> {
-        let checked = call.pipelines.iter().filter(|pipeline| !call.is_command || pipeline.runs_any(&CHECKED_READERS));
-        let named = checked.flat_map(|pipeline| &pipeline.named).filter(|path| path.is_file());
-        named.filter(|path| self.fits(&self.is_asked_for, path) && !self.fits(&self.is_denied, path)).cloned().collect()
+        let was_asked = if call.is_read { &self.is_asked_for } else { &self.is_asked_for_in_commands };
+        let named = call.pipelines.iter().flat_map(|pipeline| &pipeline.named).filter(|path| path.is_file());
+        named.filter(|path| self.fits(was_asked, path) && !self.fits(&self.is_denied, path)).cloned().collect()
     }
 
     /// Whether it fits as written, as it leads, or as the project's own file that a worktree has a copy of.
