@@ -1,40 +1,58 @@
 // What the mod remembers about each agent of the session.
 
-import type { EngineInterface } from 'claude-code'
 import type { Plan } from './gateway'
 
+/** Which agent it is, for its limits and the record of its runs. */
+export type About = { subagentType: string; description: string; parentAgentId?: string }
+
+/** What `tool.check` made of a call under a policy. */
+export type CheckedCall = {
+  tool: string
+  /** As JSON. */
+  input: string
+  isAllowed: boolean
+  isEscalated: boolean
+  hasPrompted: boolean
+}
+
 export type Agent = Plan & {
-  /** For the record of its runs. */
-  about?: { subagentType: string; description: string; parentAgentId?: string }
+  about?: About
+  /** Where its policy and its project's config are looked for. */
+  cwd?: string
+  /** Set once its limits have been worked out for a model of relay's. Until then it may send no request there. */
+  isRelayed?: boolean
+  /** Why it may neither send a request nor call a tool. */
+  stop?: string
   /** Set from its first relayed request to the end of its turn. */
   details?: string
+  /** When its turn began, in milliseconds since 1970. */
+  startedAt?: number
+  /** The token of the gateway that has its turn; empty if that gateway was another copy of the mod's. */
+  gateway?: string
   /** In auto mode the report comes through a tool, not as the last message. */
   handedBack?: string
   /** Set while the gateway answers that the agent's chain has come to `native`. */
   isSentBack?: boolean
   /** Lines for its report, such as a fallback. */
   notes?: string[]
+  /** The line for its report about the actions that have been denied in its turn. */
+  denials?: string
+  /** Settles when the end of its last turn has been recorded. */
+  recording?: Promise<void>
+  /** By the call's id, for this turn. */
+  checked?: Map<string, CheckedCall>
+  /** By the call's id, for this turn: whether a call that got as far as `tool.run` was run. */
+  wasRun?: Map<string, boolean>
 }
 
 export const agents = new Map<string, Agent>()
 /** By agent type: a workflow retries a stalled agent under a new id, with no spawn event. */
-export const workflowPlans = new Map<string, Plan>()
+export const workflowAgents = new Map<string, About>()
 /** An agent's first events can come before its spawn has given its id. */
 export const starting = new Set<Promise<unknown>>()
 
 export function isRelays(model: string | undefined): boolean {
   return model?.startsWith('relay/') ?? false
-}
-
-export async function agentOf($: EngineInterface, id: string | undefined, type = ''): Promise<Agent> {
-  if (id === undefined) return {}
-  if (!agents.has(id)) await Promise.allSettled(starting)
-  if (!agents.has(id)) {
-    // A skill's fork has no spawn event either. It is held to its parent's tools and policy.
-    const parent = await agentOf($, (await $.agent.list()).find(agent => agent.id === id)?.parentId)
-    if (!agents.has(id)) agents.set(id, { tools: parent.tools, bounds: parent.bounds, ...workflowPlans.get(type) })
-  }
-  return agents.get(id) ?? {}
 }
 
 export function allows(agent: Agent, tool: string): boolean {

@@ -1,101 +1,27 @@
 // The mod. A subagent stays Claude Code's own; only its model requests go to relay, which makes every decision.
 
-import type {
-  AgentSpawnInput,
-  AgentSpawnResult,
-  EngineInterface,
-  HttpResponse,
-  Register,
-  TurnStepChunk,
-} from 'claude-code'
-import { type Agent, agentOf, agents, allows, isRelays, starting, workflowPlans } from './agents'
-import { type Plan, ask, findBinary, reach, reason, warmUp } from './gateway'
+import type { Register, TurnStepChunk } from 'claude-code'
+import { agents, allows, isRelays, starting } from './agents'
+import { noteError, noteRun } from './denials'
+import { addressed, findBinary, reach, reason, warmUp } from './gateway'
+import { agentOf, recoverAgents, relayedAgentOf } from './limits'
 import { COMMAND, PANE, drawPane, runCommand } from './pane'
-import { rulings, stricter } from './policy'
-import { SEARCH_TOOLS, search } from './search-tools'
-import { awaitProcessRun, restore, save, shown, watch } from './view'
+import { checkCall, isAllowedByMod, lossOfSecret, notePrompt, objectionToRun, rulingOn } from './policy'
+import { failure, gatewayDown, headersFor, relayedModelOf } from './requests'
+import { addSearchTools, namesSearchTool, search } from './search-tools'
+import { claim, session } from './session'
+import { decide, isolations, remember } from './spawn'
+import { endTurn, keepTurnOn, linesForReport, tell, turns } from './turns'
+import { awaitProcessRun, restore, save, watch } from './view'
 
 const SUBAGENT = { agentId: /./ }
 /** A list: with a pattern, Claude Code (2.1.358) puts every tool to the mod, which costs each agent 4 ms. */
 const SEARCH = { tool: ['mcp__task-relay__Glob', 'mcp__task-relay__Grep'] } as const
+/** The result of a subagent's call that was denied or failed. Other results never reach the mod. */
+const FAILED_CALL = { ...SUBAGENT, door: 'tool-result', message: { content: { is_error: true } } } as const
+const UNCHECKED = "task-relay could not check this against the user's policy."
 /** Marks an agent whose chain has `native`. Watching a step costs 0.14 ms for each piece of its answer (2.1.358). */
 const THEN_NATIVE = /^relay\/.*\+native$/
-/** What the gateway puts in a secret's place (`src/wire/mask.rs`). */
-const MARKER = '[hidden by relay]'
-
-/** By the call's id: `agent.spawn` is not told. */
-const isolations = new Map<string, string | undefined>()
-let session = ''
-let searchTools: Promise<unknown> | undefined
-const inTurn = new Set<string>()
-/** In a process run's worker, every request goes to a gateway already. */
-let isInRun = false
-/** Under an organization's guard, Claude Code does not show its requests to a user's mod. */
-let isBlind = false
-let hasSeenRequest = false
-
-/** Tells the PreToolUse hook to leave this session's Agent calls to the mod. */
-async function claim($: EngineInterface, id: string): Promise<void> {
-  session = id
-  await $.env.set('RELAY_MOD_SESSION', id)
-}
-
-/** Left until they are needed, since merely having them slows the start of every agent. */
-function addSearchTools($: EngineInterface): Promise<unknown> {
-  return (searchTools ??= Promise.all(SEARCH_TOOLS.map(tool => $.tool.register(tool))))
-}
-
-async function decide($: EngineInterface, e: AgentSpawnInput): Promise<Plan> {
-  const parentTools = (await agentOf($, e.parentAgentId)).tools
-  const [cwd, sessionModel] = await Promise.all([$.session.cwd(), $.session.model()])
-  const isolation = isolations.get(e.tool_use_id)
-  const mainCall = e.parentAgentId || e.workflow || e.resume ? undefined : { ...e, session, isolation }
-  const known = { cwd, sessionModel, parentTools, isRemote: isolation === 'remote', isBlind, mainCall }
-  return ask<Plan>($, 'plan', { ...e, prompt: '', ...known, isOff: shown.isOff }).catch(error => ({
-    model: isRelays(e.parentModel) ? (e.model ?? sessionModel) : undefined,
-    tools: agents.get(e.resume?.agentId ?? '')?.tools ?? parentTools,
-    problem: reason(error),
-  }))
-}
-
-function remember($: EngineInterface, e: AgentSpawnInput, plan: Plan, started: AgentSpawnResult): AgentSpawnResult {
-  if (started.agentId === undefined) return started
-  const { subagentType, description, parentAgentId } = e
-  const agent: Agent = { ...plan, model: started.model, about: { subagentType, description, parentAgentId } }
-  // Under a policy that has been broken since, a continued agent keeps the one that it had.
-  if (plan.problem) agent.bounds ??= agents.get(started.agentId)?.bounds
-  if (isRelays(started.model)) agent.problem = undefined
-  else if (isRelays(plan.model) && !e.resume) {
-    agent.problem = `Claude Code's settings do not allow the model; add "${plan.model}" to availableModels`
-  }
-  agents.set(started.agentId, agent)
-  const why = agent.problem ?? agent.remark
-  if (why || isRelays(started.model)) $.ui.log(`${subagentType} runs on ${started.model}${why ? `: ${why}` : ''}`)
-  return started
-}
-
-/** The details for the run's record, as JSON that fits in a header. */
-async function describe($: EngineInterface, agent: Agent): Promise<string> {
-  const cwd = await $.session.root()
-  const description = agent.about && [...agent.about.description].slice(0, 200).join('')
-  const json = JSON.stringify({ ...agent.about, description, cwd, sessionId: session })
-  return json.replace(/[^ -~]/g, unit => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`)
-}
-
-function tell($: EngineInterface, agent: Agent, notes: string[]): void {
-  for (const note of notes) $.ui.log(`${agent.about?.subagentType ?? 'an agent'}: ${note}`)
-  agent.notes = [...(agent.notes ?? []), ...notes]
-}
-
-function gatewayDown(error: unknown): { value: HttpResponse } {
-  const text = JSON.stringify({ error: { message: `task-relay's gateway is down: ${reason(error)}` } })
-  return { value: { status: 424, ok: false, headers: { 'content-type': 'application/json' }, text } }
-}
-
-function isForRelay(body: unknown): body is string {
-  if (typeof body !== 'string' || isInRun) return false
-  return body.startsWith('{"model":"') ? isRelays(body.slice(10, 20)) : isRelays((JSON.parse(body) as Plan).model)
-}
 
 export const register: Register = on => {
   on('session.start', async ($, e, next) => {
@@ -103,9 +29,11 @@ export const register: Register = on => {
     void restore($)
     $.command.register(COMMAND).catch(error => $.ui.log(`there is no /${COMMAND.name}: ${reason(error)}`))
     const [path, run] = await Promise.all([$.env.get('PATH'), $.env.get('RELAY_RUN')])
-    isInRun = Boolean(run)
+    session.isInRun = Boolean(run)
     await $.env.set('PATH', `${path ?? ''}:${$.plugin.root}/plugin/bin`)
     await claim($, await $.session.id())
+    // What fails here is done again when each agent next acts.
+    recoverAgents($).catch(() => undefined)
     return next(e)
   })
 
@@ -117,7 +45,7 @@ export const register: Register = on => {
   })
 
   on('tool.offer', { tool: ['Agent', 'Workflow'], for: 'call' }, async ($, e, next) => {
-    if (!isInRun) warmUp($)
+    if (!session.isInRun) warmUp($)
     // A workflow's agents get only the tools that existed when it began.
     if (e.tool === 'Workflow') await addSearchTools($)
     return next(e)
@@ -129,37 +57,43 @@ export const register: Register = on => {
   })
 
   on('agent.spawn', async ($, e, next) => {
-    const plan = isInRun ? {} : await decide($, e)
+    const plan = session.isInRun ? {} : await decide($, e)
     if (plan.refusal) {
       awaitProcessRun($)
       return { deny: plan.refusal }
     }
-    if (SEARCH_TOOLS.some(tool => plan.tools?.includes(tool.name))) await addSearchTools($)
-    if (e.workflow) workflowPlans.set(e.subagentType, plan)
-    const start = next(plan.model && !e.resume ? { ...e, model: plan.model } : e).then(it => remember($, e, plan, it))
+    if (namesSearchTool(plan.tools)) await addSearchTools($)
+    const spawn = plan.model && !e.resume ? { ...e, model: plan.model } : e
+    const start = next(spawn).then(started => remember($, e, plan, started, next.trace))
     starting.add(start)
     return start.finally(() => starting.delete(start))
   })
 
   on('turn.start', SUBAGENT, (_$, e, next) => {
-    inTurn.add(e.agentId ?? '')
+    turns.set(e.agentId ?? '', 'under way')
     return next(e)
   })
 
   // The matcher keeps the main conversation's requests from ever reaching the mod.
   on('http.fetch', { init: { headers: { 'x-claude-code-agent-id': /./ } } }, async ($, e, next) => {
-    hasSeenRequest = true
+    session.hasSeenRequest = true
     const body = e.init?.body
-    if (!isForRelay(body)) return next(e)
+    if (typeof body !== 'string' || session.isInRun) return next(e)
+    const relayedModel = relayedModelOf(body)
+    if (relayedModel === undefined) return next(e)
     const id = e.init?.headers?.['x-claude-code-agent-id'] ?? ''
-    const agent = await agentOf($, id)
-    const headers: Record<string, string> = { 'x-relay-terms': agent.terms ?? '{}' }
-    if (agent.tools) headers['x-relay-tools'] = JSON.stringify(agent.tools)
-    if (inTurn.has(id)) {
-      Object.assign(headers, { 'x-relay-agent': id, 'x-relay-run': (agent.details ??= await describe($, agent)) })
-    }
+    const agent = await relayedAgentOf($, id, relayedModel)
+    const headers = await headersFor($, id, agent)
+    if (agent.stop) return failure(`relay stopped the agent: ${agent.stop}`)
     const path = e.url.includes('/count_tokens') ? '/v1/messages/count_tokens' : '/v1/messages'
-    const answering = reach($, path, { body, headers }, (url, init) => next({ url, init })).catch(gatewayDown)
+    const answering = reach(
+      $,
+      async gateway => {
+        await keepTurnOn($, gateway, id, agent)
+        return next({ url: gateway.url + path, init: addressed(gateway, body, headers) })
+      },
+      next.signal,
+    ).catch(gatewayDown)
     watch($)
     const answer = await answering
     const said = answer.value?.headers ?? {}
@@ -169,6 +103,11 @@ export const register: Register = on => {
     // What the hook below does not see, such as a compaction, has to be sent back from here.
     const model = JSON.stringify(await $.session.model())
     return next({ ...e, init: { ...e.init, body: body.replace(/"relay\/[^"]*"/, model) } })
+  }).catch((_$, e, next) => {
+    // Left alone, a request that has not been sent yet would go to Anthropic.
+    const isUnsent = !next.called && typeof e.init?.body === 'string' && relayedModelOf(e.init.body) !== undefined
+    if (!isUnsent) return next(e)
+    return failure(`task-relay could not send the request: ${next.error.message ?? 'it took too long'}`)
   })
 
   // For `native`, Claude Code builds the step's request anew for its own model, and sends it with its own login.
@@ -193,33 +132,57 @@ export const register: Register = on => {
   )
 
   on('tool.check', SUBAGENT, async ($, e, next) => {
-    const [ruled] = await rulings($, e.agentId, [{ tool: e.tool, input: e.input }])
-    return stricter(await next(e), ruled)
-  }).catch(() => ({ decision: 'deny', reason: "task-relay could not check this against the user's policy." }))
+    const agent = await agentOf($, e.agentId)
+    const call = { tool: e.tool, input: e.input }
+    const loss = await lossOfSecret($, agent, call)
+    if (loss !== undefined) return { decision: 'deny', reason: loss }
+    const ruled = await rulingOn($, agent, call)
+    return checkCall(agent, e, await next(e), ruled)
+  }).catch(() => ({ decision: 'deny', reason: UNCHECKED }))
+
+  // What the policy puts to the person is not another mod's to allow.
+  on('classic.PermissionRequest', { agent_id: /./ }, async (_$, e, next) => {
+    const isEscalated = notePrompt(agents.get(e.agent_id ?? ''), e.tool_name, e.tool_input)
+    const answer = await next(e)
+    return isEscalated && isAllowedByMod(answer, next.trace) ? {} : answer
+  })
+
+  // Another mod can overrule `tool.offer` and `tool.check`, but no tool runs without coming through here.
+  on('tool.run', SUBAGENT, async ($, e, next) => {
+    const agent = await agentOf($, e.agentId)
+    const objection = await objectionToRun($, agent, e).catch(() => UNCHECKED)
+    noteRun(agent, e.tool_use_id, objection === undefined)
+    return objection === undefined ? next(e) : { deny: objection }
+  }).catch((_$, e, next) => (next.called ? next(e) : { deny: UNCHECKED }))
 
   // A search needs the permission that reading its folder needs, unless the user has a rule for the tool itself.
   on('tool.check', SEARCH, async ($, e, next) => {
     const [own, { path }] = [await next(e), e.input as { path?: string }]
     return own.decision === 'deny' || own.rule ? own : $.tool.check({ tool: 'Read', input: { file_path: path || '.' } })
   }).catch(() => ({ decision: 'deny' }))
-  on('tool.run', SEARCH, ($, e) => search($, e).catch(error => ({ deny: reason(error) })))
-
-  on('tool.check', { ...SUBAGENT, tool: ['Write', 'Edit', 'NotebookEdit', 'Bash'] }, (_$, e, next) =>
-    agents.get(e.agentId ?? '')?.details && JSON.stringify(e.input).includes(MARKER)
-      ? { decision: 'deny', reason: `${MARKER} stands for a secret, which this would lose. Edit only the text around it.` }
-      : next(e),
+  on('tool.run', SEARCH, async ($, e) =>
+    search($, await agentOf($, e.agentId), e).catch(error => ({ deny: reason(error) })),
   )
 
+  // For a tool that began to run before the mod was reloaded.
+  on('classic.PostToolUseFailure', { agent_id: /./ }, async ($, e, next) => {
+    noteRun(await agentOf($, e.agent_id), e.tool_use_id, true)
+    return next(e)
+  })
+
+  on('session.append', FAILED_CALL, async ($, e, next) => {
+    await noteError($, await agentOf($, e.agentId), e)
+    return next(e)
+  })
+
   on('turn.complete', SUBAGENT, async ($, e, next) => {
-    const agent = await agentOf($, e.agentId)
-    inTurn.delete(e.agentId ?? '')
-    if (agent.details) {
-      const { details, model = '' } = agent
-      const end = { agentId: e.agentId, reason: e.reason, answer: agent.handedBack ?? e.answer, details, model }
-      agent.details = agent.handedBack = undefined
-      tell($, agent, await ask<string[]>($, 'end', end).catch(error => [`this run was not recorded: ${reason(error)}`]))
-    } else if (isRelays(agent.model) && e.reason === 'error' && !hasSeenRequest && !isInRun) {
-      isBlind = true
+    const id = e.agentId ?? ''
+    if (!turns.has(id)) turns.set(id, 'joined')
+    const agent = await agentOf($, id)
+    const hasGonePast = isRelays(agent.model) && !agent.details && !session.hasSeenRequest && !session.isInRun
+    await endTurn($, id, agent, e)
+    if (hasGonePast && e.reason === 'error') {
+      session.isBlind = true
       $.ui.log((agent.problem = 'mods cannot see requests here; make the call again, and it will be a process run'))
     }
     return next(e)
@@ -229,10 +192,11 @@ export const register: Register = on => {
   on('ui.render', { component: 'Pane', requestId: PANE }, ($, e) => drawPane($, e))
 
   on('agent.report', async (_$, e, next) => {
-    const [report, agent] = [await next(e), agents.get(e.agentId)]
+    const report = await next(e)
+    const agent = agents.get(e.agentId)
     if (agent?.details) agent.handedBack = e.text
-    const notes = [...(agent?.problem ? [`not relayed: ${agent.problem}`] : []), ...(agent?.notes?.splice(0) ?? [])]
-    if (notes.length === 0 || report.text === undefined) return report
-    return { text: `${report.text}\n${notes.map(note => `\n[relay] ${note}`).join('')}` }
+    const lines = agent ? await linesForReport(agent) : []
+    if (lines.length === 0 || report.text === undefined) return report
+    return { text: `${report.text}\n${lines.map(line => `\n[relay] ${line}`).join('')}` }
   })
 }

@@ -1,6 +1,7 @@
 // The Glob and Grep that the mod supplies. `src/search.rs` runs them.
 
 import type { EngineInterface, ToolSpec } from 'claude-code'
+import type { Agent } from './agents'
 import { ask } from './gateway'
 import { rulings, stricter } from './policy'
 
@@ -11,7 +12,7 @@ const common = {
 }
 const traits = { isDeferred: false, isReadOnly: true, isConcurrencySafe: true } as const
 
-export const SEARCH_TOOLS: ToolSpec[] = [
+const SEARCH_TOOLS: ToolSpec[] = [
   {
     name: 'Glob',
     description: 'Find files by name. Skips what .gitignore lists, unless `path` points into it.',
@@ -45,12 +46,23 @@ export const SEARCH_TOOLS: ToolSpec[] = [
   },
 ]
 
+let registered: Promise<unknown> | undefined
+
+/** Left until they are needed, since merely having them slows the start of every agent. */
+export function addSearchTools($: EngineInterface): Promise<unknown> {
+  return (registered ??= Promise.all(SEARCH_TOOLS.map(tool => $.tool.register(tool))))
+}
+
+export function namesSearchTool(limit: string[] | undefined): boolean {
+  return SEARCH_TOOLS.some(tool => limit?.includes(tool.name))
+}
+
 /** Leaves out each file that a rule of the user's keeps from being read. The folder has been checked already. */
-export async function search($: EngineInterface, call: { agentId?: string }): Promise<{ result: string }> {
+export async function search($: EngineInterface, agent: Agent, call: object): Promise<{ result: string }> {
   const query = { ...call, cwd: await $.session.cwd() }
   const found = await ask<string[]>($, 'search/files', query)
   const reads = found.map(file_path => ({ tool: 'Read', input: { file_path } }) as const)
-  const ruled = await rulings($, call.agentId, reads)
+  const ruled = await rulings($, agent, reads)
   const checked = reads.map(async (read, at) => {
     const { decision, rule } = stricter(await $.tool.check(read), ruled[at])
     return decision === 'allow' || (decision === 'ask' && !rule && !ruled[at]) ? [read.input.file_path] : []

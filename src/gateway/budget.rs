@@ -33,16 +33,44 @@ impl ProjectBudget {
     }
 }
 
-/// Reads the day's usage, from a store that is opened only if a budget needs it.
+/// Keeps count of the day's usage.
 #[derive(Default)]
-pub struct Ledger(Mutex<Option<Store>>);
+pub struct Ledger {
+    /// Opened only if a budget needs it.
+    store: Mutex<Option<Store>>,
+    unsaved: Mutex<Vec<Entry>>,
+}
+
+/// What one answer used.
+struct Entry {
+    run: Option<String>,
+    model: String,
+    usage: Usage,
+}
 
 impl Ledger {
+    /// Holds on to usage until [`Self::save`] has saved it.
+    pub fn add(&self, run: Option<&str>, model: String, usage: Usage) {
+        locked(&self.unsaved).push(Entry { run: run.map(str::to_owned), model, usage });
+    }
+
+    /// Saves all that has been added. What it cannot save is kept for the next time.
+    pub fn save(&self, store: &Store) -> Result<()> {
+        // Held throughout, so that no budget is checked while an entry is neither here nor in the store.
+        let mut entries = locked(&self.unsaved);
+        if !entries.is_empty() {
+            let add = |entry: &Entry| store.add_usage(entry.run.as_deref(), &entry.model, entry.usage);
+            store.atomically(|| entries.iter().try_for_each(add))?;
+            entries.clear();
+        }
+        Ok(())
+    }
+
     /// Why the run may not send `model` another request, if it may not.
-    pub fn objection(&self, config: &Config, course: &Course, model: &Model) -> Result<Option<String>> {
-        let (used, is_unbilled) = {
+    pub(super) fn objection(&self, config: &Config, course: &Course, model: &Model) -> Option<String> {
+        let (used, lost_count, is_unbilled) = {
             let state = course.state();
-            (state.used, state.is_unbilled)
+            (state.used, state.lost_count.clone(), state.is_unbilled)
         };
         let is_priced = model.price.is_some() || model.endpoint.reports_cost && !is_unbilled;
         let unpriced = (!is_priced).then_some(model.name.as_str());
@@ -51,25 +79,34 @@ impl Ledger {
         for (budget, project) in [(config.budget, None)].into_iter().chain(in_project) {
             let file =
                 || project.map_or_else(|| config.path().display().to_string(), |_| "the project's config".into());
-            if let Some(why) = budget.run.and_then(|limit| breach(limit, &used, unpriced)) {
-                return Ok(Some(format!("the run's budget {why}; see `budget.run` in {}", file())));
+            if let Some(cause) = lost_count.as_ref().filter(|_| budget.run.is_some()) {
+                return Some(format!("the run's budget cannot be counted: {cause}"));
             }
-            if let Some(limit) = budget.day
-                && let Some(why) = breach(limit, &self.today(config, project)?, unpriced)
-            {
-                return Ok(Some(format!("today's budget {why}; see `budget.day` in {}", file())));
+            if let Some(why) = budget.run.and_then(|limit| breach(limit, &used, unpriced)) {
+                return Some(format!("the run's budget {why}; see `budget.run` in {}", file()));
+            }
+            let Some(limit) = budget.day else { continue };
+            let today = match self.today(config, project) {
+                Ok(today) => today,
+                Err(error) => return Some(format!("today's budget cannot be counted: {error:#}")),
+            };
+            if let Some(why) = breach(limit, &today, unpriced) {
+                return Some(format!("today's budget {why}; see `budget.day` in {}", file()));
             }
         }
-        Ok(None)
+        None
     }
 
+    /// Fails unless all usage so far is in the store, and the next request's could be saved too.
     /// What the CLIs use on their own logins is for their plans to limit.
     fn today(&self, config: &Config, project: Option<&Path>) -> Result<Usage> {
-        let mut store = locked(&self.0);
+        let mut store = locked(&self.store);
         let store = match &mut *store {
             Some(store) => store,
             unopened => unopened.insert(Store::open()?),
         };
+        store.check_usage_can_be_saved()?;
+        self.save(store)?;
         let is_budgeted = |row: &UsageRow| !matches!(config.choice(&row.model), Ok(Choice::Login(_) | Choice::Native));
         let is_within = |row: &UsageRow| project.is_none_or(|project| Path::new(&row.project).starts_with(project));
         Ok(store.usage(1, None)?.into_iter().filter(is_within).filter(is_budgeted).map(|row| row.usage).sum())

@@ -7,12 +7,15 @@ use anyhow::{Result, ensure};
 
 use super::course::{Course, Terms};
 use crate::config::{Choice, Config, Model};
+use crate::wire::Usage;
 
 #[derive(Default)]
 pub struct Catalog {
     last_good: Option<Arc<Config>>,
     /// Each agent keeps the models that it started with until its turn ends.
     agents: HashMap<String, Arc<Course>>,
+    /// By agent: what its turn used before this gateway took over, or why that is unknown.
+    used_earlier: HashMap<String, Result<Usage, String>>,
 }
 
 impl Catalog {
@@ -47,8 +50,18 @@ impl Catalog {
             (Err(unknown), _) => return Err(unknown.into()),
         };
         let course = Arc::new(Course::new(name, chain, terms.project_budget.clone()));
+        match agent.and_then(|agent| self.used_earlier.remove(agent)) {
+            Some(Ok(used)) => course.state().used = used,
+            Some(Err(cause)) => course.state().lost_count = Some(cause),
+            None => {}
+        }
         self.agents.extend(agent.map(|agent| (agent.to_owned(), Arc::clone(&course))));
         Ok(course)
+    }
+
+    /// Has the agent's course begin with `used`, so that a new gateway does not mean a new budget.
+    pub fn carry_over(&mut self, agent: &str, used: Result<Usage, String>) {
+        self.used_earlier.insert(agent.to_owned(), used);
     }
 
     /// Drops the agent's request, and refuses those that follow.
@@ -63,6 +76,7 @@ impl Catalog {
 
     /// Lets an agent that has ended its turn take up the current config if it is resumed. Gives its unsaid notes.
     pub fn release(&mut self, agent: &str) -> Vec<String> {
+        self.used_earlier.remove(agent);
         self.agents.remove(agent).map(|course| course.take_notes()).unwrap_or_default()
     }
 }

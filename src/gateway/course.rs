@@ -56,6 +56,8 @@ pub struct State {
     /// From the one in use; never empty.
     chain: VecDeque<Choice>,
     pub used: Usage,
+    /// Set if `used` lacks what the run used on an earlier gateway, and says why.
+    pub lost_count: Option<String>,
     pub gauge: Gauge,
     pub on_this_model: OnThisModel,
     /// Whether the last answer's cost is unknown.

@@ -20,8 +20,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, Weak};
 
 use axum::body::Bytes;
 
-use self::budget::Ledger;
-pub use self::budget::ProjectBudget;
+pub use self::budget::{Ledger, ProjectBudget};
 pub use self::catalog::Catalog;
 pub use self::cooldown::Cooldown;
 pub use self::course::Terms;
@@ -96,6 +95,10 @@ fn locked<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
 impl Gateway {
     pub fn observed_by(observer: impl Fn(Observation) + Send + Sync + 'static) -> Self {
         Self { observer: Some(Box::new(observer)), ..Self::default() }
+    }
+
+    pub fn ledger(&self) -> &Ledger {
+        &self.ledger
     }
 
     pub fn catalog(&self) -> MutexGuard<'_, Catalog> {

@@ -19,6 +19,7 @@ use axum::{Json, Router};
 use futures_util::StreamExt;
 use futures_util::future::join;
 use http_body_util::Limited;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use subtle::ConstantTimeEq;
@@ -79,6 +80,11 @@ impl Server {
         let address = Address { url: "http://relay".into(), token: new_token(), socket: Some(socket) };
         Ok(Self { task: serve(listener, gateway, extra, &address), address, _socket_folder: Some(folder) })
     }
+
+    /// Whether its socket has been deleted, as a cleaner of temporary files may do.
+    pub fn has_lost_socket(&self) -> bool {
+        self.address.socket.as_ref().is_some_and(|socket| !socket.exists())
+    }
 }
 
 impl Drop for Server {
@@ -128,8 +134,8 @@ async fn messages(State(gateway): State<Arc<Gateway>>, headers: HeaderMap, body:
     let header = |name| headers.get(name).and_then(|value| value.to_str().ok());
     let caller = Caller {
         agent: header(AGENT_HEADER).map(str::to_owned),
-        terms: header(TERMS_HEADER).and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default(),
-        tools: header(TOOLS_HEADER).and_then(|json| serde_json::from_str(json).ok()),
+        terms: limit_in(&headers, TERMS_HEADER)?.unwrap_or_default(),
+        tools: limit_in(&headers, TOOLS_HEADER)?,
         details: header(RUN_HEADER).map(str::to_owned),
     };
     let exchange = gateway.accept(read(body).await?, caller)?;
@@ -142,6 +148,16 @@ async fn messages(State(gateway): State<Arc<Gateway>>, headers: HeaderMap, body:
     let is_sent_back = !response.status().is_success() && matches!(course.current(), Choice::Native);
     let native = (is_sent_back && !course.stop.is_cancelled()).then(|| (NATIVE_HEADER, kind.to_owned()));
     Ok((AppendHeaders(notes.into_iter().chain(native)), response).into_response())
+}
+
+/// Reads a header that limits the request. One that cannot be read must not pass for no limit.
+fn limit_in<T: DeserializeOwned>(headers: &HeaderMap, name: &str) -> Result<Option<T>, ApiError> {
+    let Some(value) = headers.get(name) else { return Ok(None) };
+    serde_json::from_slice(value.as_bytes()).map(Some).map_err(|error| {
+        let problem = format!("the limits in the header `{name}` cannot be read ({error})");
+        // Not 400, which Claude Code would send three more times.
+        ApiError::new(424, format!("{problem}; if relay has been updated, start the agent or the run again"))
+    })
 }
 
 /// Few endpoints can count, and none in the OpenAI dialects, so this is always an estimate.

@@ -2,7 +2,6 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -17,8 +16,8 @@ pub struct Bounds {
 
 #[derive(Deserialize)]
 pub struct Call {
-    tool: String,
-    input: Value,
+    pub tool: String,
+    pub input: Value,
 }
 
 /// As `tool.check` takes it.
@@ -30,8 +29,16 @@ pub struct Verdict {
 
 impl Bounds {
     /// `None` with no rules, which spares each call the check.
-    pub fn at(folder: &Path) -> Result<Option<Self>> {
-        Ok(Some(Policy::load(folder)?).filter(|it| !it.is_empty()).map(|policy| Self { policy, folder: folder.into() }))
+    pub fn of(policy: Policy, folder: &Path) -> Option<Self> {
+        (!policy.is_empty()).then(|| Self { policy, folder: folder.into() })
+    }
+
+    /// A subagent's bounds: its own restrictions, under all of its parent's rules.
+    pub fn within(own: Option<Self>, parents: Option<Self>) -> Option<Self> {
+        match (own, parents) {
+            (Some(own), Some(parents)) => Some(Self { policy: own.policy.under(parents.policy), folder: own.folder }),
+            (own, parents) => own.or(parents),
+        }
     }
 
     pub fn check(&self, Call { tool, input }: &Call) -> Option<Verdict> {

@@ -1,42 +1,56 @@
 //! The mod's other half: it asks over the gateway's socket, and every decision is made here.
 
 mod check;
+mod denial;
 mod pane;
+mod parts;
+mod running;
+mod turn;
 mod view;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Result, anyhow};
 use axum::extract::State;
 use axum::routing::post;
-use axum::{Extension, Json, Router};
-use serde::{Deserialize, Serialize};
+use axum::{Extension, Json, Router, middleware};
+use serde::{Deserialize, Serialize, Serializer};
 
 use self::check::{Bounds, Verdict};
+use self::parts::Parts;
 use self::view::{Look, View, Viewer};
 use crate::claude_code::agents::Definition;
-use crate::config::{Backend, Choice, Login, Mode, Model, NATIVE, THEN_NATIVE, Tools};
-use crate::gateway::{self, Gateway, Server};
+use crate::config::{Backend, Choice, Config, Login, Mode, Model, NATIVE, THEN_NATIVE, Tools};
+use crate::gateway::{self, Gateway, Terms};
 use crate::policy::Policy;
-use crate::routing::{self, Call};
-use crate::runs::{AgentCall, Recorder, Turn};
+use crate::routing::{self, Call, Found};
+use crate::runs::{AgentCall, Recorder};
 use crate::search::Search;
-use crate::store::{Ending, Status, Tickets};
+use crate::secrets;
+use crate::store::Tickets;
 use crate::text::{ascii_json, one_line};
 use crate::wire::ApiError;
 
-/// A gateway for one Claude Code session, which records its runs.
-pub fn serve(gateway: Arc<Gateway>, recorder: Recorder) -> Result<Server> {
-    let routes = Router::new()
+/// What the gateway of one Claude Code session serves besides its models.
+pub fn routes(recorder: Recorder) -> Router<Arc<Gateway>> {
+    Router::new()
         .route("/mod/plan", post(plan))
         .route("/mod/check", post(check))
-        .route("/mod/end", post(end))
+        .route("/mod/guard", post(guard))
+        .route("/mod/limits", post(running::limits))
+        .route("/mod/recall", post(running::recall))
+        .route("/mod/take-over", post(turn::take_over))
+        .route("/mod/not-run", post(turn::not_run))
+        .route("/mod/end", post(turn::end))
         .route("/mod/view", post(view))
         .route("/mod/search/files", post(search_files))
-        .route("/mod/search/report", post(search_report));
-    let viewer = Arc::new(Mutex::new(Viewer::new()));
-    Server::on_socket(gateway, routes.layer(Extension(recorder)).layer(Extension(viewer)))
+        .route("/mod/search/report", post(search_report))
+        .layer(middleware::from_fn(parts::join))
+        .route("/mod/part", post(parts::keep))
+        .layer(Extension(Parts::default()))
+        .layer(Extension(recorder))
+        .layer(Extension(Arc::new(Mutex::new(Viewer::new()))))
 }
 
 /// An `agent.spawn` event, with what the mod knows besides.
@@ -49,8 +63,9 @@ struct Spawn {
     parent_model: String,
     /// The main conversation's model.
     session_model: String,
-    /// The limit on the agent that makes the call.
-    parent_tools: Option<Tools>,
+    /// The limits on the agent that makes the call.
+    #[serde(default)]
+    parent: Limits,
     /// Set when an agent is continued, which keeps its model.
     resume: Option<serde::de::IgnoredAny>,
     /// Set once an agent's requests have gone past the mod.
@@ -59,6 +74,13 @@ struct Spawn {
     is_off: bool,
     /// Set for an Agent call of the main conversation, the only kind that can become a process run.
     main_call: Option<MainCall>,
+}
+
+/// What an agent is held to, and hands on to its own subagents.
+#[derive(Debug, Default, Deserialize)]
+struct Limits {
+    tools: Option<Tools>,
+    bounds: Option<Bounds>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -84,8 +106,8 @@ struct Plan {
     #[serde(skip_serializing_if = "Option::is_none")]
     bounds: Option<Bounds>,
     /// For `x-relay-terms`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    terms: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "as_header")]
+    terms: Option<Terms>,
     /// The Claude model to go on with, if its chain has `native`.
     #[serde(skip_serializing_if = "Option::is_none")]
     native: Option<String>,
@@ -106,6 +128,10 @@ struct Plan {
     notes: Vec<String>,
 }
 
+fn as_header<S: Serializer>(terms: &Option<Terms>, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&ascii_json(terms))
+}
+
 async fn plan(State(gateway): State<Arc<Gateway>>, Json(spawn): Json<Spawn>) -> Json<Plan> {
     let mut plan = Plan { claude_model: spawn.call.model.clone(), ..Plan::default() };
     if let Err(error) = plan.follow_route(&gateway, &spawn).await {
@@ -118,35 +144,54 @@ async fn plan(State(gateway): State<Arc<Gateway>>, Json(spawn): Json<Spawn>) -> 
     if plan.model.is_none() && !spawn.call.fork && would_leave_claude() {
         plan.model = Some(plan.claude_model.take().unwrap_or(spawn.session_model));
     }
-    plan.tools = Tools::within(plan.tools.as_ref(), spawn.parent_tools.as_ref()).map(Tools::with_essentials);
+    plan.keep_within(spawn.parent);
     Json(plan)
 }
 
 impl Plan {
+    /// Takes what holds for the agent's requests, whichever model it is on.
+    fn take_terms(&mut self, found: &Found, config: &Config, session_model: &str) {
+        let in_file = found.definition.as_ref().and_then(Definition::model);
+        let in_file = in_file.filter(|model| !routing::is_relays_model(model, Some(config)));
+        self.claude_model = self.claude_model.take().or(in_file.map(Into::into));
+        let terms = found.terms();
+        self.tools.clone_from(&found.route.tools);
+        if terms.fallbacks.iter().any(|name| name == NATIVE) {
+            let own = self.claude_model.clone().filter(|model| model != "inherit" && Model::name_in(model).is_none());
+            self.native = Some(own.unwrap_or_else(|| session_model.to_owned()));
+        }
+        self.terms = Some(terms);
+    }
+
+    /// Takes the rules that hold for a relayed agent in `cwd`.
+    fn take_policy(&mut self, cwd: &Path) -> Result<()> {
+        let policy = Policy::load(cwd)?;
+        if let Some(terms) = &mut self.terms {
+            terms.read_rules = policy.read_rules(cwd, []);
+        }
+        self.bounds = Bounds::of(policy, cwd);
+        Ok(())
+    }
+
+    /// Adds the limits of its parent, which could otherwise get round them through a subagent on Claude.
+    fn keep_within(&mut self, parent: Limits) {
+        self.tools = Tools::within(self.tools.as_ref(), parent.tools.as_ref()).map(Tools::with_essentials);
+        self.bounds = Bounds::within(self.bounds.take(), parent.bounds);
+    }
+
     async fn follow_route(&mut self, gateway: &Gateway, spawn: &Spawn) -> Result<()> {
-        // A resumed agent goes on with its external model even under a broken config, so it must keep its limits.
+        // A resumed agent on Claude goes on even under a broken config, so it must keep its tool limit.
         let config = if spawn.resume.is_some() { gateway.catalog().usable()? } else { gateway.catalog().current()? };
         let found = routing::find(&config, &spawn.call, &spawn.cwd)?;
         let route = &found.route;
         self.notes.clone_from(&route.notes);
-        let in_file = found.definition.as_ref().and_then(Definition::model);
-        let in_file = in_file.filter(|model| !routing::is_relays_model(model, Some(&config)));
-        self.claude_model = self.claude_model.take().or(in_file.map(Into::into));
-        let mut terms = found.terms();
-        if route.chain.first_relayed().is_some() {
-            terms.read_rules = Policy::load(&spawn.cwd)?.read_rules(&spawn.cwd, []);
-        }
-        (self.tools, self.terms) = (route.tools.clone(), Some(ascii_json(&terms)));
-        if terms.fallbacks.iter().any(|name| name == NATIVE) {
-            let own = self.claude_model.clone().filter(|model| model != "inherit" && Model::name_in(model).is_none());
-            self.native = Some(own.unwrap_or_else(|| spawn.session_model.clone()));
-        }
+        self.take_terms(&found, &config, &spawn.session_model);
         let Some(first) = route.chain.first_relayed() else { return Ok(()) };
         if spawn.is_off {
             self.remark = spawn.resume.is_none().then(|| "relaying is off".into());
             return Ok(());
         }
-        self.bounds = Bounds::at(&spawn.cwd)?;
+        self.take_policy(&spawn.cwd)?;
         if let Some(obstacle) = route.obstacle(&spawn.call).await {
             return Err(obstacle.into());
         }
@@ -213,40 +258,17 @@ async fn check(Json((bounds, calls)): Json<(Bounds, Vec<check::Call>)>) -> Json<
     Json(calls.iter().map(|call| bounds.check(call)).collect())
 }
 
-/// A `turn.complete` event, with what a gateway needs that has seen none of the turn.
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct End {
-    agent_id: String,
-    reason: String,
-    answer: String,
-    details: String,
-    model: String,
-}
-
-/// Gives the lines that the caller has still to be told.
-async fn end(
+/// Gives the reason why a relayed agent's call would lose a secret, if it would.
+async fn guard(
     State(gateway): State<Arc<Gateway>>,
-    Extension(recorder): Extension<Recorder>,
-    Json(End { agent_id, reason, answer, details, model }): Json<End>,
-) -> Json<Vec<String>> {
-    let mut notes = gateway.catalog().release(&agent_id);
-    let ending = match reason.as_str() {
-        "answer" if answer.trim().is_empty() => Ending::because(Status::Incomplete, "the model gave an empty answer"),
-        "answer" => Ending { status: Status::Completed, result: answer, problem: None },
-        "aborted" => Ending { result: answer, ..Ending::because(Status::Cancelled, "it was stopped in Claude Code") },
-        _ => Ending::because(Status::Failed, format!("its turn ended with {reason}")),
-    };
-    let saved = async {
-        let config = gateway.catalog().usable()?;
-        let details = gateway.mask(&config, None).await.hidden(&details);
-        recorder
-            .end(Turn { agent: agent_id, model: Model::name_in(&model).unwrap_or(&model).into(), details }, ending)
-            .await
-    };
-    let unsaved = saved.await.err();
-    notes.extend(unsaved.map(|error| one_line(&format!("this run was not recorded: {error:#}"), 600)));
-    Json(notes)
+    Json((call, cwd)): Json<(check::Call, PathBuf)>,
+) -> Result<Json<Option<String>>, ApiError> {
+    let config = gateway.catalog().usable().map_err(|error| ApiError::new(500, format!("{error:#}")))?;
+    off_the_runtime(move || {
+        let known = gateway.secrets();
+        Ok(secrets::objection(&call.tool, &call.input, &cwd, known, || known.mask(&config.sent_secrets)))
+    })
+    .await
 }
 
 async fn view(

@@ -212,9 +212,7 @@ impl Heard {
             (_, Some(action)) => Some(format!("a hook kept deferring {action}")),
             _ if turn.cut_short.is_some() => turn.cut_short,
             _ if result.trim().is_empty() => Some("the model gave an empty answer".into()),
-            _ if self.denied.len() == 1 => Some("an action was denied".into()),
-            _ if self.denied.len() > 1 => Some(format!("{} actions were denied", self.denied.len())),
-            _ => None,
+            _ => super::recorder::count_denials(&self.denied),
         };
         Ok(Ending { status: if problem.is_some() { Status::Incomplete } else { Status::Completed }, result, problem })
     }

@@ -14,6 +14,7 @@ pub mod off;
 mod order;
 mod recorder;
 mod request;
+mod scribe;
 pub mod supervisor;
 
 use std::time::Duration;
@@ -21,7 +22,7 @@ use std::time::Duration;
 pub use self::caller::{APPROVAL_TICKET, Audience, Caller};
 pub use self::calls::{AgentCall, SpawnTicket};
 pub use self::order::Order;
-pub use self::recorder::{Recorder, Turn};
+pub use self::recorder::{Recorder, Turn, count_denials};
 pub use self::request::{Request, Spawned, Target};
 
 /// How often the store is read for what another process may have written.

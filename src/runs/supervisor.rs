@@ -147,8 +147,9 @@ impl Supervisor {
         let Self { config, gateway, address, .. } = &self;
         let mut legs =
             Legs { order: &order, config, gateway, address, conversation, worker: None, repository: None, hatch: None };
-        // A lost count or event is no reason to stop the work.
-        let record = |Observation { agent, seen }| drop(recorder::note(&self.store, agent.as_deref(), seen));
+        // A lost event is no reason to stop the work, and the ledger keeps a count that could not be saved.
+        let record =
+            |Observation { agent, seen }| drop(recorder::note(&self.store, gateway.ledger(), agent.as_deref(), seen));
         let outcome = tokio::select! {
             ending = self.work(&mut legs) => {
                 ending.map_err(|error| Ending::because(Status::Failed, format!("{error:#}")))
@@ -189,6 +190,7 @@ impl Supervisor {
             });
         }
         self.save(ending).await;
+        let _ = self.gateway.ledger().save(&self.store);
         if let Some((_, actor)) = &order.claim {
             // Opening it moves the task on. If that fails, whoever opens it next does.
             let _ = Board::open(&self.store, &project, actor.clone(), Retention::default());

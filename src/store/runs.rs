@@ -197,6 +197,12 @@ impl Store {
         })
     }
 
+    /// Puts another process in charge of a run. Says whether it did: a run that has ended stays as it is.
+    pub fn hand_over_run(&self, id: &str, to: &Owner) -> Result<bool> {
+        let sql = "UPDATE runs SET owner = ? WHERE id = ? AND ended_at IS NULL";
+        self.with(|db| Ok(db.execute(sql, [&to.name, id])? > 0))
+    }
+
     pub fn set_model(&self, id: &str, model: &str) -> Result<()> {
         self.with(|db| db.execute("UPDATE runs SET model = ? WHERE id = ?", [model, id]).map(drop))
     }

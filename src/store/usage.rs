@@ -42,6 +42,16 @@ impl Store {
         })
     }
 
+    /// Fails if usage could not be saved now. It writes a row and takes it back, which meets whatever a real one would.
+    pub fn check_usage_can_be_saved(&self) -> Result<()> {
+        self.check_room()?;
+        self.in_transaction(|db| {
+            db.prepare_cached("REPLACE INTO usage VALUES ('', '', '', '', '{}')")?.execute([])?;
+            db.prepare_cached("DELETE FROM usage WHERE day = ''")?.execute([])?;
+            Ok(())
+        })
+    }
+
     /// The last `days` days, of which today is the first.
     pub fn usage(&self, days: u32, project: Option<&Path>) -> Result<Vec<UsageRow>> {
         self.with(|db| {

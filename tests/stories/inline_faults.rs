@@ -144,7 +144,7 @@ fn a_killed_gateway_comes_back_for_the_running_agent_and_the_next() {
 }
 
 #[test]
-fn interrupting_claude_drops_the_request_to_the_endpoint() {
+fn interrupting_claude_drops_the_request_to_the_endpoint_and_cancels_the_run() {
     let world = World::new();
     world.claude.play([delegate("Explore", "Look."), Reply::say("Done.")]);
     world.worker.script(|_| Reply::Stalls(Vec::new()));
@@ -152,8 +152,69 @@ fn interrupting_claude_drops_the_request_to_the_endpoint() {
     let mut session = Session::start(&world, []);
     session.say("Go on.");
     wait_until("the worker is asked", || world.worker.stalled() == 1);
+    let gateways = world.pids("gateway --for-mod");
     session.interrupt();
 
     wait_until("the request is dropped", || world.worker.stalled() == 0);
     assert_eq!(world.worker.requests().len(), 1);
+    wait_until("the run is cancelled", || statuses(&world) == ["cancelled"]);
+    assert_eq!(world.pids("gateway --for-mod"), gateways);
+}
+
+#[test]
+fn a_gateway_whose_socket_is_cleaned_away_listens_anew_and_keeps_its_run() {
+    let world = World::new();
+    world.claude.play([delegate("Explore", "Look."), Reply::say("Done.")]);
+    let temporary = world.path("tmp");
+    world.worker.script(move |request| {
+        for entry in temporary.read_dir().unwrap().flatten() {
+            if entry.file_name().to_string_lossy().starts_with("relay-") {
+                std::fs::remove_dir_all(entry.path()).unwrap();
+            }
+        }
+        if request.turn() == 0 { bash("ls") } else { Reply::say("Survived.") }
+    });
+
+    let mut session = Session::start(&world, []);
+    session.turn("Go on.");
+
+    assert_has(&last(&world.claude).results()[0], "Survived.");
+    wait_until("its one run is completed", || statuses(&world) == ["completed"]);
+    assert_eq!(world.pids("gateway --for-mod").len(), 1);
+}
+
+#[test]
+fn a_call_and_a_result_may_be_larger_than_a_mods_request() {
+    let world = World::new();
+    world.policy("{ name: no-locks, decision: deny, paths: ['*.lock'] }");
+    // Its odd length makes a part end inside a character.
+    let large = format!("x{}", "🦀".repeat(1_100_000)) + &" word\n".repeat(400_000);
+    world.claude.play([delegate("general-purpose", "Write it."), Reply::say("Done.")]);
+    let (write, answer) = (claude::write("large.txt", &large), Reply::say(large.trim()));
+    let is_written = world.path("project/large.txt");
+    world.worker.script(move |request| {
+        let mut message = match if is_written.exists() { &answer } else { &write } {
+            Reply::Blocks(blocks) => Reply::message(request, blocks.clone()),
+            _ => unreachable!("both are blocks"),
+        };
+        // The true count would have the conversation compacted.
+        message["usage"] = json!({ "input_tokens": 900, "output_tokens": 100 });
+        Reply::Events(Reply::events_in(request.api(), &message))
+    });
+
+    let mut session = Session::start(&world, ["--permission-mode=acceptEdits"]);
+    session.turn("Go on.");
+
+    assert!(world.read("project/large.txt") == format!("{large}\n"));
+    wait_until("the run is completed", || statuses(&world) == ["completed"]);
+    let record = world.relay(["show", world.runs()[0]["id"].as_str().unwrap(), "--json"]).json();
+    assert!(record["result"] == large.trim());
+}
+
+#[test]
+fn a_task_that_is_larger_than_a_mods_request_is_routed() {
+    let world = World::new();
+    world.claude.play([delegate("Explore", &"word ".repeat(900_000)), Reply::say("Done.")]);
+
+    assert_has(world.converse([]).notices(), "Explore runs on relay/cheap");
 }

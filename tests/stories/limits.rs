@@ -1,7 +1,7 @@
 //! Queues, budgets and the guard against a worker that is stuck.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
 use serde_json::json;
@@ -117,4 +117,78 @@ fn a_worker_that_repeats_one_failing_call_is_stopped() {
 
     world.worker.script(|_| Reply::say("I see."));
     world.relay(["run", "--session-id", ran.noted("session"), "It does not exist."]).success();
+}
+
+/// Has the store refuse usage, as a full disk would, until the trigger `full` is dropped.
+fn refuse_usage(world: &World) -> rusqlite::Connection {
+    world.runs();
+    let store = rusqlite::Connection::open(world.path("home/.local/state/task-relay/relay.db")).unwrap();
+    let trigger = "CREATE TRIGGER full BEFORE INSERT ON usage BEGIN SELECT RAISE(FAIL, 'no room left'); END";
+    store.execute_batch(trigger).unwrap();
+    store
+}
+
+#[test]
+fn a_days_budget_that_cannot_be_counted_stops_a_new_run_and_without_one_work_goes_on() {
+    let world = World::new();
+    world.configure("budget: { day: { tokens: 5000000 } }");
+    refuse_usage(&world);
+
+    for said in [world.delegation("Explore"), world.relay(["cheap", "Go."]).exits(4).stderr] {
+        assert_has(&said, "today's budget cannot be counted");
+        assert_has(&said, "no room left");
+    }
+    assert!(world.worker.requests().is_empty());
+    assert_eq!(statuses(&world), ["incomplete", "incomplete"]);
+
+    world.configure("");
+    assert_has(world.delegation("Explore"), "The worker's answer.");
+    assert_has(world.relay(["cheap", "Go."]).success().stdout, "The worker's answer.");
+}
+
+#[test]
+fn usage_that_could_not_be_saved_stops_the_run_and_counts_once_there_is_room() {
+    let world = World::new();
+    world.configure("budget: { day: { tokens: 1500 } }");
+    world.claude.script(|request| match request.turn() % 2 {
+        0 => delegate("Explore", "Look."),
+        _ => Reply::say("Done."),
+    });
+    let (release, held) = mpsc::channel::<()>();
+    let held = Mutex::new(held);
+    world.worker.script(move |_| {
+        let _ = held.lock().unwrap().recv();
+        bash("ls")
+    });
+    let mut session = Session::start(&world, []);
+    session.say("Go on.");
+    wait_until("the worker is asked", || !world.worker.requests().is_empty());
+
+    let store = refuse_usage(&world);
+    drop(release);
+    session.wait_for("result");
+    store.execute_batch("DROP TRIGGER full").unwrap();
+    session.turn("Again.");
+
+    let results = last(&world.claude).results();
+    assert_has(&results[0], "today's budget cannot be counted");
+    assert_has(&results[1], "today's budget of 1500 tokens is spent");
+    assert_eq!(world.worker.requests().len(), 1);
+}
+
+#[test]
+fn a_request_whose_limits_cannot_be_read_is_refused() {
+    let world = World::fresh();
+    let gateway = Gateway::start(&world, "");
+    let client = reqwest::blocking::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
+    let body = json!({ "model": "cheap", "max_tokens": 100, "messages": [{ "role": "user", "content": "Hello." }] });
+
+    for (header, value) in [("x-relay-terms", r#"{"bare":7}"#), ("x-relay-terms", ""), ("x-relay-tools", "Read")] {
+        let request = client.post(format!("{}/v1/messages", gateway.url)).bearer_auth(&gateway.token);
+        let response = request.header(header, value).body(body.to_string()).send().unwrap();
+
+        assert_eq!(response.status(), 424);
+        assert_has(response.text().unwrap(), header);
+    }
+    assert!(world.worker.requests().is_empty());
 }

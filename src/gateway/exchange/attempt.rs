@@ -109,7 +109,7 @@ impl Exchange {
         }
         drop(screen);
         self.size = Size { tokens: plain.tokens, thinking: plain.history().thinking_tokens() };
-        if let Some(reason) = self.objection(model, &plain).map_err(|error| self.refuse(unusable(error)))? {
+        if let Some(reason) = self.objection(model, &plain) {
             self.tell(Seen::Event(RunEvent::Stopped { reason: reason.clone() }));
             return Err(ApiError::new(424, format!("relay stopped the run: {reason}")).into());
         }
@@ -144,15 +144,15 @@ impl Exchange {
     }
 
     /// Why the run has to stop here, if it has to.
-    fn objection(&self, model: &Model, plain: &Plain<'_>) -> anyhow::Result<Option<String>> {
+    fn objection(&self, model: &Model, plain: &Plain<'_>) -> Option<String> {
         if let Some(off) = self.caller.terms.off() {
-            return Ok(Some(off.error().to_string()));
+            return Some(off.error().to_string());
         }
         // A run that is continued with new instructions starts its count again.
         let answers = self.course.state().used.requests as usize;
         match plain.history().repeated_failure() {
             Some((action, times)) if times.min(answers) >= self.config.max_repeats as usize => {
-                Ok(Some(format!("the worker made one failing call {times} times in a row ({action})")))
+                Some(format!("the worker made one failing call {times} times in a row ({action})"))
             }
             _ => self.gateway.ledger.objection(&self.config, &self.course, model),
         }

@@ -19,7 +19,7 @@ pub use self::clis::{CODEX_KEY, claude, codex, gemini, queue};
 pub use self::gateway::Gateway;
 pub use self::marketplace::Marketplace;
 pub use self::mcp::Mcp;
-pub use self::session::{PROMPTS, Session};
+pub use self::session::{PROMPTS, Session, denied_actions, statuses};
 pub use self::terminal::Terminal;
 pub use self::world::{KEY, World, last};
 

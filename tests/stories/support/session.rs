@@ -109,6 +109,19 @@ impl Session {
     }
 }
 
+/// The status of every run, oldest first.
+pub fn statuses(world: &World) -> Vec<String> {
+    world.runs().iter().map(|run| run["status"].as_str().unwrap().to_owned()).collect()
+}
+
+/// The actions that the latest run's record has as denied.
+pub fn denied_actions(world: &World) -> Vec<String> {
+    let run = world.runs().pop().expect("there is a run");
+    let record = world.relay(["show", run["id"].as_str().unwrap(), "--json"]).json();
+    let denials = record["events"].as_array().unwrap().iter().filter(|event| event["type"] == "denied");
+    denials.map(|event| event["action"].as_str().unwrap().to_owned()).collect()
+}
+
 impl Drop for Session {
     fn drop(&mut self) {
         let _ = self.child.kill();

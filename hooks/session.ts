@@ -1,0 +1,18 @@
+// What the mod knows of the session that it runs in.
+
+import type { EngineInterface } from 'claude-code'
+
+export const session = {
+  id: '',
+  /** In a process run's worker, every request goes to a gateway already. */
+  isInRun: false,
+  /** Under an organization's guard, Claude Code does not show its requests to a user's mod. */
+  isBlind: false,
+  hasSeenRequest: false,
+}
+
+/** Tells the PreToolUse hook to leave this session's Agent calls to the mod. */
+export async function claim($: EngineInterface, id: string): Promise<void> {
+  session.id = id
+  await $.env.set('RELAY_MOD_SESSION', id)
+}
