@@ -42,7 +42,7 @@ fn converse(machine: &Machine) -> std::process::Command {
 }
 
 /// From Claude's Agent calls in its turn number `turn` to the last of their first requests.
-fn start_up(machine: &Machine, agents: usize, turn: usize) -> Result<f64> {
+pub fn start_up(machine: &Machine, agents: usize, turn: usize) -> Result<f64> {
     let (called, arrived) = (Arc::new(Mutex::new(None)), Arc::new(Mutex::new(None)));
     let (calling, arriving, all_here) = (Arc::clone(&called), Arc::clone(&arrived), Arc::new(Barrier::new(agents)));
     let main = move |request: &Request| {

@@ -1,5 +1,5 @@
 //! What relay adds, side by side with Claude Code alone:
-//! `cargo bench [-- savings|start|inline|process|hook|gateway|backends|mcp|commands|dashboard]`.
+//! `cargo bench [-- savings|start|inline|process|hook|gateway|secrets|backends|mcp|commands|dashboard]`.
 //!
 //! The models are scripted, so this measures overhead and not a model's skill. Memory is read from `/proc`.
 
@@ -10,6 +10,7 @@ mod inline;
 mod mcp;
 mod process;
 mod savings;
+mod secrets;
 mod start;
 mod terminal;
 
@@ -24,13 +25,17 @@ type Part = fn() -> Result<()>;
 
 fn main() -> Result<()> {
     let wanted: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    let parts: [(&str, Part); 10] = [
+    if wanted == [secrets::IN_SCRATCH_HOME] {
+        return secrets::time_requests();
+    }
+    let parts: [(&str, Part); 11] = [
         ("savings", savings::run),
         ("start", start::run),
         ("inline", inline::run),
         ("process", process::run),
         ("hook", commands::hook),
         ("gateway", gateway::run),
+        ("secrets", secrets::run),
         ("backends", process::backends),
         ("mcp", mcp::run),
         ("commands", commands::run),

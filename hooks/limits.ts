@@ -4,7 +4,7 @@ import type { AgentInfo, EngineInterface } from 'claude-code'
 import { type About, type Agent, agents, isRelays, starting, workflowAgents } from './agents'
 import { type Plan, ask, reach, reason } from './gateway'
 import { addSearchTools, namesSearchTool } from './search-tools'
-import { session } from './session'
+import { session, surroundings } from './session'
 import { joinTurn, keepTurnOn, turns } from './turns'
 
 /** By agent id, so that events that come together share one answer. */
@@ -22,8 +22,9 @@ async function listingOf($: EngineInterface, id: string): Promise<AgentInfo | un
 async function establish($: EngineInterface, agent: Agent, isRelayed: boolean): Promise<void> {
   const parent = await agentOf($, agent.about?.parentAgentId)
   const inherited: Plan = { tools: parent.tools, bounds: parent.bounds }
-  const [cwd, sessionModel] = await Promise.all([agent.cwd ?? $.session.cwd(), $.session.model()])
-  const running = { subagentType: agent.about?.subagentType, isRelayed, cwd, sessionModel, parent: inherited }
+  const around = await surroundings($)
+  const cwd = agent.cwd ?? around.cwd
+  const running = { ...around, cwd, subagentType: agent.about?.subagentType, isRelayed, parent: inherited }
   const plan = await ask<Plan>($, 'limits', running).catch((error): Plan => ({ ...inherited, problem: reason(error) }))
   if (namesSearchTool(plan.tools)) await addSearchTools($)
   agent.tools = plan.tools

@@ -16,3 +16,13 @@ export async function claim($: EngineInterface, id: string): Promise<void> {
   session.id = id
   await $.env.set('RELAY_MOD_SESSION', id)
 }
+
+/** What relay has to know of the session to work out an agent's limits. */
+export async function surroundings($: EngineInterface): Promise<{ cwd: string; sessionModel: string; permissions: unknown }> {
+  const [cwd, sessionModel, permissions] = await Promise.all([
+    $.session.cwd(),
+    $.session.model(),
+    $.settings.read({ key: 'permissions' }),
+  ])
+  return { cwd, sessionModel, permissions }
+}

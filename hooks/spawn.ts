@@ -4,7 +4,7 @@ import type { AgentSpawnInput, AgentSpawnResult, EngineInterface, TraceEntry } f
 import { type About, type Agent, agents, isRelays, workflowAgents } from './agents'
 import { type Plan, ask, reason } from './gateway'
 import { agentOf } from './limits'
-import { session } from './session'
+import { session, surroundings } from './session'
 import { shown, watch } from './view'
 
 /** The later mods that a spawn went through, and last Claude Code itself. */
@@ -15,13 +15,13 @@ export const isolations = new Map<string, string | undefined>()
 
 export async function decide($: EngineInterface, e: AgentSpawnInput): Promise<Plan> {
   const { tools, bounds } = await agentOf($, e.parentAgentId)
-  const [cwd, sessionModel] = await Promise.all([$.session.cwd(), $.session.model()])
+  const around = await surroundings($)
   const isolation = isolations.get(e.tool_use_id)
   const mainCall = e.parentAgentId || e.workflow || e.resume ? undefined : { ...e, session: session.id, isolation }
-  const known = { cwd, sessionModel, parent: { tools, bounds }, isRemote: isolation === 'remote', mainCall }
+  const known = { ...around, parent: { tools, bounds }, isRemote: isolation === 'remote', mainCall }
   const switches = { isBlind: session.isBlind, isOff: shown.isOff }
   return ask<Plan>($, 'plan', { ...e, prompt: '', ...known, ...switches }).catch(error => ({
-    model: isRelays(e.parentModel) ? (e.model ?? sessionModel) : undefined,
+    model: isRelays(e.parentModel) ? (e.model ?? around.sessionModel) : undefined,
     tools: agents.get(e.resume?.agentId ?? '')?.tools ?? tools,
     bounds,
     problem: reason(error),

@@ -213,6 +213,12 @@ pub fn ancestors() -> impl Iterator<Item = i32> {
     std::iter::successors(getppid(), |pid| parent_of(*pid)).map(Pid::as_raw_pid)
 }
 
+/// The command line of the process that started this one. Empty where there is no `/proc`.
+pub fn parent_arguments() -> Vec<String> {
+    let line = fs::read(format!("/proc/{}/cmdline", std::os::unix::process::parent_id())).unwrap_or_default();
+    String::from_utf8_lossy(&line).split_terminator('\0').map(str::to_owned).collect()
+}
+
 fn parent_of(pid: Pid) -> Option<Pid> {
     let stat = fs::read_to_string(format!("/proc/{}/stat", pid.as_raw_pid())).ok()?;
     // After the name, which may hold anything, come the state and the parent.

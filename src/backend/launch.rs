@@ -143,8 +143,9 @@ impl Launch {
             self.flags.iter().filter(|flag| flag.name == "--disallowedTools").flat_map(|flag| flag.values.clone());
         let defined = self.definition().and_then(|it| it.field("disallowedTools").map(str::to_owned));
         let given = self.given_settings().ok().and_then(|it| serde_json::from_value::<Settings>(it).ok());
-        let given = given.map(|settings| settings.permissions.deny).unwrap_or_default();
-        self.policy.read_rules(&self.cwd, flagged.chain(defined).chain(given))
+        let mut rules = given.map(|settings| settings.permissions).unwrap_or_default();
+        rules.deny.extend(flagged.chain(defined));
+        self.policy.read_rules(&self.cwd, rules)
     }
 
     /// What its `--settings` holds.

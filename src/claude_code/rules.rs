@@ -27,6 +27,24 @@ pub fn parse(text: &str) -> Vec<Rule> {
     text.split(is_gap).filter(|word| !word.is_empty()).map(rule).collect()
 }
 
+/// The rules that a `claude` command line gives under `--disallowedTools`.
+pub fn denied_by_arguments(arguments: Vec<String>) -> Vec<String> {
+    let mut denied = Vec::new();
+    let mut is_in_list = false;
+    for argument in arguments {
+        if argument.starts_with('-') {
+            let (name, value) = argument.split_once('=').unwrap_or((&argument, ""));
+            is_in_list = ["--disallowedTools", "--disallowed-tools"].contains(&name);
+            if is_in_list && !value.is_empty() {
+                denied.push(value.to_owned());
+            }
+        } else if is_in_list {
+            denied.push(argument);
+        }
+    }
+    denied
+}
+
 impl Rule {
     pub fn is_for(&self, tool: &str) -> bool {
         self.tool == tool || self.tool == "*"

@@ -19,7 +19,7 @@ pub struct Settings {
 }
 
 /// Written out, or collected from several files, it has only the rules that restrict.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Permissions {
     #[serde(skip_serializing)]

@@ -29,7 +29,7 @@ pub use self::failure::{WHEN_DOWN, WHEN_SPENT};
 use self::learned::Learned;
 use self::queue::Queues;
 use self::secrets::SharedScreen;
-pub use self::secrets::check_folder;
+pub use self::secrets::{Screen, check_folder};
 pub use self::server::{AGENT_HEADER, Address, Server, TERMS_HEADER, behind_token, new_token};
 pub use self::upstream::{Listed, Upstream};
 use crate::config::{Config, Tools};

@@ -21,16 +21,18 @@ use self::check::{Bounds, Verdict};
 use self::parts::Parts;
 use self::view::{Look, View, Viewer};
 use crate::claude_code::agents::Definition;
+use crate::claude_code::rules;
+use crate::claude_code::settings::Permissions;
 use crate::config::{Backend, Choice, Config, Login, Mode, Model, NATIVE, THEN_NATIVE, Tools};
 use crate::gateway::{self, Gateway, Terms};
 use crate::policy::Policy;
 use crate::routing::{self, Call, Found};
 use crate::runs::{AgentCall, Recorder};
 use crate::search::Search;
-use crate::secrets;
 use crate::store::Tickets;
 use crate::text::{ascii_json, one_line};
 use crate::wire::ApiError;
+use crate::{process, secrets};
 
 /// What the gateway of one Claude Code session serves besides its models.
 pub fn routes(recorder: Recorder) -> Router<Arc<Gateway>> {
@@ -63,6 +65,9 @@ struct Spawn {
     parent_model: String,
     /// The main conversation's model.
     session_model: String,
+    /// From the session's settings, which include those of `--settings`.
+    #[serde(default)]
+    permissions: Permissions,
     /// The limits on the agent that makes the call.
     #[serde(default)]
     parent: Limits,
@@ -164,10 +169,13 @@ impl Plan {
     }
 
     /// Takes the rules that hold for a relayed agent in `cwd`.
-    fn take_policy(&mut self, cwd: &Path) -> Result<()> {
+    fn take_policy(&mut self, cwd: &Path, in_settings: &Permissions) -> Result<()> {
         let policy = Policy::load(cwd)?;
         if let Some(terms) = &mut self.terms {
-            terms.read_rules = policy.read_rules(cwd, []);
+            let mut of_session = in_settings.clone();
+            // A mod is not told of `--disallowedTools`.
+            of_session.deny.extend(rules::denied_by_arguments(process::parent_arguments()));
+            terms.read_rules = policy.read_rules(cwd, of_session);
         }
         self.bounds = Bounds::of(policy, cwd);
         Ok(())
@@ -191,7 +199,7 @@ impl Plan {
             self.remark = spawn.resume.is_none().then(|| "relaying is off".into());
             return Ok(());
         }
-        self.take_policy(&spawn.cwd)?;
+        self.take_policy(&spawn.cwd, &spawn.permissions)?;
         if let Some(obstacle) = route.obstacle(&spawn.call).await {
             return Err(obstacle.into());
         }

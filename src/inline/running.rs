@@ -9,6 +9,7 @@ use axum::extract::State;
 use serde::{Deserialize, Serialize};
 
 use super::{Limits, Plan, off_the_runtime};
+use crate::claude_code::settings::Permissions;
 use crate::config::{Mode, Tools};
 use crate::error::UserError;
 use crate::gateway::Gateway;
@@ -27,6 +28,8 @@ pub struct Running {
     is_relayed: bool,
     cwd: PathBuf,
     session_model: String,
+    #[serde(default)]
+    permissions: Permissions,
     parent: Limits,
 }
 
@@ -63,7 +66,7 @@ fn find_limits(plan: &mut Plan, gateway: &Gateway, agent: &Running) -> Result<()
         // The route may say by now that this type is left alone, but this agent stays on its model.
         let written = config.rules.agent(agent_type).and_then(|entry| entry.tools.as_ref());
         plan.tools = Tools::within(plan.tools.as_ref(), written);
-        plan.take_policy(&agent.cwd)?;
+        plan.take_policy(&agent.cwd, &agent.permissions)?;
     }
     Ok(())
 }

@@ -81,11 +81,11 @@ impl Policy {
         Self { rules: [parents.rules, self.rules].concat(), version: parents.version }
     }
 
-    /// Its rules on reading, with those of Claude Code's settings in `folder`, and `more` that deny.
-    pub fn read_rules(&self, folder: &Path, more: impl IntoIterator<Item = String>) -> ReadRules {
+    /// Its rules on reading, with those of Claude Code's settings in `folder`, and `more`.
+    pub fn read_rules(&self, folder: &Path, more: Permissions) -> ReadRules {
         let Permissions { deny, ask, .. } = settings::all(folder).collect();
-        let denied = self.in_claudes_terms(Decision::Deny).into_iter().chain(deny).chain(more);
-        let asked = self.in_claudes_terms(Decision::Escalate).into_iter().chain(ask);
+        let denied = self.in_claudes_terms(Decision::Deny).into_iter().chain(deny).chain(more.deny);
+        let asked = self.in_claudes_terms(Decision::Escalate).into_iter().chain(ask).chain(more.ask);
         let for_all_tools =
             self.rules.iter().filter(|rule| rule.decision == Decision::Escalate && rule.tools.is_empty());
         ReadRules {

@@ -67,6 +67,20 @@ fn the_policy_holds_for_an_inline_agents_searches() {
 }
 
 #[test]
+fn the_rules_on_a_sessions_command_line_hold_for_its_agents_searches() {
+    let world = world_with_private_files();
+    play_all(&world);
+    world.claude.play([delegate("general-purpose", "Look."), Reply::say("Done.")]);
+    let settings = json!({ "permissions": { "allow": ["Bash"], "deny": ["Read(./hr/*)"] } }).to_string();
+
+    let mut session = Session::start(&world, ["--settings", &settings, "--disallowedTools", "Read(plans.txt)"]);
+    session.turn("Go on.");
+    session.finish();
+
+    assert_only_public_lines_were_sent(&world);
+}
+
+#[test]
 fn claude_codes_rules_hold_for_a_process_runs_searches() {
     let world = world_with_private_files();
     world.settings(json!({ "permissions": { "allow": ["Bash"], "deny": ["Read(./hr/*)"] } }));
