@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 use task_relay::config::Mode;
 use task_relay::store::{Ending, NewRun, Owner, RunEvent, Status, Store};
-use task_relay::wire::Usage;
+use task_relay::types::{RunId, SessionId, Usage};
 
 use crate::{Machine, heading, medians, row, time};
 
@@ -24,24 +24,61 @@ pub fn hook() -> Result<()> {
     // Whole paths: a search of PATH makes Rust fork, and that would be timed too.
     let relay = scratch.path("bin/relay");
     let launcher = scratch.path("home/.claude/skills/task-relay/plugin/bin/relay");
-    let agent =
-        |size: usize| json!({ "description": "d", "subagent_type": "Explore", "prompt": "word ".repeat(size / 5) });
+    let agent = |size: usize| json!({ "description": "d", "subagent_type": "Explore", "prompt": "word ".repeat(size / 5) });
     heading("node -e ''", "relay hook");
     for (what, program, tool, input, mod_session) in [
-        ("a call that the mod has, ms", &relay, "Agent", agent(1400), "s"),
-        ("storing a call of 1.4 KB, ms", &relay, "Agent", agent(1400), ""),
-        ("storing a call of 100 KB, ms", &relay, "Agent", agent(100_000), ""),
-        ("a `relay` command in Bash, ms", &relay, "Bash", json!({ "command": "relay cheap 'Do it.'" }), ""),
-        ("storing 1.4 KB through the plugin's launcher, ms", &launcher, "Agent", agent(1400), ""),
+        (
+            "a call that the mod has, ms",
+            &relay,
+            "Agent",
+            agent(1400),
+            "s",
+        ),
+        (
+            "storing a call of 1.4 KB, ms",
+            &relay,
+            "Agent",
+            agent(1400),
+            "",
+        ),
+        (
+            "storing a call of 100 KB, ms",
+            &relay,
+            "Agent",
+            agent(100_000),
+            "",
+        ),
+        (
+            "a `relay` command in Bash, ms",
+            &relay,
+            "Bash",
+            json!({ "command": "relay cheap 'Do it.'" }),
+            "",
+        ),
+        (
+            "storing 1.4 KB through the plugin's launcher, ms",
+            &launcher,
+            "Agent",
+            agent(1400),
+            "",
+        ),
     ] {
-        let event =
-            json!({ "session_id": "s", "cwd": scratch.path("project"), "tool_name": tool, "tool_input": input });
+        let event = json!({ "session_id": "s", "cwd": scratch.path("project"), "tool_name": tool, "tool_input": input });
         scratch.write("event.json", event.to_string())?;
         let hook = || {
             let event = File::open(scratch.path("event.json"))?;
-            time(scratch.command(program).arg("hook").env("RELAY_MOD_SESSION", mod_session).stdin(event))
+            time(
+                scratch
+                    .command(program)
+                    .arg("hook")
+                    .env("RELAY_MOD_SESSION", mod_session)
+                    .stdin(event),
+            )
         };
-        row(what, medians(ROUNDS, |arm| if arm == 0 { node(&machine) } else { hook() })?);
+        row(
+            what,
+            medians(ROUNDS, |arm| if arm == 0 { node(&machine) } else { hook() })?,
+        );
     }
     Ok(())
 }
@@ -50,7 +87,7 @@ pub fn open_store(machine: &Machine) -> Result<Store> {
     Store::open_in(&machine.scratch.path("home/.local/state/task-relay"))
 }
 
-pub fn start_run(store: &Store, owner: &Owner, project: &Path, task: &str) -> Result<String> {
+pub fn start_run(store: &Store, owner: &Owner, project: &Path, task: &str) -> Result<RunId> {
     let run = NewRun {
         mode: Mode::Process,
         model: "cheap",
@@ -58,7 +95,7 @@ pub fn start_run(store: &Store, owner: &Owner, project: &Path, task: &str) -> Re
         title: task,
         task,
         project,
-        session: task,
+        session: &SessionId::new(task),
         parent: None,
         caller_session: None,
         launch: Value::Null,
@@ -67,30 +104,66 @@ pub fn start_run(store: &Store, owner: &Owner, project: &Path, task: &str) -> Re
 }
 
 /// Gives the id of the last.
-pub fn store_runs(machine: &Machine, store: &Store) -> Result<String> {
-    let (owner, own, mut id) = (store.become_owner()?, machine.scratch.path("project"), String::new());
+pub fn store_runs(machine: &Machine, store: &Store) -> Result<RunId> {
+    let (owner, own, mut id) = (
+        store.become_owner()?,
+        machine.scratch.path("project"),
+        RunId::new(""),
+    );
     for number in 0..STORED_RUNS {
-        let project = if number % 100 == 0 { &own } else { Path::new("/elsewhere") };
+        let project = if number % 100 == 0 {
+            &own
+        } else {
+            Path::new("/elsewhere")
+        };
         id = start_run(store, &owner, project, &format!("Task {number}."))?;
-        store.add_usage(Some(&id), &format!("model-{}", number % 20), Usage { requests: 1, ..Usage::default() })?;
-        store.end_run(&id, &Ending { status: Status::Completed, result: "Done.".into(), problem: None })?;
+        store.add_usage(
+            Some(&id),
+            &format!("model-{}", number % 20),
+            Usage {
+                requests: 1,
+                ..Usage::default()
+            },
+        )?;
+        store.end_run(
+            &id,
+            &Ending {
+                status: Status::Completed,
+                result: "Done.".into(),
+                problem: None,
+            },
+        )?;
     }
     Ok(id)
 }
 
 /// A config, agent files, a policy and a run, each `scale` times the usual size. Gives the run's id.
-fn furnish(Machine { scratch, worker, .. }: &Machine, store: &Store, scale: usize) -> Result<String> {
-    let each = |count: usize, line: fn(usize) -> String| (0..count * scale).map(line).collect::<String>();
+fn furnish(
+    Machine {
+        scratch, worker, ..
+    }: &Machine,
+    store: &Store,
+    scale: usize,
+) -> Result<RunId> {
+    let each =
+        |count: usize, line: fn(usize) -> String| (0..count * scale).map(line).collect::<String>();
     let config = format!(
         "endpoints: {{ far: {{ base_url: '{}', api_key: sk-made-up-key }} }}\npreferences: {{ default: m0 }}\nmodels:\n{}agents:\n{}",
         worker.url,
-        each(5, |n| format!("  m{n}: {{ endpoint: far, context_window: 200000 }}\n")),
-        each(5, |n| format!("  a{n}: {{ model: m{n}, tools: 'Read,Grep' }}\n")),
+        each(5, |n| format!(
+            "  m{n}: {{ endpoint: far, context_window: 200000 }}\n"
+        )),
+        each(5, |n| format!(
+            "  a{n}: {{ model: m{n}, tools: 'Read,Grep' }}\n"
+        )),
     );
     scratch.write("home/.relay.yaml", config)?;
     for n in 0..10 * scale {
         let words = "Read the code, and say what is wrong with it. ".repeat(10);
-        let agent = format!("---\nname: a{n}\ndescription: {words}\n---\n{}", words.repeat(10));
+        let agent = format!(
+            "---\nname: a{n}\ndescription: {words}\n---\n{}",
+            words.repeat(10)
+        );
         scratch.write(format!("home/.claude/agents/a{n}.md"), agent)?;
     }
     let rules = each(3, |n| {
@@ -100,11 +173,35 @@ fn furnish(Machine { scratch, worker, .. }: &Machine, store: &Store, scale: usiz
              - {{ name: p{n}, decision: deny, paths: [secret{n}] }}\n"
         )
     });
-    scratch.write("home/.config/task-relay/policy.yaml", format!("rules:\n{rules}"))?;
-    let id = start_run(store, &store.become_owner()?, &scratch.path("project"), "Look.")?;
-    (0..50 * scale).try_for_each(|n| store.add_event(&id, &RunEvent::Called { action: format!("Read: {n}.rs") }))?;
-    let result = each(200, |n| format!("Line {n} of the report says what was found there.\n"));
-    store.end_run(&id, &Ending { status: Status::Completed, result, problem: None })?;
+    scratch.write(
+        "home/.config/task-relay/policy.yaml",
+        format!("rules:\n{rules}"),
+    )?;
+    let id = start_run(
+        store,
+        &store.become_owner()?,
+        &scratch.path("project"),
+        "Look.",
+    )?;
+    (0..50 * scale).try_for_each(|n| {
+        store.add_event(
+            &id,
+            &RunEvent::Called {
+                action: format!("Read: {n}.rs"),
+            },
+        )
+    })?;
+    let result = each(200, |n| {
+        format!("Line {n} of the report says what was found there.\n")
+    });
+    store.end_run(
+        &id,
+        &Ending {
+            status: Status::Completed,
+            result,
+            problem: None,
+        },
+    )?;
     Ok(id)
 }
 
@@ -112,7 +209,10 @@ pub fn run() -> Result<()> {
     let machines = [Machine::new(true)?, Machine::new(true)?];
     let stores = [open_store(&machines[0])?, open_store(&machines[1])?];
     store_runs(&machines[1], &stores[1])?;
-    let ids = [furnish(&machines[0], &stores[0], 1)?, furnish(&machines[1], &stores[1], 10)?];
+    let ids = [
+        furnish(&machines[0], &stores[0], 1)?,
+        furnish(&machines[1], &stores[1], 10)?,
+    ];
     let lines = [3, 30].map(|count| "git log --oneline -3 src; ".repeat(count));
     println!("| ms | node -e '' | usual | large | large, ratio to node |\n|---|--:|--:|--:|--:|");
     for command in [
@@ -135,16 +235,21 @@ pub fn run() -> Result<()> {
         "completions zsh",
     ] {
         let [node, usual, large] = medians(ROUNDS, |arm| {
-            let Some(at) = arm.checked_sub(1) else { return node(&machines[0]) };
+            let Some(at) = arm.checked_sub(1) else {
+                return node(&machines[0]);
+            };
             let filled = command.split(' ').map(|word| match word {
-                "<run>" => &ids[at],
+                "<run>" => ids[at].as_str(),
                 "<line>" => &lines[at],
                 _ => word,
             });
             let scratch = &machines[at].scratch;
             time(scratch.command(scratch.path("bin/relay")).args(filled))
         })?;
-        println!("| `relay {command}` | {node:.1} | {usual:.1} | {large:.1} | {:.2} |", large / node);
+        println!(
+            "| `relay {command}` | {node:.1} | {usual:.1} | {large:.1} | {:.2} |",
+            large / node
+        );
     }
     Ok(())
 }

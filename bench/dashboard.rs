@@ -1,13 +1,13 @@
 //! The dashboard in a terminal, on a store with 10,000 open tasks and 100,000 runs.
 
-use std::io;
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{io, thread};
 
 use anyhow::Result;
 use task_relay::config::Retention;
 use task_relay::store::{RunEvent, Store};
 use task_relay::tasks::{Actor, Board, Many, NewTask, TaskId};
+use task_relay::types::RunId;
 
 use crate::commands::{open_store, start_run, store_runs};
 use crate::terminal::Terminal;
@@ -55,11 +55,19 @@ impl Dashboard {
     }
 
     /// Prints its share of a core, while `busy` has an event at each step.
-    fn load(&self, when: &str, store: &Store, busy: Option<&str>) -> Result<()> {
+    fn load(&self, when: &str, store: &Store, busy: Option<&RunId>) -> Result<()> {
         thread::sleep(STEP * 20);
         let (before, started) = (self.time_on_core()?, Instant::now());
         for step in 0..STEPS {
-            busy.map(|run| store.add_event(run, &RunEvent::Called { action: format!("Read: {step}") })).transpose()?;
+            busy.map(|run| {
+                store.add_event(
+                    run,
+                    &RunEvent::Called {
+                        action: format!("Read: {step}"),
+                    },
+                )
+            })
+            .transpose()?;
             thread::sleep(STEP);
         }
         let share = (self.time_on_core()? - before).div_duration_f64(started.elapsed());
@@ -71,8 +79,12 @@ impl Dashboard {
     fn time_on_core(&self) -> Result<Duration> {
         let of_thread = |thread: io::Result<std::fs::DirEntry>| {
             let figures = std::fs::read_to_string(thread?.path().join("schedstat"))?;
-            Ok(Duration::from_nanos(figures.split(' ').next().unwrap_or_default().parse()?))
+            Ok(Duration::from_nanos(
+                figures.split(' ').next().unwrap_or_default().parse()?,
+            ))
         };
-        std::fs::read_dir(format!("/proc/{}/task", self.0.pid))?.map(of_thread).sum()
+        std::fs::read_dir(format!("/proc/{}/task", self.0.pid))?
+            .map(of_thread)
+            .sum()
     }
 }

@@ -19,12 +19,15 @@ use std::process::{Command, Stdio};
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
-use task_relay::testbed::{Reply, Scratch, StandIn, pinned_claude};
+use test_support::{MockServer, Reply, Scratch, pinned_claude};
 
 type Part = fn() -> Result<()>;
 
 fn main() -> Result<()> {
-    let wanted: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    let wanted: Vec<_> = std::env::args()
+        .skip(1)
+        .filter(|word| !word.starts_with('-'))
+        .collect();
     if wanted == [secrets::IN_SCRATCH_HOME] {
         return secrets::time_requests();
     }
@@ -41,7 +44,10 @@ fn main() -> Result<()> {
         ("commands", commands::run),
         ("dashboard", dashboard::run),
     ];
-    for (name, run) in parts.iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|it| it == name)) {
+    for (name, run) in parts
+        .iter()
+        .filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|it| it == name))
+    {
         println!("\n## {name}\n");
         run()?;
     }
@@ -51,15 +57,21 @@ fn main() -> Result<()> {
 /// A scratch home with both stand-ins.
 struct Machine {
     scratch: Scratch,
-    claude: StandIn,
-    worker: StandIn,
+    claude: MockServer,
+    worker: MockServer,
 }
 
 impl Machine {
     fn new(has_plugin: bool) -> Result<Self> {
         let program = pinned_claude(env!("CARGO_TARGET_TMPDIR").as_ref())?;
-        let mut scratch = Scratch::new(&[("claude", &program), ("relay", Path::new(env!("CARGO_BIN_EXE_relay")))])?;
-        let (claude, worker) = (StandIn::start(|_| Reply::say("Done."))?, StandIn::start(|_| Reply::say("Done."))?);
+        let mut scratch = Scratch::new(&[
+            ("claude", &program),
+            ("relay", Path::new(env!("CARGO_BIN_EXE_relay"))),
+        ])?;
+        let (claude, worker) = (
+            MockServer::start(|_| Reply::say("Done."))?,
+            MockServer::start(|_| Reply::say("Done."))?,
+        );
         scratch.play_claude_at(&claude.url);
         let config = format!(
             "endpoints: {{ far: {{ base_url: '{}', api_key: sk-made-up-key }} }}\n\
@@ -70,20 +82,30 @@ impl Machine {
         if has_plugin {
             time(scratch.command("relay").args(["install", "claude"]))?;
         }
-        Ok(Self { scratch, claude, worker })
+        Ok(Self {
+            scratch,
+            claude,
+            worker,
+        })
     }
 }
 
 /// The milliseconds that a command takes to succeed.
 fn time(command: &mut Command) -> Result<f64> {
     let started = Instant::now();
-    let status = command.stdout(Stdio::null()).stderr(Stdio::null()).status()?;
+    let status = command
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .status()?;
     ensure!(status.success(), "{command:?} failed");
     Ok(started.elapsed().as_secs_f64() * 1e3)
 }
 
 /// The median of each arm. The arms take turns, so that they share the machine's moods; the first round is dropped.
-fn medians<const N: usize>(rounds: usize, mut sample: impl FnMut(usize) -> Result<f64>) -> Result<[f64; N]> {
+fn medians<const N: usize>(
+    rounds: usize,
+    mut sample: impl FnMut(usize) -> Result<f64>,
+) -> Result<[f64; N]> {
     let mut samples = [const { Vec::new() }; N];
     for round in 0..=rounds {
         for (arm, samples) in samples.iter_mut().enumerate() {
@@ -104,7 +126,11 @@ fn heading(without: &str, with: &str) {
 }
 
 fn row(what: &str, [without, with]: [f64; 2]) {
-    let digits = if without.max(with) >= 1000.0 || without.fract() + with.fract() == 0.0 { 0 } else { 1 };
+    let digits = if without.max(with) >= 1000.0 || without.fract() + with.fract() == 0.0 {
+        0
+    } else {
+        1
+    };
     println!(
         "| {what} | {without:.digits$} | {with:.digits$} | {:+.digits$} | {:.2} |",
         with - without,
@@ -115,7 +141,13 @@ fn row(what: &str, [without, with]: [f64; 2]) {
 /// A figure of a process's own memory, in MB.
 fn own_memory(pid: u32, figure: &str) -> f64 {
     let rollup = std::fs::read_to_string(format!("/proc/{pid}/smaps_rollup")).unwrap_or_default();
-    let own = rollup.lines().find_map(|line| line.strip_prefix(figure)?.split_whitespace().next()?.parse::<f64>().ok());
+    let own = rollup.lines().find_map(|line| {
+        line.strip_prefix(figure)?
+            .split_whitespace()
+            .next()?
+            .parse::<f64>()
+            .ok()
+    });
     own.unwrap_or_default() * 1.024e-3
 }
 
@@ -131,7 +163,9 @@ fn memory(pid: u32) -> f64 {
         .flatten()
         .flatten()
         .filter_map(|it| it.file_name().to_str()?.parse().ok());
-    let is_child =
-        |other: &u32| std::fs::read_to_string(format!("/proc/{other}/status")).is_ok_and(|it| it.contains(&parent));
+    let is_child = |other: &u32| {
+        std::fs::read_to_string(format!("/proc/{other}/status"))
+            .is_ok_and(|it| it.contains(&parent))
+    };
     own_memory(pid, "Pss:") + pids.filter(is_child).map(memory).sum::<f64>()
 }

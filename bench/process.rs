@@ -4,7 +4,7 @@ use std::fs::File;
 
 use anyhow::Result;
 use serde_json::Value;
-use task_relay::testbed::Pinned;
+use test_support::Pinned;
 
 use crate::{Machine, heading, medians, row, time};
 
@@ -13,16 +13,21 @@ pub fn run() -> Result<()> {
     let (mut plain, relayed) = (Machine::new(false)?, Machine::new(true)?);
     plain.scratch.play_claude_at(&plain.worker.url);
     heading("claude -p", "relay cheap");
-    for (what, task, rounds) in
-        [("a short task, ms", "Say hello.".to_owned(), 41), ("a task of 1 MB, ms", "Some words. ".repeat(85_000), 15)]
-    {
+    for (what, task, rounds) in [
+        ("a short task, ms", "Say hello.".to_owned(), 41),
+        ("a task of 1 MB, ms", "Some words. ".repeat(85_000), 15),
+    ] {
         plain.scratch.write("task.txt", task)?;
         let sample = |arm| {
             let (mut command, args) = match arm {
                 0 => (plain.scratch.command("claude"), ["-p", "--model=cheap"]),
                 _ => (relayed.scratch.command("relay"), ["cheap", "-"]),
             };
-            time(command.args(args).stdin(File::open(plain.scratch.path("task.txt"))?))
+            time(
+                command
+                    .args(args)
+                    .stdin(File::open(plain.scratch.path("task.txt"))?),
+            )
         };
         row(what, medians(rounds, sample)?);
     }
@@ -30,7 +35,9 @@ pub fn run() -> Result<()> {
 }
 
 pub fn backends() -> Result<()> {
-    let Machine { scratch, worker, .. } = &mut Machine::new(false)?;
+    let Machine {
+        scratch, worker, ..
+    } = &mut Machine::new(false)?;
     scratch.play_codex_at(&worker.url, "")?;
     scratch.play_gemini_at(&worker.url, Value::Null)?;
     for cli in [Pinned::CODEX, Pinned::GEMINI] {
@@ -46,7 +53,10 @@ pub fn backends() -> Result<()> {
             0 => time(scratch.command(cli).args(flags).arg("Say hello.")),
             _ => time(scratch.command("relay").args([cli, "Say hello."])),
         };
-        row(&format!("a short task on `{cli}`, ms"), medians(11, sample)?);
+        row(
+            &format!("a short task on `{cli}`, ms"),
+            medians(11, sample)?,
+        );
     }
     Ok(())
 }

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use portable_pty::{Child, CommandBuilder, MasterPty, PtySize, native_pty_system};
-use task_relay::testbed::Scratch;
+use test_support::Scratch;
 
 /// The program is killed when this is dropped.
 pub struct Terminal {
@@ -20,25 +20,42 @@ pub struct Terminal {
 impl Terminal {
     /// Returns once the program has drawn `awaited`.
     pub fn start(scratch: &Scratch, program: &str, args: &[&str], awaited: &str) -> Result<Self> {
-        let pty = native_pty_system().openpty(PtySize { rows: 50, cols: 160, ..PtySize::default() })?;
+        let pty = native_pty_system().openpty(PtySize {
+            rows: 50,
+            cols: 160,
+            ..PtySize::default()
+        })?;
         let mut command = CommandBuilder::new(scratch.path("bin").join(program));
         command.args(args);
         command.cwd(scratch.path("project"));
         command.env_clear();
         command.env("TERM", "xterm-256color");
-        scratch.env.iter().for_each(|(name, value)| command.env(name, value));
-        let (mut output, mut drawn, started) = (pty.master.try_clone_reader()?, Vec::new(), Instant::now());
+        scratch
+            .env
+            .iter()
+            .for_each(|(name, value)| command.env(name, value));
+        let (mut output, mut drawn, started) =
+            (pty.master.try_clone_reader()?, Vec::new(), Instant::now());
         let child = pty.slave.spawn_command(command)?;
         drop(pty.slave);
         while !String::from_utf8_lossy(&drawn).contains(awaited) {
             let mut buffer = [0; 8192];
             let count = output.read(&mut buffer)?;
-            ensure!(count > 0, "{program} ended: {}", String::from_utf8_lossy(&drawn));
+            ensure!(
+                count > 0,
+                "{program} ended: {}",
+                String::from_utf8_lossy(&drawn)
+            );
             drawn.extend(&buffer[..count]);
         }
         let first_frame = started.elapsed().as_secs_f64() * 1e3;
         thread::spawn(move || io::copy(&mut output, &mut io::sink()));
-        Ok(Self { pid: child.process_id().context("no process id")?, first_frame, child, _master: pty.master })
+        Ok(Self {
+            pid: child.process_id().context("no process id")?,
+            first_frame,
+            child,
+            _master: pty.master,
+        })
     }
 }
 

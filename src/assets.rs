@@ -13,7 +13,10 @@ pub const CONFIG_TEMPLATE: &str = include_str!("../plugin/config-template.yaml")
 /// Each by its name.
 pub const SKILLS_FOR_OTHER_CLIS: [(&str, &str); 3] = [
     (PLUGIN, include_str!("../plugin/other-clis/SKILL.md")),
-    ("model-relay", include_str!("../skills/model-relay/SKILL.md")),
+    (
+        "model-relay",
+        include_str!("../skills/model-relay/SKILL.md"),
+    ),
     ("relay", include_str!("../skills/relay/SKILL.md")),
 ];
 pub const ERROR_RULES: &str = include_str!("../plugin/errors.yaml");
@@ -25,8 +28,16 @@ static SKILLS: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/skills");
 
 /// Every file of the plugin, by its path from the plugin's root.
 pub fn plugin_files() -> Vec<(PathBuf, &'static [u8])> {
-    let mut files = vec![(MANIFEST.into(), include_bytes!("../.claude-plugin/plugin.json").as_slice())];
-    for (name, folder) in [("agents", &AGENTS), ("hooks", &HOOKS), ("plugin", &SHIPPED), ("skills", &SKILLS)] {
+    let mut files = vec![(
+        MANIFEST.into(),
+        include_bytes!("../.claude-plugin/plugin.json").as_slice(),
+    )];
+    for (name, folder) in [
+        ("agents", &AGENTS),
+        ("hooks", &HOOKS),
+        ("plugin", &SHIPPED),
+        ("skills", &SKILLS),
+    ] {
         collect(Path::new(name), folder, &mut files);
     }
     files
@@ -52,7 +63,11 @@ pub fn shipped(path: &Path) -> Option<&'static str> {
 }
 
 pub fn names_in(folder: &str) -> impl Iterator<Item = &'static str> {
-    SHIPPED.get_dir(folder).into_iter().flat_map(Dir::files).filter_map(|file| file.path().file_name()?.to_str())
+    SHIPPED
+        .get_dir(folder)
+        .into_iter()
+        .flat_map(Dir::files)
+        .filter_map(|file| file.path().file_name()?.to_str())
 }
 
 /// The file of one of the plugin's agents.

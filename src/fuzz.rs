@@ -63,7 +63,10 @@ pub fn each<T: Debug>(mut make: impl FnMut(&mut Rng) -> T, mut check: impl FnMut
     let cases = std::env::var("FUZZ").map_or(300, |cases| cases.parse().unwrap());
     for seed in 0..cases {
         let input = make(&mut Rng::with_seed(seed));
-        assert!(catch_unwind(AssertUnwindSafe(|| check(&input))).is_ok(), "seed {seed} gave {input:?}");
+        assert!(
+            catch_unwind(AssertUnwindSafe(|| check(&input))).is_ok(),
+            "seed {seed} gave {input:?}"
+        );
     }
 }
 
@@ -81,13 +84,23 @@ pub fn text(samples: &[&str], random: &mut Rng) -> String {
             1 => &sample[stretch(sample, random)],
             _ => random.choice(PIECES).unwrap(),
         };
-        text.replace_range(if new.is_empty() || random.bool() { gap } else { gap.start..gap.start }, new);
+        text.replace_range(
+            if new.is_empty() || random.bool() {
+                gap
+            } else {
+                gap.start..gap.start
+            },
+            new,
+        );
     }
     text
 }
 
 fn stretch(text: &str, random: &mut Rng) -> std::ops::Range<usize> {
-    let (start, most) = (random.usize(..=text.len()), random.choice([2, 8, 40]).unwrap());
+    let (start, most) = (
+        random.usize(..=text.len()),
+        random.choice([2, 8, 40]).unwrap(),
+    );
     text.floor_char_boundary(start)..text.floor_char_boundary(start + random.usize(..most))
 }
 
@@ -95,17 +108,39 @@ fn stretch(text: &str, random: &mut Rng) -> std::ops::Range<usize> {
 pub fn json(sample: &Value, random: &mut Rng) -> Value {
     let mut value = sample.clone();
     for _ in 0..random.usize(1..5) {
-        let (other, target) = (part(&mut sample.clone(), random).take(), part(&mut value, random));
+        let (other, target) = (
+            part(&mut sample.clone(), random).take(),
+            part(&mut value, random),
+        );
         match (random.u8(..4), target) {
             (0, Value::Object(fields)) => fields.retain(|_, _| random.u8(..4) > 0),
-            (0, Value::Array(items)) if !items.is_empty() => drop(items.remove(random.usize(..items.len()))),
+            (0, Value::Array(items)) if !items.is_empty() => {
+                drop(items.remove(random.usize(..items.len())))
+            }
             (1, Value::Array(items)) if !items.is_empty() => {
-                items.insert(random.usize(..=items.len()), items[random.usize(..items.len())].clone());
+                items.insert(
+                    random.usize(..=items.len()),
+                    items[random.usize(..items.len())].clone(),
+                );
             }
             (0 | 1, Value::String(words)) => *words = text(&[words], random),
             (2, target) => *target = other,
             (_, target) => {
-                let odd = json!([null, true, 0, 1, -1, 0.5, u64::MAX, "", "x", [], {}, [null], [[]]]);
+                let odd = json!([
+                    null,
+                    true,
+                    0,
+                    1,
+                    -1,
+                    0.5,
+                    u64::MAX,
+                    "",
+                    "x",
+                    [],
+                    {},
+                    [null],
+                    [[]]
+                ]);
                 *target = random.choice(odd.as_array().unwrap()).unwrap().clone();
             }
         }
@@ -114,13 +149,19 @@ pub fn json(sample: &Value, random: &mut Rng) -> Value {
 }
 
 fn part<'a>(value: &'a mut Value, random: &mut Rng) -> &'a mut Value {
-    let count = value.as_array().map(Vec::len).or(value.as_object().map(|it| it.len())).unwrap_or(0);
+    let count = value
+        .as_array()
+        .map(Vec::len)
+        .or(value.as_object().map(|it| it.len()))
+        .unwrap_or(0);
     if count == 0 || random.u8(..8) == 0 {
         return value;
     }
     let inner = match value {
         Value::Array(items) => items.get_mut(random.usize(..count)),
-        _ => value.as_object_mut().and_then(|fields| fields.values_mut().nth(random.usize(..count))),
+        _ => value
+            .as_object_mut()
+            .and_then(|fields| fields.values_mut().nth(random.usize(..count))),
     };
     part(inner.unwrap(), random)
 }

@@ -1,52 +1,41 @@
 //! task-relay sends Claude Code's subagent work to the models that the user chooses.
 //!
-//! The library exists for the `relay` binary and its tests; it is not a stable API. A module imports only from
-//! its own layer and those below: see `docs/architecture.md`.
+//! The library exists for the `relay` binary, and is not a stable API. A module is public only if
+//! the tests or the benchmarks use it. It imports only from its own layer and those below: see
+//! `docs/architecture.md`.
 
 // Front ends.
+mod claude_plugin;
 pub mod cli;
-pub mod doctor;
-pub mod hook;
-pub mod inline;
-pub mod install;
-pub mod mcp;
-pub mod testbed;
-pub mod tui;
+pub mod demo;
+mod mcp;
 
 // Work.
-pub mod dispatch;
+mod asks;
+mod caller;
 pub mod flow;
-
-// Runs.
-pub mod ladder;
-pub mod runs;
+mod runs;
 
 // Parts.
-pub mod backend;
+mod backend;
 pub mod gateway;
-pub mod policy;
-pub mod routing;
-pub mod search;
+mod permissions;
+mod routing;
+mod search;
 pub mod tasks;
 
 // Base.
 pub mod assets;
-pub mod awake;
-pub mod claude_code;
+mod claude_code;
 pub mod config;
-pub mod environment;
-pub mod error;
-pub mod figures;
-pub mod files;
+mod error;
 #[cfg(test)]
 mod fuzz;
-pub mod git;
-pub mod off;
-pub mod process;
-pub mod sandbox;
-pub mod schema;
+mod git;
+pub mod os;
 pub mod secrets;
-pub mod shell;
 pub mod store;
+mod structured_output;
 pub mod text;
-pub mod wire;
+pub mod types;
+mod wire;

@@ -17,8 +17,8 @@ use ignore::{WalkBuilder, WalkState};
 use serde::Deserialize;
 
 const USUAL_LINES: usize = 100;
-const MOST_LINES: usize = 1000;
-const MOST_COLUMNS: u64 = 500;
+const MAX_LINES: usize = 1000;
+const MAX_COLUMNS: u64 = 500;
 /// Files beyond those needed, so that a gap in the output does not give away a match in a denied file.
 const SPARE_FILES: usize = 25;
 
@@ -60,7 +60,11 @@ impl Search {
     /// The first files that match, in order of their paths.
     pub fn files(&self) -> Result<Vec<PathBuf>> {
         let root: PathBuf = self.cwd.join(&self.path).components().collect();
-        ensure!(root.exists(), "{} does not exist; give a `path` that does, or leave it out", root.display());
+        ensure!(
+            root.exists(),
+            "{} does not exist; give a `path` that does, or leave it out",
+            root.display()
+        );
         let names = self.name_filter(&root)?;
         let matcher = self.is_grep().then(|| self.matcher()).transpose()?;
         let mut types = TypesBuilder::new();
@@ -69,20 +73,26 @@ impl Search {
             types.select(name);
         }
         let mut walk = WalkBuilder::new(&root);
-        walk.hidden(false).types(types.build()?).filter_entry(|entry| entry.file_name() != ".git");
+        walk.hidden(false)
+            .types(types.build()?)
+            .filter_entry(|entry| entry.file_name() != ".git");
 
         let (found, all) = mpsc::channel();
         walk.build_parallel().run(|| {
             let mut searcher = self.searcher().build();
             let (root, names, matcher, found) = (&root, &names, matcher.clone(), found.clone());
             Box::new(move |entry| {
-                let Ok(entry) = entry else { return WalkState::Continue };
+                let Ok(entry) = entry else {
+                    return WalkState::Continue;
+                };
                 let relative = entry.path().strip_prefix(root).unwrap_or(entry.path());
                 let mut is_match = entry.file_type().is_some_and(|kind| kind.is_file())
-                    && (entry.depth() == 0 || names.as_ref().is_none_or(|names| names.is_match(relative)));
+                    && (entry.depth() == 0
+                        || names.as_ref().is_none_or(|names| names.is_match(relative)));
                 if let Some(matcher) = matcher.as_ref().filter(|_| is_match) {
                     is_match = false;
-                    let first_match = sinks::Bytes(|_, _| Ok(std::mem::replace(&mut is_match, true)));
+                    let first_match =
+                        sinks::Bytes(|_, _| Ok(std::mem::replace(&mut is_match, true)));
                     // As with grep, a file that cannot be read is one with no match.
                     let _ = searcher.search_path(matcher, entry.path(), first_match);
                 }
@@ -100,7 +110,8 @@ impl Search {
 
     /// The tool's result, from those of [`Self::files`] that the agent may read.
     pub fn report(&self, files: &[PathBuf]) -> Result<String> {
-        let matcher = (self.is_grep() && self.output_mode != Output::FilesWithMatches).then(|| self.matcher());
+        let matcher = (self.is_grep() && self.output_mode != Output::FilesWithMatches)
+            .then(|| self.matcher());
         let matcher = matcher.transpose()?;
         let mut lines = Vec::new();
         for file in files {
@@ -108,15 +119,24 @@ impl Search {
                 break;
             }
             match &matcher {
-                Some(matcher) => lines.extend(self.matches_in(file, matcher)?.lines().map(str::to_owned)),
+                Some(matcher) => {
+                    lines.extend(self.matches_in(file, matcher)?.lines().map(str::to_owned))
+                }
                 None => lines.push(file.display().to_string()),
             }
         }
-        let mut report = lines.get(self.offset..lines.len().min(self.end())).unwrap_or_default().join("\n");
+        let mut report = lines
+            .get(self.offset..lines.len().min(self.end()))
+            .unwrap_or_default()
+            .join("\n");
         if report.is_empty() {
             report.push_str("No matches.");
         } else if lines.len() > self.end() {
-            write!(report, "\n[There is more: narrow the search, or pass `offset: {}`.]", self.end())?;
+            write!(
+                report,
+                "\n[There is more: narrow the search, or pass `offset: {}`.]",
+                self.end()
+            )?;
         }
         Ok(report)
     }
@@ -130,15 +150,25 @@ impl Search {
                 count += 1;
                 Ok(true)
             });
-            searcher.build().search_path(matcher, file, counter).with_context(cannot_read)?;
+            searcher
+                .build()
+                .search_path(matcher, file, counter)
+                .with_context(cannot_read)?;
             return Ok(format!("{}:{count}", file.display()));
         }
-        let context = |side: Option<usize>| side.or(self.around).unwrap_or(0).min(MOST_LINES);
-        searcher.before_context(context(self.before)).after_context(context(self.after));
+        let context = |side: Option<usize>| side.or(self.around).unwrap_or(0).min(MAX_LINES);
+        searcher
+            .before_context(context(self.before))
+            .after_context(context(self.after));
         searcher.max_matches(Some((self.end() as u64).saturating_add(1)));
-        let mut printer =
-            StandardBuilder::new().max_columns(Some(MOST_COLUMNS)).max_columns_preview(true).build_no_color(Vec::new());
-        searcher.build().search_path(matcher, file, printer.sink_with_path(matcher, file)).with_context(cannot_read)?;
+        let mut printer = StandardBuilder::new()
+            .max_columns(Some(MAX_COLUMNS))
+            .max_columns_preview(true)
+            .build_no_color(Vec::new());
+        searcher
+            .build()
+            .search_path(matcher, file, printer.sink_with_path(matcher, file))
+            .with_context(cannot_read)?;
         Ok(String::from_utf8_lossy(printer.get_mut().get_ref()).into_owned())
     }
 
@@ -150,34 +180,60 @@ impl Search {
     fn end(&self) -> usize {
         let lines = match self.head_limit {
             None => USUAL_LINES,
-            Some(0) => MOST_LINES,
-            Some(asked) => asked.min(MOST_LINES),
+            Some(0) => MAX_LINES,
+            Some(asked) => asked.min(MAX_LINES),
         };
         self.offset.saturating_add(lines)
     }
 
     /// As with ripgrep, a pattern with no `/` matches at any depth.
     fn name_filter(&self, root: &Path) -> Result<Option<GlobMatcher>> {
-        let Some(pattern) = (if self.is_grep() { self.glob.as_ref() } else { Some(&self.pattern) }) else {
+        let Some(pattern) = (if self.is_grep() {
+            self.glob.as_ref()
+        } else {
+            Some(&self.pattern)
+        }) else {
             return Ok(None);
         };
-        let relative = Path::new(pattern).strip_prefix(root).ok().and_then(Path::to_str).unwrap_or(pattern);
-        ensure!(!relative.starts_with(['/', '~']) && !relative.starts_with("../"), "put the folder in `path`");
-        let anchored =
-            if pattern.contains('/') { relative.trim_start_matches("./").into() } else { format!("**/{relative}") };
-        Ok(Some(GlobBuilder::new(&anchored).literal_separator(true).build()?.compile_matcher()))
+        let relative = Path::new(pattern)
+            .strip_prefix(root)
+            .ok()
+            .and_then(Path::to_str)
+            .unwrap_or(pattern);
+        ensure!(
+            !relative.starts_with(['/', '~']) && !relative.starts_with("../"),
+            "put the folder in `path`"
+        );
+        let anchored = if pattern.contains('/') {
+            relative.trim_start_matches("./").into()
+        } else {
+            format!("**/{relative}")
+        };
+        Ok(Some(
+            GlobBuilder::new(&anchored)
+                .literal_separator(true)
+                .build()?
+                .compile_matcher(),
+        ))
     }
 
     fn matcher(&self) -> Result<RegexMatcher> {
         let mut builder = RegexMatcherBuilder::new();
-        builder.case_insensitive(self.ignore_case).multi_line(true).dot_matches_new_line(self.multiline);
-        builder.crlf(true).line_terminator((!self.multiline).then_some(b'\n'));
+        builder
+            .case_insensitive(self.ignore_case)
+            .multi_line(true)
+            .dot_matches_new_line(self.multiline);
+        builder
+            .crlf(true)
+            .line_terminator((!self.multiline).then_some(b'\n'));
         Ok(builder.build(&self.pattern)?)
     }
 
     fn searcher(&self) -> SearcherBuilder {
         let mut builder = SearcherBuilder::new();
-        builder.binary_detection(BinaryDetection::quit(0)).multi_line(self.multiline);
+        builder
+            .binary_detection(BinaryDetection::quit(0))
+            .multi_line(self.multiline);
         builder
     }
 }
@@ -205,7 +261,9 @@ mod tests {
         }
         (call["tool"], call["cwd"]) = (tool.into(), json!(project.path()));
         let search: Search = serde_json::from_value(call)?;
-        Ok(search.report(&search.files()?)?.replace(&format!("{}/", project.path().display()), ""))
+        Ok(search
+            .report(&search.files()?)?
+            .replace(&format!("{}/", project.path().display()), ""))
     }
 
     #[test]
@@ -214,11 +272,27 @@ mod tests {
         for (tool, call, expected) in [
             ("Glob", json!({ "pattern": "*.rs" }), "main.rs\nsrc/lib.rs"),
             ("Glob", json!({ "pattern": "./*.rs" }), "main.rs"),
-            ("Glob", json!({ "pattern": "src/**/*.{rs,bin}" }), "src/blob.bin\nsrc/lib.rs"),
-            ("Glob", json!({ "pattern": "*", "path": "target" }), "target/built.rs"),
-            ("Grep", json!({ "pattern": "alpha$" }), "main.rs\nsrc/lib.rs"),
+            (
+                "Glob",
+                json!({ "pattern": "src/**/*.{rs,bin}" }),
+                "src/blob.bin\nsrc/lib.rs",
+            ),
+            (
+                "Glob",
+                json!({ "pattern": "*", "path": "target" }),
+                "target/built.rs",
+            ),
+            (
+                "Grep",
+                json!({ "pattern": "alpha$" }),
+                "main.rs\nsrc/lib.rs",
+            ),
             ("Grep", json!({ "pattern": "alpha", "head_limit": 1 }), more),
-            ("Grep", json!({ "pattern": "alpha", "offset": 1, "type": "rust" }), "src/lib.rs"),
+            (
+                "Grep",
+                json!({ "pattern": "alpha", "offset": 1, "type": "rust" }),
+                "src/lib.rs",
+            ),
             (
                 "Grep",
                 json!({ "pattern": "alpha", "-i": true, "glob": "lib.*", "output_mode": "count" }),
@@ -229,7 +303,11 @@ mod tests {
                 json!({ "pattern": "alpha", "path": "src/lib.rs", "output_mode": "content", "-A": 1 }),
                 "src/lib.rs:3:alpha\nsrc/lib.rs-4-last",
             ),
-            ("Grep", json!({ "pattern": "one.Alpha", "multiline": true }), "src/lib.rs"),
+            (
+                "Grep",
+                json!({ "pattern": "one.Alpha", "multiline": true }),
+                "src/lib.rs",
+            ),
             ("Grep", json!({ "pattern": "gamma" }), "No matches."),
         ] {
             assert_eq!(search(tool, call.clone()).unwrap(), expected, "{call}");
@@ -240,10 +318,17 @@ mod tests {
     fn a_bad_call_says_what_is_wrong() {
         for (tool, call, said) in [
             ("Grep", json!({ "pattern": "(" }), "unclosed group"),
-            ("Grep", json!({ "pattern": "a", "path": "nowhere" }), "does not exist"),
+            (
+                "Grep",
+                json!({ "pattern": "a", "path": "nowhere" }),
+                "does not exist",
+            ),
             ("Glob", json!({ "pattern": "/etc/*" }), "`path`"),
         ] {
-            assert!(search(tool, call).unwrap_err().to_string().contains(said), "{said}");
+            assert!(
+                search(tool, call).unwrap_err().to_string().contains(said),
+                "{said}"
+            );
         }
     }
 }

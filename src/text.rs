@@ -5,7 +5,10 @@ use sha2::{Digest, Sha256};
 /// Replaces the control characters that a terminal would act on with their visible symbols.
 pub fn printable(text: &str) -> String {
     let (mut shown, mut from) = (String::with_capacity(text.len()), 0);
-    for (at, control) in text.char_indices().filter(|(_, c)| c.is_control() && !matches!(c, '\n' | '\t')) {
+    for (at, control) in text
+        .char_indices()
+        .filter(|(_, c)| c.is_control() && !matches!(c, '\n' | '\t'))
+    {
         shown += &text[from..at];
         from = at + control.len_utf8();
         shown.extend(match control {
@@ -19,7 +22,10 @@ pub fn printable(text: &str) -> String {
 
 /// Printable, on one line, and cut to `most` characters.
 pub fn one_line(text: &str, most: usize) -> String {
-    let mut chars = text.split_whitespace().flat_map(|word| " ".chars().chain(word.chars())).skip(1);
+    let mut chars = text
+        .split_whitespace()
+        .flat_map(|word| " ".chars().chain(word.chars()))
+        .skip(1);
     let mut line: String = chars.by_ref().take(most).collect();
     if chars.next().is_some() {
         line.push('…');
@@ -32,19 +38,35 @@ pub fn without_middle(text: &str, most: usize) -> (String, usize) {
     if text.len() <= most {
         return (text.to_owned(), 0);
     }
-    let (start, end) = (text.floor_char_boundary(most / 2), text.ceil_char_boundary(text.len() - most / 2));
+    let (start, end) = (
+        text.floor_char_boundary(most / 2),
+        text.ceil_char_boundary(text.len() - most / 2),
+    );
     let lost = text[start..end].chars().count();
-    (format!("{}\n[{lost} characters are left out]\n{}", &text[..start], &text[end..]), lost)
+    (
+        format!(
+            "{}\n[{lost} characters are left out]\n{}",
+            &text[..start],
+            &text[end..]
+        ),
+        lost,
+    )
 }
 
 /// The word that stands for an enum's variant in JSON, in the store and on the screen.
 pub fn variant_name(variant: &impl serde::Serialize) -> String {
-    serde_json::to_value(variant).ok().and_then(|word| word.as_str().map(str::to_owned)).unwrap_or_default()
+    serde_json::to_value(variant)
+        .ok()
+        .and_then(|word| word.as_str().map(str::to_owned))
+        .unwrap_or_default()
 }
 
 /// Eight hex digits that stand for a text.
 pub fn digest(text: &str) -> String {
-    Sha256::digest(text)[..4].iter().map(|byte| format!("{byte:02x}")).collect()
+    Sha256::digest(text)[..4]
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect()
 }
 
 /// JSON that fits in an HTTP header.
@@ -53,7 +75,11 @@ pub fn ascii_json(value: &impl serde::Serialize) -> String {
         Ok(byte @ b' '..=b'~') => char::from(byte).into(),
         _ => format!("\\u{unit:04x}"),
     };
-    serde_json::to_string(value).unwrap_or_default().encode_utf16().map(escape).collect()
+    serde_json::to_string(value)
+        .unwrap_or_default()
+        .encode_utf16()
+        .map(escape)
+        .collect()
 }
 
 #[cfg(test)]
@@ -62,7 +88,10 @@ mod tests {
 
     #[test]
     fn escape_sequences_become_visible() {
-        assert_eq!(printable("a\x1b[2Jb\r\n\t中\u{9b}\r"), "a␛[2Jb\n\t中\u{fffd}␍");
+        assert_eq!(
+            printable("a\x1b[2Jb\r\n\t中\u{9b}\r"),
+            "a␛[2Jb\n\t中\u{fffd}␍"
+        );
     }
 
     #[test]

@@ -8,7 +8,7 @@ mod stage;
 mod task;
 
 use anyhow::Result;
-use task_relay::testbed::Scratch;
+use test_support::Scratch;
 
 use self::stage::{Arm, Session};
 use self::task::Task;
@@ -29,7 +29,11 @@ trait Models {
 
     fn scratch(&self) -> &Scratch;
     /// What `session` costs Claude.
-    fn meter(&self, task: &'static Task, session: impl FnOnce() -> Result<Session>) -> Result<(Session, Self::Cost)>;
+    fn meter(
+        &self,
+        task: &'static Task,
+        session: impl FnOnce() -> Result<Session>,
+    ) -> Result<(Session, Self::Cost)>;
     fn report(&self, arms: &[Vec<Outcome<Self::Cost>>; 5]) -> Result<()>;
 }
 
@@ -48,13 +52,24 @@ fn compare(models: &impl Models) -> Result<()> {
         for task in tasks {
             for (arm, outcomes) in Arm::ALL.into_iter().zip(&mut arms) {
                 task.lay_out(scratch)?;
-                let (session, cost) = models.meter(task, || stage::perform(scratch, task, arm, mode))?;
+                let (session, cost) =
+                    models.meter(task, || stage::perform(scratch, task, arm, mode))?;
                 let answer = session.result()["result"].as_str().unwrap_or_default();
                 let passed = task.passes(scratch, answer)?;
                 if !passed {
-                    eprintln!("{}, {}: failed \"{}\": {answer:.600}", title, arm.name(), task.request);
+                    eprintln!(
+                        "{}, {}: failed \"{}\": {answer:.600}",
+                        title,
+                        arm.name(),
+                        task.request
+                    );
                 }
-                outcomes.push(Outcome { cost, passed, seconds: session.seconds, peak_memory: session.peak_memory });
+                outcomes.push(Outcome {
+                    cost,
+                    passed,
+                    seconds: session.seconds,
+                    peak_memory: session.peak_memory,
+                });
             }
         }
         println!("### {title}\n");

@@ -4,13 +4,27 @@ use super::Outcome;
 use super::stage::Arm;
 
 /// Prints a row for each arm: the `columns` that `cells` fills, then those that every run has.
-pub fn table<Cost>(arms: &[Vec<Outcome<Cost>>; 5], columns: &[&str], cells: impl Fn(&[Outcome<Cost>]) -> String) {
-    println!("| | {} | passed | time, s | memory, MB |", columns.join(" | "));
+pub fn table<Cost>(
+    arms: &[Vec<Outcome<Cost>>; 5],
+    columns: &[&str],
+    cells: impl Fn(&[Outcome<Cost>]) -> String,
+) {
+    println!(
+        "| | {} | passed | time, s | memory, MB |",
+        columns.join(" | ")
+    );
     println!("|---|{}", "--:|".repeat(columns.len() + 3));
     for (arm, outcomes) in Arm::ALL.iter().zip(arms) {
-        let (count, passed) = (outcomes.len(), outcomes.iter().filter(|it| it.passed).count());
+        let (count, passed) = (
+            outcomes.len(),
+            outcomes.iter().filter(|it| it.passed).count(),
+        );
         let seconds: f64 = outcomes.iter().map(|it| it.seconds).sum();
         let memory = outcomes.iter().map(|it| it.peak_memory).sum::<f64>() / count as f64;
-        println!("| {} | {} | {passed}/{count} | {seconds:.1} | {memory:.0} |", arm.name(), cells(outcomes));
+        println!(
+            "| {} | {} | {passed}/{count} | {seconds:.1} | {memory:.0} |",
+            arm.name(),
+            cells(outcomes)
+        );
     }
 }

@@ -1,7 +1,7 @@
 //! What the scripted models do. They are not told the arm: they follow the prompt and any refusal.
 
 use serde_json::{Value, json};
-use task_relay::testbed::{Reply, Request, text, tool};
+use test_support::{Reply, Request, text, tool};
 
 use super::stage::ALONE;
 use super::task::Task;
@@ -34,13 +34,21 @@ pub fn claude(task: &Task, request: &Request) -> Value {
 
 /// Anthropic's API gives auto mode's verdict with the answer, when it is asked for one.
 pub fn reply(request: &Request, block: Value) -> Reply {
-    if request.body["safeguards"].is_array() { Reply::Cleared(vec![block]) } else { Reply::Blocks(vec![block]) }
+    if request.body["safeguards"].is_array() {
+        Reply::Cleared(vec![block])
+    } else {
+        Reply::Blocks(vec![block])
+    }
 }
 
 /// The bytes that a model writes for a block, without the API's framing.
 pub fn written(block: &Value) -> usize {
     let words = |field: &str| block[field].as_str().map_or(0, str::len);
-    words("text") + words("name") + block.get("input").map_or(0, |input| input.to_string().len())
+    words("text")
+        + words("name")
+        + block
+            .get("input")
+            .map_or(0, |input| input.to_string().len())
 }
 
 pub fn work(task: &Task, request: &Request) -> Value {
@@ -51,7 +59,9 @@ pub fn work(task: &Task, request: &Request) -> Value {
     match task.step(turn) {
         Some(call) => call,
         None if !request.tools().contains(&"SubagentHandback") => text(&task.report),
-        None if task.step(turn - 1).is_some() => tool("SubagentHandback", json!({ "message": task.report })),
+        None if task.step(turn - 1).is_some() => {
+            tool("SubagentHandback", json!({ "message": task.report }))
+        }
         None => text("Reported."),
     }
 }
@@ -71,9 +81,10 @@ fn delegate(task: &Task, request: &Request) -> Value {
     }
     match result.lines().last().filter(|_| request.turn() == 1) {
         Some(line) if line.starts_with("relay run ") => tool("Bash", json!({ "command": line })),
-        Some(line) if line.starts_with("worker ") => {
-            tool("Bash", json!({ "command": line.replace("<task>", &task.brief().replace('\'', r"'\''")) }))
-        }
+        Some(line) if line.starts_with("worker ") => tool(
+            "Bash",
+            json!({ "command": line.replace("<task>", &task.brief().replace('\'', r"'\''")) }),
+        ),
         _ => text(&format!("No report came: {result}")),
     }
 }

@@ -1,7 +1,7 @@
 //! The default run: both models are stand-ins, and Claude's counts every byte.
 
 use anyhow::{Result, ensure};
-use task_relay::testbed::{Reply, Scratch};
+use test_support::{Reply, Scratch};
 
 use super::script::{self, Purpose};
 use super::stage::{self, Session};
@@ -32,17 +32,28 @@ struct Total {
 
 impl Total {
     fn of(runs: &[Run], counts: fn(Purpose) -> bool) -> Self {
-        runs.iter().flat_map(|run| &run.cost).filter(|it| counts(it.purpose)).fold(Self::default(), |sum, it| Self {
-            requests: sum.requests + 1,
-            classifier: sum.classifier + usize::from(it.purpose == Purpose::Classifier),
-            input: sum.input + it.input,
-            output: sum.output + it.output,
-        })
+        runs.iter()
+            .flat_map(|run| &run.cost)
+            .filter(|it| counts(it.purpose))
+            .fold(Self::default(), |sum, it| Self {
+                requests: sum.requests + 1,
+                classifier: sum.classifier + usize::from(it.purpose == Purpose::Classifier),
+                input: sum.input + it.input,
+                output: sum.output + it.output,
+            })
     }
 
     fn cells(&self) -> String {
-        let Self { requests, classifier, input, output } = self;
-        format!("{requests} | {classifier} | {input} | {output} | {}", (input + output) / BYTES_PER_TOKEN)
+        let Self {
+            requests,
+            classifier,
+            input,
+            output,
+        } = self;
+        format!(
+            "{requests} | {classifier} | {input} | {output} | {}",
+            (input + output) / BYTES_PER_TOKEN
+        )
     }
 }
 
@@ -50,7 +61,12 @@ impl Scripted {
     pub fn new() -> Result<Self> {
         let mut machine = Machine::new(false)?;
         stage::prepare(&mut machine.scratch)?;
-        stage::retype_to(&mut machine.scratch, &machine.worker.url, "sk-made-up-key", "cheap");
+        stage::retype_to(
+            &mut machine.scratch,
+            &machine.worker.url,
+            "sk-made-up-key",
+            "cheap",
+        );
         Ok(Self(machine))
     }
 }
@@ -62,7 +78,11 @@ impl Models for Scripted {
         &self.0.scratch
     }
 
-    fn meter(&self, task: &'static Task, session: impl FnOnce() -> Result<Session>) -> Result<(Session, Self::Cost)> {
+    fn meter(
+        &self,
+        task: &'static Task,
+        session: impl FnOnce() -> Result<Session>,
+    ) -> Result<(Session, Self::Cost)> {
         let Machine { claude, worker, .. } = &self.0;
         claude.script(|request| script::reply(request, script::claude(task, request)));
         worker.script(|request| Reply::Blocks(vec![script::work(task, request)]));
@@ -77,39 +97,73 @@ impl Models for Scripted {
     }
 
     fn report(&self, arms: &[Vec<Run>; 5]) -> Result<()> {
-        let columns = ["requests", "of them, classifier", "input, bytes", "output, bytes", "tokens, estimated"];
+        let columns = [
+            "requests",
+            "of them, classifier",
+            "input, bytes",
+            "output, bytes",
+            "tokens, estimated",
+        ];
         report::table(arms, &columns, |runs| Total::of(runs, |_| true).cells());
         let [_, native, _, hook, inline] = arms;
         let floor = Total::of(native, |purpose| purpose == Purpose::Conversation);
         println!("| the floor | {} | | | |\n", floor.cells());
-        ratios(&floor, arms.each_ref().map(|runs| Total::of(runs, |_| true)));
+        ratios(
+            &floor,
+            arms.each_ref().map(|runs| Total::of(runs, |_| true)),
+        );
 
-        let said = |run: &Run| Total::of(std::slice::from_ref(run), |purpose| purpose == Purpose::Conversation);
+        let said = |run: &Run| {
+            Total::of(std::slice::from_ref(run), |purpose| {
+                purpose == Purpose::Conversation
+            })
+        };
         let extra = |measure: fn(Total) -> usize| {
-            let each = hook.iter().zip(inline).map(|(a, b)| measure(said(a)) as i64 - measure(said(b)) as i64);
-            format!("{} to {}", each.clone().min().unwrap_or_default(), each.max().unwrap_or_default())
+            let each = hook
+                .iter()
+                .zip(inline)
+                .map(|(a, b)| measure(said(a)) as i64 - measure(said(b)) as i64);
+            format!(
+                "{} to {}",
+                each.clone().min().unwrap_or_default(),
+                each.max().unwrap_or_default()
+            )
         };
         println!(
             "\nBeside inline, the hook adds to a task's conversation: {} requests, {} bytes of output.",
             extra(|it| it.requests),
             extra(|it| it.output)
         );
-        ensure!(arms.iter().flatten().all(|run| run.passed), "a scripted task failed, so these figures are void");
+        ensure!(
+            arms.iter().flatten().all(|run| run.passed),
+            "a scripted task failed, so these figures are void"
+        );
         Ok(())
     }
 }
 
 fn ratios(floor: &Total, [alone, native, retype, hook, inline]: [Total; 5]) {
-    println!("| ratio | requests | input | output | target in manual mode |\n|---|--:|--:|--:|---|");
+    println!(
+        "| ratio | requests | input | output | target in manual mode |\n|---|--:|--:|--:|---|"
+    );
     for (what, a, b, target) in [
         ("inline / the floor", &inline, floor, "1.05 at most"),
-        ("inline / deny and retype", &inline, &retype, "output about 0.5"),
+        (
+            "inline / deny and retype",
+            &inline,
+            &retype,
+            "output about 0.5",
+        ),
         ("hook / the floor", &hook, floor, "requests 1.5"),
         ("inline / native subagent", &inline, &native, ""),
         ("inline / Claude alone", &inline, &alone, ""),
     ] {
-        let [requests, input, output] =
-            [(a.requests, b.requests), (a.input, b.input), (a.output, b.output)].map(|(a, b)| a as f64 / b as f64);
+        let [requests, input, output] = [
+            (a.requests, b.requests),
+            (a.input, b.input),
+            (a.output, b.output),
+        ]
+        .map(|(a, b)| a as f64 / b as f64);
         println!("| {what} | {requests:.3} | {input:.3} | {output:.3} | {target} |");
     }
 }

@@ -8,14 +8,20 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
-use task_relay::testbed::Scratch;
+use test_support::Scratch;
 
 use super::task::Task;
 use crate::{memory, time};
 
 pub const ALONE: &str = "Do it yourself, with no subagent.";
-const DELEGATE: &str = "Hand it to one general-purpose subagent in the foreground, and tell me what it reports.";
-const ALLOWED: [&str; 4] = ["Edit(./**)", "Bash(node test.js)", "Bash(relay run --call *)", "Bash(worker *)"];
+const DELEGATE: &str =
+    "Hand it to one general-purpose subagent in the foreground, and tell me what it reports.";
+const ALLOWED: [&str; 4] = [
+    "Edit(./**)",
+    "Bash(node test.js)",
+    "Bash(relay run --call *)",
+    "Bash(worker *)",
+];
 const SAMPLING: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Copy, PartialEq)]
@@ -28,7 +34,13 @@ pub enum Arm {
 }
 
 impl Arm {
-    pub const ALL: [Self; 5] = [Self::Alone, Self::Native, Self::Retype, Self::Hook, Self::Inline];
+    pub const ALL: [Self; 5] = [
+        Self::Alone,
+        Self::Native,
+        Self::Retype,
+        Self::Hook,
+        Self::Inline,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -50,7 +62,10 @@ pub struct Session {
 
 impl Session {
     pub fn result(&self) -> &Value {
-        self.events.iter().rfind(|event| event["type"] == "result").unwrap_or(&Value::Null)
+        self.events
+            .iter()
+            .rfind(|event| event["type"] == "result")
+            .unwrap_or(&Value::Null)
     }
 }
 
@@ -58,7 +73,10 @@ impl Session {
 pub fn prepare(scratch: &mut Scratch) -> Result<()> {
     for copy in ["with-mod", "without-mod"] {
         time(scratch.command("relay").args(["install", "claude"]))?;
-        fs::rename(scratch.path("home/.claude/skills/task-relay"), scratch.path(copy))?;
+        fs::rename(
+            scratch.path("home/.claude/skills/task-relay"),
+            scratch.path(copy),
+        )?;
     }
     let path = scratch.path("without-mod/hooks/hooks.json");
     let mut hooks: serde_json::Map<_, _> = serde_json::from_slice(&fs::read(&path)?)?;
@@ -69,8 +87,17 @@ pub fn prepare(scratch: &mut Scratch) -> Result<()> {
         symlink(script, scratch.path("bin").join(name))?;
     }
     // A process run takes its allow rules from the user's settings. Through Bash's environment it gets these instead.
-    scratch.write("worker/settings.json", json!({ "permissions": { "allow": ALLOWED[..2] } }).to_string())?;
-    scratch.write("bash.env", format!("export CLAUDE_CONFIG_DIR='{}'\n", scratch.path("worker").display()))?;
+    scratch.write(
+        "worker/settings.json",
+        json!({ "permissions": { "allow": ALLOWED[..2] } }).to_string(),
+    )?;
+    scratch.write(
+        "bash.env",
+        format!(
+            "export CLAUDE_CONFIG_DIR='{}'\n",
+            scratch.path("worker").display()
+        ),
+    )?;
     scratch.set("CLAUDE_ENV_FILE", scratch.path("bash.env"));
     scratch.set("WORKER_HOME", scratch.path("home"));
     scratch.set("RELAY_HOME", scratch.path("state"));
@@ -79,22 +106,37 @@ pub fn prepare(scratch: &mut Scratch) -> Result<()> {
 
 /// Points the deny-and-retype arm's worker at an endpoint.
 pub fn retype_to(scratch: &mut Scratch, url: &str, key: &str, model: &str) {
-    for (variable, value) in [("WORKER_URL", url), ("WORKER_PASS", key), ("WORKER_MODEL", model)] {
+    for (variable, value) in [
+        ("WORKER_URL", url),
+        ("WORKER_PASS", key),
+        ("WORKER_MODEL", model),
+    ] {
         scratch.set(variable, value);
     }
 }
 
 pub fn perform(scratch: &Scratch, task: &Task, arm: Arm, mode: &str) -> Result<Session> {
     let mut claude = scratch.command("claude");
-    claude.args(["--setting-sources=local", "--no-session-persistence", "--permission-mode", mode]);
+    claude.args([
+        "--setting-sources=local",
+        "--no-session-persistence",
+        "--permission-mode",
+        mode,
+    ]);
     claude.arg(format!("--allowedTools={}", ALLOWED.join(",")));
     claude.args(["--output-format=stream-json", "--verbose", "-p"]);
-    claude.arg(format!("{} {}", task.request, if arm == Arm::Alone { ALONE } else { DELEGATE }));
+    claude.arg(format!(
+        "{} {}",
+        task.request,
+        if arm == Arm::Alone { ALONE } else { DELEGATE }
+    ));
     match arm {
         Arm::Alone | Arm::Native => &mut claude,
         Arm::Retype => {
             let hook = json!({ "matcher": "Agent", "hooks": [{ "type": "command", "command": "refuse" }] });
-            claude.arg("--settings").arg(json!({ "hooks": { "PreToolUse": [hook] } }).to_string())
+            claude
+                .arg("--settings")
+                .arg(json!({ "hooks": { "PreToolUse": [hook] } }).to_string())
         }
         Arm::Hook => claude.arg("--plugin-dir").arg(scratch.path("without-mod")),
         Arm::Inline => claude.arg("--plugin-dir").arg(scratch.path("with-mod")),
@@ -114,5 +156,9 @@ pub fn perform(scratch: &Scratch, task: &Task, arm: Arm, mode: &str) -> Result<S
     let said = fs::read_to_string(log)?;
     let events: Vec<_> = said.lines().flat_map(serde_json::from_str).collect();
     ensure!(!events.is_empty(), "claude did not start: {said}");
-    Ok(Session { events, seconds, peak_memory })
+    Ok(Session {
+        events,
+        seconds,
+        peak_memory,
+    })
 }

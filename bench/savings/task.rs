@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use regex_lite::Regex;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use task_relay::testbed::{Scratch, tool};
+use test_support::{Scratch, tool};
 
 const HOW_TO_FIX: &str = "Read the code first and fix the cause with the smallest change. Keep the exported names and \
     their arguments, and leave test.js as it is. Then run `node test.js`. Report the cause, what you changed and \
@@ -43,39 +43,75 @@ impl Task {
         static FILES: Dir = include_dir!("$CARGO_MANIFEST_DIR/bench/savings/tasks");
         FILES
             .files()
-            .map(|file| serde_yaml::from_slice(file.contents()).with_context(|| file.path().display().to_string()))
+            .map(|file| {
+                serde_yaml::from_slice(file.contents())
+                    .with_context(|| file.path().display().to_string())
+            })
             .collect()
     }
 
     pub fn brief(&self) -> String {
-        format!("{}\n\n{}", self.brief, if self.fix.is_some() { HOW_TO_FIX } else { HOW_TO_REVIEW })
+        format!(
+            "{}\n\n{}",
+            self.brief,
+            if self.fix.is_some() {
+                HOW_TO_FIX
+            } else {
+                HOW_TO_REVIEW
+            }
+        )
     }
 
     /// The tool call that does this step of the work, whoever does it.
     pub fn step(&self, number: usize) -> Option<Value> {
-        let reads = self.files.keys().map(|file| tool("Read", json!({ "file_path": file })));
-        let fixing = |fix: &Fix| [tool("Edit", fix.edit.clone()), tool("Bash", json!({ "command": "node test.js" }))];
+        let reads = self
+            .files
+            .keys()
+            .map(|file| tool("Read", json!({ "file_path": file })));
+        let fixing = |fix: &Fix| {
+            [
+                tool("Edit", fix.edit.clone()),
+                tool("Bash", json!({ "command": "node test.js" })),
+            ]
+        };
         reads.chain(self.fix.iter().flat_map(fixing)).nth(number)
     }
 
     /// Makes a fresh project, in which the check fails even for an answer that repeats all that was given.
     pub fn lay_out(&self, scratch: &Scratch) -> Result<()> {
         fs::remove_dir_all(scratch.path("project"))?;
-        self.files.iter().try_for_each(|(name, text)| scratch.write(format!("project/{name}"), text))?;
+        self.files
+            .iter()
+            .try_for_each(|(name, text)| scratch.write(format!("project/{name}"), text))?;
         let given = format!("{} {} {:?}", self.request, self.brief(), self.files);
-        ensure!(!self.passes(scratch, &given)?, "the check passes before any work: {}", self.request);
+        ensure!(
+            !self.passes(scratch, &given)?,
+            "the check passes before any work: {}",
+            self.request
+        );
         Ok(())
     }
 
     pub fn passes(&self, scratch: &Scratch, answer: &str) -> Result<bool> {
         let Some(fix) = &self.fix else {
-            return self
-                .finds
-                .iter()
-                .try_fold(true, |all, it| Ok(all && Regex::new(&format!("(?i){it}"))?.is_match(answer)));
+            return self.finds.iter().try_fold(true, |all, it| {
+                Ok(all && Regex::new(&format!("(?i){it}"))?.is_match(answer))
+            });
         };
         // Written anew each time, since a live model may have changed it.
-        scratch.write("project/test.js", format!("const assert = require('node:assert/strict');\n{}", fix.test))?;
-        Ok(scratch.command("node").arg("test.js").output().context("cannot run node")?.status.success())
+        scratch.write(
+            "project/test.js",
+            format!(
+                "const assert = require('node:assert/strict');\n{}",
+                fix.test
+            ),
+        )?;
+        Ok(scratch
+            .command("node")
+            .arg("test.js")
+            .output()
+            .context("cannot run node")?
+            .status
+            .success())
     }
 }

@@ -6,9 +6,9 @@ use std::time::{Duration, SystemTime};
 use serde_json::Value;
 
 use crate::gateway::{WHEN_DOWN, WHEN_SPENT};
-use crate::process::Output;
-use crate::store::{Answer, Subject};
-use crate::wire::Usage;
+use crate::os::process::Output;
+use crate::store::{Answer, AskKind};
+use crate::types::Usage;
 
 /// One turn in a CLI's own protocol. It does no input or output itself.
 pub trait Driver: Send {
@@ -68,7 +68,7 @@ pub enum Event {
     /// It waits for [`Driver::answer`].
     Asks {
         request: Value,
-        subject: Subject,
+        subject: AskKind,
     },
     /// It no longer waits for the answer to the request with this `id`.
     Withdrew {
@@ -119,12 +119,18 @@ pub enum Cause {
 
 impl Cause {
     pub fn because(self, message: impl ToString) -> Failure {
-        Failure { cause: self, message: message.to_string() }
+        Failure {
+            cause: self,
+            message: message.to_string(),
+        }
     }
 
     /// Whether the task never reached a model.
     pub fn is_before_start(self) -> bool {
-        matches!(self, Self::Missing | Self::Broken | Self::SignedOut | Self::Unfit)
+        matches!(
+            self,
+            Self::Missing | Self::Broken | Self::SignedOut | Self::Unfit
+        )
     }
 
     /// If the next model of a chain should take over: why, after this one's name, and for how long it is left alone.
@@ -132,7 +138,10 @@ impl Cause {
         let (words, pause) = match self {
             Self::UsageLimit(Some(wait)) => {
                 let reset = humantime::format_rfc3339_seconds(SystemTime::now() + wait);
-                return Some((format!("has reached its usage limit until {reset}"), Some(wait)));
+                return Some((
+                    format!("has reached its usage limit until {reset}"),
+                    Some(wait),
+                ));
             }
             Self::UsageLimit(None) => ("has reached its usage limit", Some(WHEN_SPENT)),
             Self::Throttled => ("is being throttled", Some(WHEN_DOWN)),
@@ -160,7 +169,10 @@ impl Cause {
 
 impl From<Failure> for Event {
     fn from(failure: Failure) -> Self {
-        Self::Ended(Turn { failure: Some(failure), ..Turn::default() })
+        Self::Ended(Turn {
+            failure: Some(failure),
+            ..Turn::default()
+        })
     }
 }
 
@@ -179,7 +191,12 @@ pub(super) mod tests {
                         Event::Send(line) => line,
                         Event::Asks { request, subject } => {
                             asks += 1;
-                            driver.answer(&request, &Answer::Deny { reason: subject.summary() })
+                            driver.answer(
+                                &request,
+                                &Answer::Deny {
+                                    reason: subject.summary(),
+                                },
+                            )
                         }
                         Event::Used(usage) => usage.tokens().into(),
                         _ => continue,

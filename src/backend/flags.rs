@@ -51,9 +51,18 @@ const RESERVED: [(&[&str], &str); 5] = [
         "name the model first, as in `relay <model> \"<task>\"` or `relay codex:<id> ...`",
     ),
     (&["--output-format", "--input-format"], "use `--json`"),
-    (&["--continue", "--fork-session", "--no-session-persistence"], "use `--session-id` or `relay fork`"),
-    (&["--permission-prompt-tool", "--permission-prompts"], "prompts come back as asks; see `relay answer --help`"),
-    (&["--background", "--bg", "--cloud", "--teleport", "--tmux"], "use `--detach`"),
+    (
+        &["--continue", "--fork-session", "--no-session-persistence"],
+        "use `--session-id` or `relay fork`",
+    ),
+    (
+        &["--permission-prompt-tool", "--permission-prompts"],
+        "prompts come back as asks; see `relay answer --help`",
+    ),
+    (
+        &["--background", "--bg", "--cloud", "--teleport", "--tmux"],
+        "use `--detach`",
+    ),
 ];
 
 const SPELLINGS: [(&str, &str); 5] = [
@@ -75,43 +84,71 @@ pub struct Flag {
 
 impl Flag {
     pub fn new<'a>(name: &str, values: impl IntoIterator<Item = &'a str>) -> Self {
-        let name = SPELLINGS.iter().find(|(other, _)| *other == name).map_or(name, |(_, usual)| usual);
-        Self { name: name.to_owned(), values: values.into_iter().map(str::to_owned).collect() }
+        let name = SPELLINGS
+            .iter()
+            .find(|(other, _)| *other == name)
+            .map_or(name, |(_, usual)| usual);
+        Self {
+            name: name.to_owned(),
+            values: values.into_iter().map(str::to_owned).collect(),
+        }
     }
 
     /// `None` for a flag that relay does not know.
     pub fn arity(&self) -> Option<Arity> {
-        HARMLESS.iter().chain(&WIDENING).find(|(name, _)| *name == self.name).map(|(_, arity)| *arity)
+        HARMLESS
+            .iter()
+            .chain(&WIDENING)
+            .find(|(name, _)| *name == self.name)
+            .map(|(_, arity)| *arity)
     }
 
     pub fn check(&self) -> Result<(), UserError> {
-        match RESERVED.iter().find(|(names, _)| names.contains(&self.name.as_str())) {
-            Some((_, hint)) => Err(UserError::new(format!("relay cannot pass on `{}`", self.name)).hint(*hint)),
+        match RESERVED
+            .iter()
+            .find(|(names, _)| names.contains(&self.name.as_str()))
+        {
+            Some((_, hint)) => {
+                Err(UserError::new(format!("relay cannot pass on `{}`", self.name)).hint(*hint))
+            }
             None => Ok(()),
         }
     }
 
     fn widens(&self) -> bool {
         match self.name.as_str() {
-            "--permission-mode" => {
-                !self.values.iter().all(|mode| ["default", "manual", "plan", "dontAsk"].contains(&&**mode))
-            }
-            "--allowedTools" => !self.items().all(|item| item.strip_suffix(WITHIN_FOLDER).is_some_and(is_reading_tool)),
+            "--permission-mode" => !self
+                .values
+                .iter()
+                .all(|mode| ["default", "manual", "plan", "dontAsk"].contains(&&**mode)),
+            "--allowedTools" => !self.items().all(|item| {
+                item.strip_suffix(WITHIN_FOLDER)
+                    .is_some_and(is_reading_tool)
+            }),
             name => !HARMLESS.iter().any(|(harmless, _)| *harmless == name),
         }
     }
 
     fn items(&self) -> impl Iterator<Item = &str> {
-        self.values.iter().flat_map(|value| value.split([',', ' '])).filter(|item| !item.is_empty())
+        self.values
+            .iter()
+            .flat_map(|value| value.split([',', ' ']))
+            .filter(|item| !item.is_empty())
     }
 
     fn arguments(&self) -> Vec<String> {
         match (self.arity(), self.values.as_slice()) {
             // Joined, a value that begins with `-` stays a value.
-            (Some(_), [_, ..]) | (None, [_]) => {
-                self.values.iter().map(|value| format!("{}={value}", self.name)).collect()
-            }
-            _ => [&self.name].into_iter().chain(&self.values).cloned().collect(),
+            (Some(_), [_, ..]) | (None, [_]) => self
+                .values
+                .iter()
+                .map(|value| format!("{}={value}", self.name))
+                .collect(),
+            _ => [&self.name]
+                .into_iter()
+                .chain(&self.values)
+                .cloned()
+                .collect(),
         }
     }
 }
@@ -123,7 +160,9 @@ fn is_reading_tool(name: &str) -> bool {
 impl fmt::Display for Flag {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.name)?;
-        self.values.iter().try_for_each(|value| write!(f, " {}", shlex::try_quote(value).unwrap_or_default()))
+        self.values
+            .iter()
+            .try_for_each(|value| write!(f, " {}", shlex::try_quote(value).unwrap_or_default()))
     }
 }
 
@@ -156,7 +195,8 @@ impl Flags {
 
     /// These flags, with `newer` ones in place of their namesakes. Tools that were withheld stay so.
     pub fn then(mut self, newer: Self) -> Self {
-        self.0.retain(|flag| flag.name == "--disallowedTools" || newer.get(&flag.name).is_none());
+        self.0
+            .retain(|flag| flag.name == "--disallowedTools" || newer.get(&flag.name).is_none());
         self.0.extend(newer.0);
         self
     }
@@ -170,8 +210,13 @@ impl Flags {
         if let Some(own) = self.get("--tools")
             && let Some(above) = parents.take("--tools")
         {
-            let has = |flag: &Flag, tool: &str| flag.items().any(|it| it == tool || it == "default");
-            let both: Vec<_> = above.items().chain(own.items()).filter(|it| has(own, it) && has(&above, it)).collect();
+            let has =
+                |flag: &Flag, tool: &str| flag.items().any(|it| it == tool || it == "default");
+            let both: Vec<_> = above
+                .items()
+                .chain(own.items())
+                .filter(|it| has(own, it) && has(&above, it))
+                .collect();
             parents.push(Flag::new("--tools", [&*both.join(",")]));
         }
         self.then(parents)
@@ -179,21 +224,36 @@ impl Flags {
 
     /// The flags that give a run more than reading its own folder, as they would be typed.
     pub fn widening(&self) -> Option<String> {
-        let flags: Vec<_> = self.0.iter().filter(|flag| flag.widens()).map(Flag::to_string).collect();
+        let flags: Vec<_> = self
+            .0
+            .iter()
+            .filter(|flag| flag.widens())
+            .map(Flag::to_string)
+            .collect();
         (!flags.is_empty()).then(|| flags.join(" "))
     }
 
     /// Keeps `--allowedTools Read,Glob,Grep` to the run's folder: as written, it would open every file there is.
     pub fn confine_reading(&mut self) {
-        for flag in self.0.iter_mut().filter(|flag| flag.name == "--allowedTools") {
+        for flag in self
+            .0
+            .iter_mut()
+            .filter(|flag| flag.name == "--allowedTools")
+        {
             if flag.items().all(is_reading_tool) {
-                flag.values = flag.items().map(|tool| format!("{tool}{WITHIN_FOLDER}")).collect();
+                flag.values = flag
+                    .items()
+                    .map(|tool| format!("{tool}{WITHIN_FOLDER}"))
+                    .collect();
             }
         }
     }
 
     pub fn rewrite_values(&mut self, rewrite: impl Fn(&str) -> String) {
-        self.0.iter_mut().flat_map(|flag| &mut flag.values).for_each(|value| *value = rewrite(value));
+        self.0
+            .iter_mut()
+            .flat_map(|flag| &mut flag.values)
+            .for_each(|value| *value = rewrite(value));
     }
 
     pub fn arguments(&self) -> impl Iterator<Item = String> {

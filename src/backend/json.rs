@@ -8,7 +8,10 @@ pub fn text(value: &Value) -> String {
 
 /// One that is beyond belief is 0, so that no sum overflows.
 pub fn count(value: &Value) -> u64 {
-    value.as_u64().filter(|count| *count <= u32::MAX.into()).unwrap_or_default()
+    value
+        .as_u64()
+        .filter(|count| *count <= u32::MAX.into())
+        .unwrap_or_default()
 }
 
 pub fn items(list: &Value) -> impl Iterator<Item = &Value> {

@@ -8,8 +8,8 @@ mod event;
 mod flags;
 pub mod gemini;
 mod json;
-mod launch;
 mod secrets;
+mod worker_config;
 
 use std::process::Command;
 
@@ -20,15 +20,17 @@ pub use self::access::Permit;
 pub use self::detect::{detect, program, version, version_of};
 pub use self::event::{Cause, Driver, Event, Failure, Turn};
 pub use self::flags::{Arity, Flag, Flags};
-pub use self::launch::{Brain, Launch, Opening, SERVER, Thread, Wiring};
 pub use self::secrets::{private_files, variables, withhold_all};
-use crate::config::{Backend, Choice, Config};
-use crate::environment;
+pub use self::worker_config::{
+    ModelSource, SERVER, SessionStart, Thread, TurnContext, WorkerConfig,
+};
+use crate::config::off::Off;
+use crate::config::{Backend, Config, ModelRef};
 use crate::error::UserError;
-use crate::off::Off;
+use crate::os::environment;
 
 /// What is known without starting it: whether the CLI is there, and can keep the run's limits.
-pub fn check(backend: Backend, launch: &Launch, config: &Config) -> Result<(), Failure> {
+pub fn check(backend: Backend, launch: &WorkerConfig, config: &Config) -> Result<(), Failure> {
     program(backend)?;
     if backend != Backend::Claude
         && let Some(off) = Off::at(launch.folder())
@@ -43,26 +45,37 @@ pub fn check(backend: Backend, launch: &Launch, config: &Config) -> Result<(), F
 }
 
 /// Fails, for the first one's reason, if no model of the chain could take the run.
-pub fn check_any(chain: &[Choice], launch: &Launch, config: &Config) -> Result<(), UserError> {
+pub fn check_any(
+    chain: &[ModelRef],
+    launch: &WorkerConfig,
+    config: &Config,
+) -> Result<(), UserError> {
     let mut first = None;
     for choice in chain {
-        let Err(failure) = check(choice.backend(), launch, config) else { return Ok(()) };
+        let Err(failure) = check(choice.backend(), launch, config) else {
+            return Ok(());
+        };
         first.get_or_insert_with(|| explain(choice.backend(), &failure));
     }
     Err(first.unwrap_or_else(|| UserError::new("the run names no model")))
 }
 
 /// The command for one turn, and what speaks to it.
-pub fn start(launch: &Launch, wiring: &Wiring<'_>) -> Result<(Command, Box<dyn Driver>)> {
-    let backend = wiring.brain.backend();
+pub fn start(
+    launch: &WorkerConfig,
+    context: &TurnContext<'_>,
+) -> Result<(Command, Box<dyn Driver>)> {
+    let backend = context.source.backend();
     let fail = |failure| explain(backend, &failure);
     let mut command = Command::new(program(backend).map_err(fail)?);
-    command.current_dir(launch.folder()).env(environment::RUN, wiring.run);
-    let access = || Access::of(backend, launch, wiring.config).map_err(fail);
+    command
+        .current_dir(launch.folder())
+        .env(environment::RUN, context.run.as_str());
+    let access = || Access::of(backend, launch, context.config).map_err(fail);
     let driver: Box<dyn Driver> = match backend {
-        Backend::Claude => Box::new(claude::prepare(&mut command, launch, wiring)?),
-        Backend::Codex => Box::new(codex::prepare(&mut command, access()?, launch, wiring)?),
-        Backend::Gemini => Box::new(gemini::prepare(&mut command, access()?, launch, wiring)?),
+        Backend::Claude => Box::new(claude::prepare(&mut command, launch, context)?),
+        Backend::Codex => Box::new(codex::prepare(&mut command, access()?, launch, context)?),
+        Backend::Gemini => Box::new(gemini::prepare(&mut command, access()?, launch, context)?),
     };
     Ok((command, driver))
 }
@@ -72,19 +85,41 @@ pub fn explain(backend: Backend, Failure { cause, message }: &Failure) -> UserEr
     let (package, sign_in) = match backend {
         Backend::Claude => ("@anthropic-ai/claude-code", "run `claude auth login`"),
         Backend::Codex => ("@openai/codex", "run `codex login`, or set CODEX_API_KEY"),
-        Backend::Gemini => ("@google/gemini-cli", "start `gemini` once and sign in, or set GEMINI_API_KEY"),
+        Backend::Gemini => (
+            "@google/gemini-cli",
+            "start `gemini` once and sign in, or set GEMINI_API_KEY",
+        ),
     };
     let (state, hint) = match cause {
-        Cause::Missing => ("is not on PATH", format!("install it with `npm install -g {package}`")),
-        Cause::Broken => ("does not run", format!("install it again with `npm install -g {package}`")),
+        Cause::Missing => (
+            "is not on PATH",
+            format!("install it with `npm install -g {package}`"),
+        ),
+        Cause::Broken => (
+            "does not run",
+            format!("install it again with `npm install -g {package}`"),
+        ),
         Cause::SignedOut => ("is signed out", sign_in.into()),
         Cause::BadLogin => ("has a login or key that is refused", sign_in.into()),
-        Cause::UsageLimit(_) => ("has reached its usage limit", "wait, or name another model".into()),
-        Cause::Throttled => ("is being throttled", "try again in a minute, or name another model".into()),
-        Cause::Down => ("cannot reach its model", "try again, or name another model".into()),
+        Cause::UsageLimit(_) => (
+            "has reached its usage limit",
+            "wait, or name another model".into(),
+        ),
+        Cause::Throttled => (
+            "is being throttled",
+            "try again in a minute, or name another model".into(),
+        ),
+        Cause::Down => (
+            "cannot reach its model",
+            "try again, or name another model".into(),
+        ),
         Cause::Unfit => return UserError::new(format!("{backend} {message}")),
         Cause::SessionLost | Cause::Other => return UserError::new(message),
     };
-    let said = if message.is_empty() { String::new() } else { format!(" ({})", crate::text::one_line(message, 400)) };
+    let said = if message.is_empty() {
+        String::new()
+    } else {
+        format!(" ({})", crate::text::one_line(message, 400))
+    };
     UserError::new(format!("`{backend}` {state}{said}")).hint(hint)
 }

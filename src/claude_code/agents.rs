@@ -39,7 +39,11 @@ impl Definition {
             return Self::find_in(plugins::folders(plugin).ok()?, rest.rsplit(':').next()?);
         }
         match Self::find_in(settings::project_folders(cwd), agent_type) {
-            Some(found) => Some(Self { is_from_project: true, is_untrusted: !super::trusts(cwd), ..found }),
+            Some(found) => Some(Self {
+                is_from_project: true,
+                is_untrusted: !super::trusts(cwd),
+                ..found
+            }),
             None => Self::find_users(agent_type),
         }
     }
@@ -50,19 +54,27 @@ impl Definition {
     }
 
     fn find_in(roots: impl IntoIterator<Item = PathBuf>, name: &str) -> Option<Self> {
-        let folders = roots.into_iter().map(|root| root.join("agents")).filter(|folder| folder.is_dir());
-        folders.flat_map(|folder| markdown_files(&folder)).find_map(|path| {
-            let stem = path.file_stem()?.to_str()?;
-            let text = with_plain_lines(&String::from_utf8_lossy(&fs::read(&path).ok()?));
-            // People have hundreds, and reading one as YAML takes far longer than this.
-            let head = text.split("\n---").next()?.to_ascii_lowercase();
-            if !stem.eq_ignore_ascii_case(name) && !head.contains(&name.to_ascii_lowercase()) {
-                return None;
-            }
-            let definition = Self::parse(&text)?;
-            let is_meant = definition.field("name").unwrap_or(stem).eq_ignore_ascii_case(name);
-            is_meant.then_some(Self { path, ..definition })
-        })
+        let folders = roots
+            .into_iter()
+            .map(|root| root.join("agents"))
+            .filter(|folder| folder.is_dir());
+        folders
+            .flat_map(|folder| markdown_files(&folder))
+            .find_map(|path| {
+                let stem = path.file_stem()?.to_str()?;
+                let text = with_plain_lines(&String::from_utf8_lossy(&fs::read(&path).ok()?));
+                // People have hundreds, and reading one as YAML takes far longer than this.
+                let head = text.split("\n---").next()?.to_ascii_lowercase();
+                if !stem.eq_ignore_ascii_case(name) && !head.contains(&name.to_ascii_lowercase()) {
+                    return None;
+                }
+                let definition = Self::parse(&text)?;
+                let is_meant = definition
+                    .field("name")
+                    .unwrap_or(stem)
+                    .eq_ignore_ascii_case(name);
+                is_meant.then_some(Self { path, ..definition })
+            })
     }
 
     /// As Claude Code (2.1.358) does, it reads YAML, and failing that lines: many descriptions are not valid YAML.
@@ -70,9 +82,18 @@ impl Definition {
         let text = with_plain_lines(text);
         let mut lines = text.lines();
         lines.next().filter(|first| first.trim() == "---")?;
-        let (lines, body): (Vec<_>, Vec<_>) =
-            (lines.by_ref().take_while(|line| line.trim() != "---").collect(), lines.collect());
-        let yaml = Source { path: PathBuf::new(), text: lines.join("\n") }.parse::<IndexMap<String, Value>>();
+        let (lines, body): (Vec<_>, Vec<_>) = (
+            lines
+                .by_ref()
+                .take_while(|line| line.trim() != "---")
+                .collect(),
+            lines.collect(),
+        );
+        let yaml = Source {
+            path: PathBuf::new(),
+            text: lines.join("\n"),
+        }
+        .parse::<IndexMap<String, Value>>();
         let front_matter = match yaml {
             Ok(fields) => fields
                 .into_iter()
@@ -84,16 +105,24 @@ impl Definition {
                 .map(|(key, value)| (key.trim_end().into(), plain_value(value).into()))
                 .collect(),
         };
-        Some(Self { front_matter, instructions: body.join("\n").trim().to_owned(), ..Self::default() })
+        Some(Self {
+            front_matter,
+            instructions: body.join("\n").trim().to_owned(),
+            ..Self::default()
+        })
     }
 
     pub fn field(&self, key: &str) -> Option<&str> {
-        self.front_matter.get(key).map(|value| value.trim()).filter(|value| !matches!(*value, "" | "null"))
+        self.front_matter
+            .get(key)
+            .map(|value| value.trim())
+            .filter(|value| !matches!(*value, "" | "null"))
     }
 
     /// The model that the definition asks for, unless it takes its parent's.
     pub fn model(&self) -> Option<&str> {
-        self.field("model").filter(|model| !model.eq_ignore_ascii_case("inherit"))
+        self.field("model")
+            .filter(|model| !model.eq_ignore_ascii_case("inherit"))
     }
 
     pub fn is_remote(&self) -> bool {
@@ -103,18 +132,32 @@ impl Definition {
 
 /// From its first word, with LF for each line end.
 fn with_plain_lines(text: &str) -> String {
-    text.trim_start_matches('\u{feff}').trim_start().replace("\r\n", "\n").replace('\r', "\n")
+    text.trim_start_matches('\u{feff}')
+        .trim_start()
+        .replace("\r\n", "\n")
+        .replace('\r', "\n")
 }
 
 /// Without its quotes, and any comment after it.
 fn plain_value(value: &str) -> &str {
-    let comment = [" #", "\t#"].into_iter().filter_map(|mark| value.find(mark)).min();
-    value[..comment.unwrap_or(value.len())].trim().trim_matches(['"', '\''])
+    let comment = [" #", "\t#"]
+        .into_iter()
+        .filter_map(|mark| value.find(mark))
+        .min();
+    value[..comment.unwrap_or(value.len())]
+        .trim()
+        .trim_matches(['"', '\''])
 }
 
 fn markdown_files(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    let walk = ignore::WalkBuilder::new(folder).standard_filters(false).follow_links(true).max_depth(Some(8)).build();
-    walk.flatten().map(ignore::DirEntry::into_path).filter(|path| path.extension().is_some_and(|end| end == "md"))
+    let walk = ignore::WalkBuilder::new(folder)
+        .standard_filters(false)
+        .follow_links(true)
+        .max_depth(Some(8))
+        .build();
+    walk.flatten()
+        .map(ignore::DirEntry::into_path)
+        .filter(|path| path.extension().is_some_and(|end| end == "md"))
 }
 
 #[cfg(test)]
@@ -125,15 +168,24 @@ mod tests {
     fn the_model_is_read_from_files_as_people_write_them() {
         for (text, model) in [
             ("---\nname: a\nmodel: opus\n---\nBody", Some("opus")),
-            ("\u{feff}---\r\nmodel: \"opus\" # costly\r\n---\r\n", Some("opus")),
-            ("---\ndescription: Use when: user: \"hi\"\nmodel: opus\n---\n", Some("opus")),
+            (
+                "\u{feff}---\r\nmodel: \"opus\" # costly\r\n---\r\n",
+                Some("opus"),
+            ),
+            (
+                "---\ndescription: Use when: user: \"hi\"\nmodel: opus\n---\n",
+                Some("opus"),
+            ),
             ("---\ndescription: |\n  model: opus\n---\nmodel: opus", None),
             ("---\nmodel:\n  opus\n---\n", Some("opus")),
             ("---\n  name: a\n  model: opus\n---\n", Some("opus")),
             ("---\nmodel: sonnet\nmodel: opus\n---\n", Some("opus")),
             ("---\rname: a\rmodel: opus\r---\rBody", Some("opus")),
             ("\n--- \nmodel : 'opus'  \n--- \n", Some("opus")),
-            ("---\rdescription: When: always\rmodel: 'opus'\t# costly\r---\r", Some("opus")),
+            (
+                "---\rdescription: When: always\rmodel: 'opus'\t# costly\r---\r",
+                Some("opus"),
+            ),
             ("---\n# model: opus\n---\n", None),
             ("---\nmodel:\n---\n", None),
             ("---\nmodel: inherit\n---\n", None),
@@ -149,7 +201,10 @@ mod tests {
             &["name: a\ndescription: |\n  Use when: \"x\"\ntools: [Read]\nmodel: opus # costly"],
             |head| {
                 let definition = Definition::parse(&format!("---\n{head}\n---\nBody")).unwrap();
-                assert!(definition.instructions == "Body" || head.split(['\n', '\r']).any(|line| line.trim() == "---"));
+                assert!(
+                    definition.instructions == "Body"
+                        || head.split(['\n', '\r']).any(|line| line.trim() == "---")
+                );
             },
         );
     }

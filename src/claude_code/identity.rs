@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::settings::Settings;
-use crate::environment;
+use crate::os::environment;
 
 pub const CREDENTIAL_VARIABLES: [&str; 7] = [
     "ANTHROPIC_API_KEY",
@@ -34,7 +34,10 @@ struct Saved {
 /// The files that can hold credentials, the account or the device id.
 pub fn files() -> Vec<PathBuf> {
     let credentials = super::folder().map(|folder| folder.join(".credentials.json"));
-    [credentials, super::global_config(), Settings::user_path()].into_iter().flatten().collect()
+    [credentials, super::global_config(), Settings::user_path()]
+        .into_iter()
+        .flatten()
+        .collect()
 }
 
 /// What one of those files holds.
@@ -47,19 +50,32 @@ pub struct Identity {
 }
 
 pub fn in_file(path: &Path) -> Identity {
-    let Saved { claude_ai_oauth: login, oauth_account: account, primary_api_key, user_id, env, mcp_servers } =
-        super::read_json(path);
+    let Saved {
+        claude_ai_oauth: login,
+        oauth_account: account,
+        primary_api_key,
+        user_id,
+        env,
+        mcp_servers,
+    } = super::read_json(path);
     let tokens = ["accessToken", "refreshToken"].map(|name| &login[name]);
     let ids = ["accountUuid", "organizationUuid"].map(|name| &account[name]);
     let variables = CREDENTIAL_VARIABLES.map(|name| &env[name]);
     let all = [&tokens[..], &ids, &variables, &[&primary_api_key, &user_id]].concat();
     Identity {
-        values: all.into_iter().filter_map(Value::as_str).map(str::to_owned).collect(),
+        values: all
+            .into_iter()
+            .filter_map(Value::as_str)
+            .map(str::to_owned)
+            .collect(),
         email: account["emailAddress"].as_str().map(str::to_owned),
         servers: mcp_servers,
     }
 }
 
 pub fn in_environment() -> Vec<String> {
-    CREDENTIAL_VARIABLES.into_iter().filter_map(environment::text).collect()
+    CREDENTIAL_VARIABLES
+        .into_iter()
+        .filter_map(environment::text)
+        .collect()
 }

@@ -16,7 +16,8 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::{environment, files, git};
+use crate::git;
+use crate::os::{environment, files};
 
 /// The release that relay is tested against, and the oldest that it is known to work with.
 pub const PINNED_VERSION: &str = "2.1.358";
@@ -28,17 +29,26 @@ pub fn folder() -> Result<PathBuf> {
 
 /// The file that holds the account and the trusted folders.
 fn global_config() -> Result<PathBuf> {
-    Ok(environment::path("CLAUDE_CONFIG_DIR").map_or_else(files::home, Ok)?.join(".claude.json"))
+    Ok(environment::path("CLAUDE_CONFIG_DIR")
+        .map_or_else(files::home, Ok)?
+        .join(".claude.json"))
 }
 
 pub fn is_supported(version: &str) -> bool {
-    let numbers = |version: &str| version.split(['.', '-']).map_while(|part| part.parse().ok()).collect::<Vec<u32>>();
+    let numbers = |version: &str| {
+        version
+            .split(['.', '-'])
+            .map_while(|part| part.parse().ok())
+            .collect::<Vec<u32>>()
+    };
     numbers(version) >= numbers(PINNED_VERSION)
 }
 
 /// Whether Anthropic's rollout switch for mods was off when Claude Code last looked.
 pub fn has_mods_switched_off() -> bool {
-    let config: Value = global_config().map(|path| read_json(&path)).unwrap_or_default();
+    let config: Value = global_config()
+        .map(|path| read_json(&path))
+        .unwrap_or_default();
     // With this variable set, as it is for relay's own probe, Claude Code (2.1.358) does not consult the switch.
     config["cachedGrowthBookFeatures"]["tengu_plugin_hooks_modules"] == false
         && !environment::is_on("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC")
@@ -59,17 +69,20 @@ struct Project {
 
 /// Whether the user has accepted Claude Code's trust dialog for `folder`, or for a parent within its repository.
 pub fn trusts(folder: &Path) -> bool {
-    let Trust { projects } = global_config().map(|path| read_json(&path)).unwrap_or_default();
-    let is_accepted =
-        |folder: &Path| matches!(projects.get(folder), Some(Some(it)) if it.has_trust_dialog_accepted == true);
+    let Trust { projects } = global_config()
+        .map(|path| read_json(&path))
+        .unwrap_or_default();
+    let is_accepted = |folder: &Path| matches!(projects.get(folder), Some(Some(it)) if it.has_trust_dialog_accepted == true);
     let top = git::checkout_of(folder);
-    let mut within_repository = folder.ancestors().take_while(|parent| top.is_none_or(|top| parent.starts_with(top)));
+    let mut within_repository = folder
+        .ancestors()
+        .take_while(|parent| top.is_none_or(|top| parent.starts_with(top)));
     within_repository.any(is_accepted) || is_accepted(&git::project_of(folder))
 }
 
 /// Whether the user has trusted `outer`, one of the folders that enclose `cwd`.
 pub fn trusts_enclosing(outer: &Path, cwd: &Path) -> bool {
-    let cwd = files::real(cwd);
+    let cwd = files::resolve_symlinks(cwd);
     let checkout = git::checkout_of(outer);
     if checkout.is_some() && checkout == git::checkout_of(&cwd) {
         return trusts(&cwd);
@@ -81,7 +94,9 @@ pub fn trusts_enclosing(outer: &Path, cwd: &Path) -> bool {
 
 /// The next step for a file in a project's `.relay` or `.claude` folder that was not heeded.
 pub fn how_to_trust(file: &Path) -> String {
-    let own_folder = file.ancestors().find(|folder| folder.ends_with(".relay") || folder.ends_with(".claude"));
+    let own_folder = file
+        .ancestors()
+        .find(|folder| folder.ends_with(".relay") || folder.ends_with(".claude"));
     let folder = own_folder.and_then(Path::parent).unwrap_or(file);
     let top = git::checkout_of(folder).map_or_else(|| folder.to_owned(), git::project_of);
     format!("to trust it, start `claude` in {} once", top.display())

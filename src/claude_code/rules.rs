@@ -4,7 +4,8 @@ use std::path::Path;
 
 use globset::{GlobBuilder, GlobSet};
 
-use crate::{files, git};
+use crate::git;
+use crate::os::files;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Rule {
@@ -17,14 +18,29 @@ pub struct Rule {
 pub fn parse(text: &str) -> Vec<Rule> {
     let mut depth = 0_u32;
     let is_gap = |c: char| {
-        depth = if c == ')' { depth.saturating_sub(1) } else { depth + u32::from(c == '(') };
+        depth = if c == ')' {
+            depth.saturating_sub(1)
+        } else {
+            depth + u32::from(c == '(')
+        };
         depth == 0 && (c.is_whitespace() || ",\"[]".contains(c))
     };
     let rule = |word: &str| {
-        let (tool, pattern) = word.strip_suffix(')').and_then(|it| it.split_once('(')).unwrap_or((word, ""));
-        Rule { tool: tool.into(), pattern: Some(pattern).filter(|it| !["", "*"].contains(it)).map(Into::into) }
+        let (tool, pattern) = word
+            .strip_suffix(')')
+            .and_then(|it| it.split_once('('))
+            .unwrap_or((word, ""));
+        Rule {
+            tool: tool.into(),
+            pattern: Some(pattern)
+                .filter(|it| !["", "*"].contains(it))
+                .map(Into::into),
+        }
     };
-    text.split(is_gap).filter(|word| !word.is_empty()).map(rule).collect()
+    text.split(is_gap)
+        .filter(|word| !word.is_empty())
+        .map(rule)
+        .collect()
 }
 
 /// The rules that a `claude` command line gives under `--disallowedTools`.
@@ -56,7 +72,8 @@ impl Rule {
 
     /// `None` unless it is about shell commands.
     pub fn into_command_pattern(self) -> Option<String> {
-        self.is_for("Bash").then(|| self.pattern.unwrap_or_else(|| "*".into()))
+        self.is_for("Bash")
+            .then(|| self.pattern.unwrap_or_else(|| "*".into()))
     }
 
     /// `None` unless it is about reading some paths.
@@ -78,18 +95,38 @@ pub fn globs(pattern: &str, folder: &Path) -> Vec<String> {
         pattern => pattern,
     };
     let home = files::home().unwrap_or_default();
-    let places =
-        [("//", Path::new("")), ("~/", &home), ("./", folder), ("/", git::checkout_of(folder).unwrap_or(folder))];
-    let anchored = places.into_iter().find_map(|(start, base)| Some((base, "", pattern.strip_prefix(start)?)));
-    let (base, any_depth, rest) =
-        anchored.unwrap_or((folder, if pattern.starts_with("**") { "" } else { "**/" }, pattern));
-    let glob = format!("{}/{any_depth}{rest}", globset::escape(&base.to_string_lossy()));
-    if glob.ends_with("/**") { vec![glob] } else { vec![format!("{glob}/**"), glob] }
+    let places = [
+        ("//", Path::new("")),
+        ("~/", &home),
+        ("./", folder),
+        ("/", git::checkout_of(folder).unwrap_or(folder)),
+    ];
+    let anchored = places
+        .into_iter()
+        .find_map(|(start, base)| Some((base, "", pattern.strip_prefix(start)?)));
+    let (base, any_depth, rest) = anchored.unwrap_or((
+        folder,
+        if pattern.starts_with("**") { "" } else { "**/" },
+        pattern,
+    ));
+    let glob = format!(
+        "{}/{any_depth}{rest}",
+        globset::escape(&base.to_string_lossy())
+    );
+    if glob.ends_with("/**") {
+        vec![glob]
+    } else {
+        vec![format!("{glob}/**"), glob]
+    }
 }
 
 /// The globs of those `written` rules that are about reading.
 pub fn on_reading(written: impl Iterator<Item = String>, folder: &Path) -> Vec<String> {
-    written.flat_map(|it| parse(&it)).filter(|rule| rule.is_for("Read")).flat_map(|rule| rule.globs(folder)).collect()
+    written
+        .flat_map(|it| parse(&it))
+        .filter(|rule| rule.is_for("Read"))
+        .flat_map(|rule| rule.globs(folder))
+        .collect()
 }
 
 /// Tells whether a path fits.
@@ -97,7 +134,11 @@ pub type Matcher = Box<dyn Fn(&Path) -> bool + Send + Sync>;
 
 /// For paths that fit one of the `globs`. One that cannot be read fits everything.
 pub fn matcher(globs: impl IntoIterator<Item = impl AsRef<str>>) -> Matcher {
-    let each = globs.into_iter().map(|glob| GlobBuilder::new(glob.as_ref()).literal_separator(true).build());
+    let each = globs.into_iter().map(|glob| {
+        GlobBuilder::new(glob.as_ref())
+            .literal_separator(true)
+            .build()
+    });
     let all = each.collect::<Result<Vec<_>, _>>().and_then(GlobSet::new);
     Box::new(move |path| all.as_ref().map_or(true, |all| all.is_match(path)))
 }
@@ -108,11 +149,21 @@ mod tests {
 
     #[test]
     fn a_list_is_split_outside_its_brackets() {
-        for text in ["Read, Bash(git log a,b) Edit(*)", r#"["Read","Bash(git log a,b)","Edit"]"#] {
-            let rules: Vec<_> = parse(text).into_iter().map(|rule| (rule.tool, rule.pattern)).collect();
+        for text in [
+            "Read, Bash(git log a,b) Edit(*)",
+            r#"["Read","Bash(git log a,b)","Edit"]"#,
+        ] {
+            let rules: Vec<_> = parse(text)
+                .into_iter()
+                .map(|rule| (rule.tool, rule.pattern))
+                .collect();
             assert_eq!(
                 rules,
-                [("Read".into(), None), ("Bash".into(), Some("git log a,b".into())), ("Edit".into(), None)]
+                [
+                    ("Read".into(), None),
+                    ("Bash".into(), Some("git log a,b".into())),
+                    ("Edit".into(), None)
+                ]
             );
         }
     }
@@ -127,16 +178,28 @@ mod tests {
             ("Read(./)", "/p[[]1[]]/**"),
             ("Read(//)", "/**"),
         ] {
-            assert_eq!(parse(rule)[0].globs(Path::new("/p[1]")).last().unwrap(), glob);
+            assert_eq!(
+                parse(rule)[0].globs(Path::new("/p[1]")).last().unwrap(),
+                glob
+            );
         }
     }
 
     #[test]
     fn fuzzed_rules_give_whole_paths() {
-        crate::fuzz::texts(&["Read(./.env), Bash(git log a,b) Edit(//etc/**)", r#"["Read(~/a/{b,c}*)"]"#], |text| {
-            let globs: Vec<_> = parse(text).iter().flat_map(|rule| rule.globs(Path::new("/p"))).collect();
-            assert!(globs.iter().all(|glob| glob.starts_with('/')));
-            matcher(globs)(Path::new("/p/.env"));
-        });
+        crate::fuzz::texts(
+            &[
+                "Read(./.env), Bash(git log a,b) Edit(//etc/**)",
+                r#"["Read(~/a/{b,c}*)"]"#,
+            ],
+            |text| {
+                let globs: Vec<_> = parse(text)
+                    .iter()
+                    .flat_map(|rule| rule.globs(Path::new("/p")))
+                    .collect();
+                assert!(globs.iter().all(|glob| glob.starts_with('/')));
+                matcher(globs)(Path::new("/p/.env"));
+            },
+        );
     }
 }

@@ -30,11 +30,12 @@ pub struct Permissions {
 
 impl FromIterator<Settings> for Permissions {
     fn from_iter<I: IntoIterator<Item = Settings>>(all: I) -> Self {
-        all.into_iter().fold(Self::default(), |mut rules, mut settings| {
-            rules.deny.append(&mut settings.permissions.deny);
-            rules.ask.append(&mut settings.permissions.ask);
-            rules
-        })
+        all.into_iter()
+            .fold(Self::default(), |mut rules, mut settings| {
+                rules.deny.append(&mut settings.permissions.deny);
+                rules.ask.append(&mut settings.permissions.ask);
+                rules
+            })
     }
 }
 
@@ -49,7 +50,9 @@ impl Settings {
 
     /// Whether it has a hook that can stop a tool call.
     pub fn guards_tools(&self) -> bool {
-        self.hooks["PreToolUse"].as_array().is_some_and(|hooks| !hooks.is_empty())
+        self.hooks["PreToolUse"]
+            .as_array()
+            .is_some_and(|hooks| !hooks.is_empty())
     }
 
     /// The variables as Claude Code exports them, which turns numbers and booleans into text.
@@ -64,14 +67,20 @@ impl Settings {
 /// The model that a new session would have.
 pub fn usual_model() -> String {
     let saved = || Settings::read(&Settings::user_path().ok()?).model;
-    crate::environment::text("ANTHROPIC_MODEL").or_else(saved).unwrap_or_else(|| "default".into())
+    crate::os::environment::text("ANTHROPIC_MODEL")
+        .or_else(saved)
+        .unwrap_or_else(|| "default".into())
 }
 
 /// The `.claude` folders that apply to `folder`, nearest first, without the user's own.
 pub fn project_folders(folder: &Path) -> impl Iterator<Item = PathBuf> {
     // Most are not there, which one system call tells.
     let real = |path: PathBuf| path.exists().then(|| fs::canonicalize(path).ok())?;
-    let users = [super::folder(), crate::files::home().map(|home| home.join(".claude"))].map(|path| real(path.ok()?));
+    let users = [
+        super::folder(),
+        crate::os::files::home().map(|home| home.join(".claude")),
+    ]
+    .map(|path| real(path.ok()?));
     folder
         .ancestors()
         .filter_map(move |parent| real(parent.join(".claude")))
@@ -92,8 +101,15 @@ pub fn restrictions(folder: &Path) -> impl Iterator<Item = String> {
 
 /// The organization's, the user's and the project's settings.
 pub fn all(folder: &Path) -> impl Iterator<Item = Settings> {
-    let managed =
-        if cfg!(target_os = "macos") { "/Library/Application Support/ClaudeCode" } else { "/etc/claude-code" };
-    let paths = [Path::new(managed).join("managed-settings.json")].into_iter().chain(Settings::user_path());
-    paths.map(|path| Settings::read(&path)).chain(of_project(folder))
+    let managed = if cfg!(target_os = "macos") {
+        "/Library/Application Support/ClaudeCode"
+    } else {
+        "/etc/claude-code"
+    };
+    let paths = [Path::new(managed).join("managed-settings.json")]
+        .into_iter()
+        .chain(Settings::user_path());
+    paths
+        .map(|path| Settings::read(&path))
+        .chain(of_project(folder))
 }

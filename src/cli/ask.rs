@@ -7,10 +7,11 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use serde_json::Value;
 
-use super::{output, piped, words};
+use super::{output, piped, run_args};
+use crate::asks;
+use crate::asks::{AskInput, Outcome};
+use crate::caller::Caller;
 use crate::config::Config;
-use crate::ladder::{Outcome, Query};
-use crate::runs::{Caller, asks};
 use crate::store::{AskType, Store};
 
 const NOT_ANSWERED: u8 = 4;
@@ -50,7 +51,7 @@ pub struct Args {
     #[arg(long)]
     hash: Option<String>,
     /// How long it waits for an answer [default: `ask_timeout`]
-    #[arg(long, value_parser = words::duration, value_name = "TIME")]
+    #[arg(long, value_parser = run_args::duration, value_name = "TIME")]
     timeout: Option<Duration>,
     /// Print JSON, with where the answer came from
     #[arg(long)]
@@ -58,8 +59,12 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<ExitCode> {
-    let query = Query {
-        prompt: if args.prompt == "-" { piped::complete(args.prompt)? } else { args.prompt },
+    let query = AskInput {
+        prompt: if args.prompt == "-" {
+            piped::complete(args.prompt)?
+        } else {
+            args.prompt
+        },
         ask_type: args.ask_type,
         options: Some(args.options),
         command: args.command,
@@ -73,20 +78,36 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         context_hash: args.hash,
     };
     let store = Store::open()?;
-    let run = if let Caller::Worker(run) = Caller::detect(&store)? { Some(*run) } else { None };
-    let (ask, ladder) = asks::pose(&store, run.as_ref(), query, &Config::load()?, &std::env::current_dir()?)?;
-    if let Some(ladder) = ladder {
-        ladder.climb(&ask).await?;
+    let run = if let Caller::Worker(run) = Caller::detect(&store)? {
+        Some(*run)
+    } else {
+        None
+    };
+    let (ask, triage) = asks::pose(
+        &store,
+        run.as_ref(),
+        query,
+        &Config::load()?,
+        &std::env::current_dir()?,
+    )?;
+    if let Some(triage) = triage {
+        triage.answer_or_pass_on(&ask).await?;
     }
     let mut has_told = false;
     while let waiting = store.ask(&ask.id)?
         && waiting.answer.is_none()
     {
         if waiting.is_up && !std::mem::replace(&mut has_told, true) {
-            waiting.remark.iter().for_each(|remark| output::note(format!("[relay] {remark}")));
-            output::note(format!("[relay] waiting; to answer, {}", asks::how_to_answer(&waiting)));
+            waiting
+                .remark
+                .iter()
+                .for_each(|remark| output::note(format!("[relay] {remark}")));
+            output::note(format!(
+                "[relay] waiting; to answer, {}",
+                asks::how_to_answer(&waiting)
+            ));
         }
-        tokio::time::sleep(crate::ladder::GLANCE).await;
+        tokio::time::sleep(crate::asks::GLANCE).await;
     }
     let outcome = Outcome::collect(&store, &ask)?;
     match (args.json, outcome.is_answered()) {
@@ -94,10 +115,18 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         (_, true) => output::answer(&outcome.answer_text)?,
         (_, false) => output::note(format!("[relay] {}", outcome.answer_text)),
     }
-    Ok(if outcome.is_answered() { ExitCode::SUCCESS } else { NOT_ANSWERED.into() })
+    Ok(if outcome.is_answered() {
+        ExitCode::SUCCESS
+    } else {
+        NOT_ANSWERED.into()
+    })
 }
 
 fn json_file(path: PathBuf) -> Result<Value> {
-    let read = || anyhow::Ok(serde_json::from_str(std::fs::read_to_string(&path)?.trim_start_matches('\u{feff}'))?);
+    let read = || {
+        anyhow::Ok(serde_json::from_str(
+            std::fs::read_to_string(&path)?.trim_start_matches('\u{feff}'),
+        )?)
+    };
     read().with_context(|| format!("cannot read {} as JSON", path.display()))
 }

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::output;
 use super::runs::Scope;
-use crate::runs::asks::how_to_answer;
+use crate::asks::how_to_answer;
 use crate::store::Store;
 
 #[derive(Debug, clap::Args)]
@@ -23,8 +23,21 @@ pub fn run(args: &Args) -> Result<()> {
         return output::json(&asks);
     }
     let entries = asks.iter().map(|ask| {
-        let remark = ask.remark.as_ref().map(|it| format!("({it})\n")).unwrap_or_default();
-        format!("{} is waiting for {}\n{remark}To go on, {}.", ask.asker(), ask.subject, how_to_answer(ask))
+        let remark = ask
+            .remark
+            .as_ref()
+            .map(|it| format!("({it})\n"))
+            .unwrap_or_default();
+        format!(
+            "{} is waiting for {}\n{remark}To go on, {}.",
+            ask.asker(),
+            ask.subject,
+            how_to_answer(ask)
+        )
     });
-    output::say(if asks.is_empty() { "No run is waiting.".into() } else { entries.collect::<Vec<_>>().join("\n\n") })
+    output::say(if asks.is_empty() {
+        "No run is waiting.".into()
+    } else {
+        entries.collect::<Vec<_>>().join("\n\n")
+    })
 }

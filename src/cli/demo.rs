@@ -9,9 +9,10 @@ use super::output;
 use crate::assets::PLUGIN;
 use crate::backend;
 use crate::claude_code::{self, PINNED_VERSION};
+use crate::claude_plugin::install;
 use crate::config::Backend;
-use crate::testbed::{Rehearsal, Request, Scratch, pinned_claude};
-use crate::{files, install};
+use crate::demo::{DemoScenario, Request, Scratch, pinned_claude};
+use crate::os::files;
 
 const FILES: [(&str, &str); 4] = [
     ("README.txt", "A small HTTP client.\n"),
@@ -23,12 +24,16 @@ const FILES: [(&str, &str); 4] = [
 pub async fn run() -> Result<()> {
     let claude = match backend::program(Backend::Claude) {
         Ok(program)
-            if version_in_scratch(&program).await.is_some_and(|version| claude_code::is_supported(&version)) =>
+            if version_in_scratch(&program)
+                .await
+                .is_some_and(|version| claude_code::is_supported(&version)) =>
         {
             program
         }
         _ => {
-            output::note(format!("No Claude Code {PINNED_VERSION} or later is on PATH, so npm fetches it, once."));
+            output::note(format!(
+                "No Claude Code {PINNED_VERSION} or later is on PATH, so npm fetches it, once."
+            ));
             pinned_claude(&files::state()?.join("demo"))?
         }
     };
@@ -38,7 +43,13 @@ pub async fn run() -> Result<()> {
     )?;
     let native = perform(&claude, "Without relay", false).await?;
     let relayed = perform(&claude, "With relay", true).await?;
-    let kilobytes = |requests: &[Arc<Request>]| requests.iter().map(|request| request.raw.len()).sum::<usize>() / 1000;
+    let kilobytes = |requests: &[Arc<Request>]| {
+        requests
+            .iter()
+            .map(|request| request.raw.len())
+            .sum::<usize>()
+            / 1000
+    };
     output::say(format!(
         "\nClaude served {} requests ({} KB) without relay, and {} ({} KB) with it. It read the same report both times.",
         native.len(),
@@ -56,20 +67,35 @@ async fn version_in_scratch(claude: &Path) -> Option<String> {
 /// Shows who served each request, and gives those that Claude served.
 async fn perform(claude: &Path, title: &str, with_relay: bool) -> Result<Vec<Arc<Request>>> {
     let mut scratch = Scratch::new(&[])?;
-    FILES.iter().try_for_each(|(name, text)| scratch.write(Path::new("project").join(name), text))?;
-    let rehearsal = Rehearsal::start(FILES.map(|(name, _)| name.to_owned()).into())?;
-    scratch.play_claude_at(&rehearsal.claude.url);
+    FILES
+        .iter()
+        .try_for_each(|(name, text)| scratch.write(Path::new("project").join(name), text))?;
+    let scenario = DemoScenario::start(FILES.map(|(name, _)| name.to_owned()).into())?;
+    scratch.play_claude_at(&scenario.claude.url);
     if with_relay {
         install::install(&scratch.path("home/.claude/skills").join(PLUGIN))?;
-        rehearsal.write_config(&scratch.path("home/.relay.yaml"), "cheap-model")?;
+        scenario.write_config(&scratch.path("home/.relay.yaml"), "cheap-model")?;
     }
-    let result = rehearsal.perform(scratch.command(claude)).await?;
-    ensure!(result.contains(Rehearsal::REPORT), "the delegation failed: {result}");
+    let result = scenario.perform(scratch.command(claude)).await?;
+    ensure!(
+        result.contains(DemoScenario::REPORT),
+        "the delegation failed: {result}"
+    );
 
-    let (by_claude, by_worker) = (rehearsal.claude.requests(), rehearsal.worker.requests());
-    ensure!(by_worker.is_empty() != with_relay, "the subagent was not relayed: {result}");
-    let mut served: Vec<_> = by_claude.iter().map(|request| (request, "Claude (stand-in)")).collect();
-    served.extend(by_worker.iter().map(|request| (request, "cheap-model (stand-in)")));
+    let (by_claude, by_worker) = (scenario.claude.requests(), scenario.worker.requests());
+    ensure!(
+        by_worker.is_empty() != with_relay,
+        "the subagent was not relayed: {result}"
+    );
+    let mut served: Vec<_> = by_claude
+        .iter()
+        .map(|request| (request, "Claude (stand-in)"))
+        .collect();
+    served.extend(
+        by_worker
+            .iter()
+            .map(|request| (request, "cheap-model (stand-in)")),
+    );
     served.sort_by_key(|(request, _)| request.at);
     let last = served.len() - 1;
     let rows = served.iter().enumerate().map(|(at, (request, server))| {
@@ -79,7 +105,11 @@ async fn perform(claude: &Path, title: &str, with_relay: bool) -> Result<Vec<Arc
             Some((file, _)) => format!("  subagent: read {file}"),
             None => "  subagent: report".to_owned(),
         };
-        [step, (*server).to_owned(), format!("{} KB", request.raw.len() / 1000)]
+        [
+            step,
+            (*server).to_owned(),
+            format!("{} KB", request.raw.len() / 1000),
+        ]
     });
     output::say(format!("\n{title}"))?;
     output::table(["REQUEST", "SERVED BY", "SIZE"], rows)?;

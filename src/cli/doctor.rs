@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::output;
-use crate::doctor::{self, Outcome};
+use crate::claude_plugin::doctor::{self, Outcome};
 use crate::text::variant_name;
 
 const AUTO_MODE: &str = r#"
@@ -28,9 +28,21 @@ pub async fn run(args: &Args) -> Result<ExitCode> {
     if args.json {
         output::json(&checks)?;
     } else {
-        let rows = checks.iter().map(|check| [check.name.clone(), variant_name(&check.outcome), check.detail.clone()]);
+        let rows = checks.iter().map(|check| {
+            [
+                check.name.clone(),
+                variant_name(&check.outcome),
+                check.detail.clone(),
+            ]
+        });
         output::table(["CHECK", "RESULT", "DETAIL"], rows)?;
         output::say(AUTO_MODE)?;
     }
-    Ok(if checks.iter().any(|check| check.outcome == Outcome::Fail) { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    Ok(
+        if checks.iter().any(|check| check.outcome == Outcome::Fail) {
+            ExitCode::FAILURE
+        } else {
+            ExitCode::SUCCESS
+        },
+    )
 }

@@ -4,8 +4,8 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::output;
-use crate::config::{Choice, Config};
-use crate::off::Off;
+use crate::config::off::Off;
+use crate::config::{Config, ModelRef};
 use crate::routing::{self, Call, Rule};
 
 #[derive(Debug, clap::Args)]
@@ -20,15 +20,29 @@ pub struct Args {
     json: bool,
 }
 
-pub async fn run(Args { agent_type, model, json }: Args) -> Result<()> {
-    let call = Call { fork: agent_type == "fork", subagent_type: agent_type.clone(), model, ..Call::default() };
+pub async fn run(
+    Args {
+        agent_type,
+        model,
+        json,
+    }: Args,
+) -> Result<()> {
+    let call = Call {
+        fork: agent_type == "fork",
+        subagent_type: agent_type.clone(),
+        model,
+        ..Call::default()
+    };
     let cwd = std::env::current_dir()?;
     let mut route = routing::find(&Config::load()?, &call, &cwd)?.route;
     let off = Off::at(&cwd);
     if let Some(off) = off.as_ref().filter(|_| route.rule != Rule::Off) {
         route.notes.push(off.error().to_string());
     }
-    let problem = route.obstacle(&call).await.map(|problem| problem.to_string());
+    let problem = route
+        .obstacle(&call)
+        .await
+        .map(|problem| problem.to_string());
     if json {
         return output::json(&json!({
             "agent_type": agent_type,
@@ -44,13 +58,23 @@ pub async fn run(Args { agent_type, model, json }: Args) -> Result<()> {
         }));
     }
     let destination = match &route.chain.choices()[0] {
-        Choice::Model(model) => format!("{} ({} at {})", model.name, model.id, model.endpoint.host()),
-        Choice::Login(login) => format!("{} (on the login of the {} CLI)", login.name, login.backend),
-        Choice::Native => "native (Claude)".into(),
+        ModelRef::Model(model) => {
+            format!("{} ({} at {})", model.name, model.id, model.endpoint.host())
+        }
+        ModelRef::Cli(login) => {
+            format!("{} (on the login of the {} CLI)", login.name, login.backend)
+        }
+        ModelRef::Native => "native (Claude)".into(),
     };
-    output::say(format!("{agent_type} goes to {destination}, because {}.", route.rule))?;
+    output::say(format!(
+        "{agent_type} goes to {destination}, because {}.",
+        route.rule
+    ))?;
     let details = [
-        ("chain", (route.chain.names().len() > 1).then(|| route.chain.to_string())),
+        (
+            "chain",
+            (route.chain.names().len() > 1).then(|| route.chain.to_string()),
+        ),
         ("tools", route.tools.map(|tools| tools.names().join(", "))),
         ("context", route.bare.then(|| "bare".into())),
         ("for now it stays native", problem),
@@ -59,5 +83,7 @@ pub async fn run(Args { agent_type, model, json }: Args) -> Result<()> {
     details
         .into_iter()
         .chain(notes)
-        .try_for_each(|(name, value)| value.map_or(Ok(()), |it| output::say(format!("  {name}: {it}"))))
+        .try_for_each(|(name, value)| {
+            value.map_or(Ok(()), |it| output::say(format!("  {name}: {it}")))
+        })
 }

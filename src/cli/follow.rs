@@ -8,14 +8,17 @@ use serde_json::json;
 use tokio::time::{sleep, timeout};
 
 use super::live_line::LiveLine;
-use super::shell::Stream;
+use super::repl::Stream;
 use super::{output, prompt};
+use crate::asks;
+use crate::caller::Caller;
 use crate::config::Mode;
-use crate::environment;
-use crate::runs::link::{Link, Report};
-use crate::runs::{Caller, POLL, asks};
+use crate::os::environment;
+use crate::runs::POLL_INTERVAL;
+use crate::runs::supervisor_handle::{SupervisorHandle, SupervisorMessage};
 use crate::secrets::MARKER;
 use crate::store::{Ask, Ending, Run, RunEvent, Status, Store, Time};
+use crate::types::RunId;
 
 /// Left free of Claude Code's limit on a command's output, for the lines around the answer.
 const OUTPUT_RESERVE: usize = 2000;
@@ -26,10 +29,10 @@ const LAST_CATCH_UP: Duration = Duration::from_secs(1);
 pub struct Follower<'a> {
     store: &'a Store,
     caller: &'a Caller,
-    run: String,
+    run: RunId,
     json: bool,
     /// Set for the command that started the run.
-    link: Option<Link>,
+    link: Option<SupervisorHandle>,
     /// Set in the shell, which shows the work as it happens.
     stream: Option<Stream>,
     /// How the run ended, if the store could not be told.
@@ -55,7 +58,7 @@ pub fn exit_code(status: Status) -> ExitCode {
 }
 
 impl<'a> Follower<'a> {
-    pub fn new(store: &'a Store, caller: &'a Caller, run: String, json: bool) -> Self {
+    pub fn new(store: &'a Store, caller: &'a Caller, run: RunId, json: bool) -> Self {
         Self {
             store,
             caller,
@@ -71,13 +74,19 @@ impl<'a> Follower<'a> {
         }
     }
 
-    pub fn linked(self, link: Link) -> Self {
-        Self { link: Some(link), ..self }
+    pub fn linked(self, link: SupervisorHandle) -> Self {
+        Self {
+            link: Some(link),
+            ..self
+        }
     }
 
     /// For a linked run whose order `is_watched`.
     pub fn streaming(self) -> Self {
-        Self { stream: Some(Stream::default()), ..self }
+        Self {
+            stream: Some(Stream::default()),
+            ..self
+        }
     }
 
     pub fn skipping(self, skip: usize) -> Self {
@@ -97,12 +106,19 @@ impl<'a> Follower<'a> {
     }
 
     /// Returns when the run ends, when it asks something that cannot be prompted for, or after `patience`.
-    pub async fn follow(&mut self, patience: Option<Duration>, signal: impl Future<Output = &str>) -> Result<ExitCode> {
-        let (started, mut patience) = (Instant::now(), patience.into_iter().chain(self.caller.patience()).min());
+    pub async fn follow(
+        &mut self,
+        time_limit: Option<Duration>,
+        signal: impl Future<Output = &str>,
+    ) -> Result<ExitCode> {
+        let (started, mut time_limit) = (
+            Instant::now(),
+            time_limit.into_iter().chain(self.caller.time_limit()).min(),
+        );
         let can_prompt = prompt::is_possible(self.caller) && !self.json;
         let mut signal = std::pin::pin!(futures_util::FutureExt::fuse(signal));
         let mut prompter = prompt::Prompter::default();
-        if let Err(full) = self.store.check_room() {
+        if let Err(full) = self.store.check_disk_space() {
             self.note(&format!("the run's end cannot be saved, since {full}"));
         }
         loop {
@@ -111,18 +127,34 @@ impl<'a> Follower<'a> {
             if ask.is_none() {
                 prompter.dismiss();
             }
-            self.catch_up(if run.status.has_ended() { LAST_CATCH_UP } else { CATCH_UP }).await;
+            self.catch_up(if run.status.has_ended() {
+                LAST_CATCH_UP
+            } else {
+                CATCH_UP
+            })
+            .await;
             self.show_events()?;
-            if let Some(Ending { status, result, problem }) = self.unsaved.take() {
+            if let Some(Ending {
+                status,
+                result,
+                problem,
+            }) = self.unsaved.take()
+            {
                 return self.conclude(&run.ended(status, problem), &result, None);
             }
             if run.status.has_ended() {
                 let result = self.store.texts(&run.id)?.result.unwrap_or_default();
                 return self.conclude(&run, &result, None);
             }
-            if ask.is_some() && !can_prompt || patience.is_some_and(|patience| started.elapsed() >= patience) {
+            if ask.is_some() && !can_prompt
+                || time_limit.is_some_and(|time_limit| started.elapsed() >= time_limit)
+            {
                 self.let_go().await;
-                let status = if ask.is_some() { Status::Waiting } else { Status::Running };
+                let status = if ask.is_some() {
+                    Status::Waiting
+                } else {
+                    Status::Running
+                };
                 return self.conclude(&run.ended(status, None), "", ask.as_ref());
             }
             if ask.is_some() {
@@ -132,7 +164,7 @@ impl<'a> Follower<'a> {
             }
             let link = &mut self.link;
             tokio::select! {
-                () = sleep(POLL) => {}
+                () = sleep(POLL_INTERVAL) => {}
                 answer = prompter.answer(ask.as_ref()) => {
                     let id = &ask.as_ref().expect("there is no answer without an ask").id;
                     asks::answer(self.store, self.caller, id, &answer).err().inspect(|error| output::note(error));
@@ -145,7 +177,7 @@ impl<'a> Follower<'a> {
                 _ = &mut signal => match &mut self.link {
                     Some(link) => link.cancel(),
                     // Stopping a command that only watches does not stop the run.
-                    None => patience = Some(Duration::ZERO),
+                    None => time_limit = Some(Duration::ZERO),
                 },
             }
         }
@@ -162,14 +194,14 @@ impl<'a> Follower<'a> {
         let _ = timeout(most, hear_all).await;
     }
 
-    fn hear(&mut self, report: Option<Report>) {
+    fn hear(&mut self, report: Option<SupervisorMessage>) {
         match (report, &mut self.stream) {
-            (Some(Report::Typed(piece)), Some(stream)) => {
+            (Some(SupervisorMessage::Typed(piece)), Some(stream)) => {
                 self.live_line.clear();
                 self.activity = "writing".into();
                 stream.show(&piece);
             }
-            (Some(Report::Unsaved { ending, error }), _) => {
+            (Some(SupervisorMessage::Unsaved { ending, error }), _) => {
                 self.note(&format!("the end of the run is not saved yet: {error}"));
                 self.unsaved = Some(ending);
             }
@@ -214,15 +246,22 @@ impl<'a> Follower<'a> {
     }
 
     fn show_progress(&mut self, run: &Run) {
-        let (time, tokens) = (output::duration(run.duration()), output::count(run.usage.tokens()));
-        self.live_line.show(format!("{} · {time} · {tokens} tokens · {}", run.model, self.activity));
+        let (time, tokens) = (
+            output::duration(run.duration()),
+            output::count(run.usage.tokens()),
+        );
+        self.live_line.show(format!(
+            "{} · {time} · {tokens} tokens · {}",
+            run.model, self.activity
+        ));
     }
 
     fn conclude(&mut self, run: &Run, result: &str, ask: Option<&Ask>) -> Result<ExitCode> {
         self.make_room();
         if self.json {
             let mut view = serde_json::to_value(run)?;
-            (view["result"], view["ask"]) = (json!(run.status.has_ended().then_some(result)), json!(ask));
+            (view["result"], view["ask"]) =
+                (json!(run.status.has_ended().then_some(result)), json!(ask));
             output::json(&view)?;
         } else if let Some(ask) = ask {
             let left = output::duration(ask.expires_at.since(Time::now()));
@@ -231,13 +270,21 @@ impl<'a> Follower<'a> {
                 "{} is waiting for {}\nTo go on, {how}. In {left} it counts as denied.",
                 run.id, ask.subject
             ))?;
-        } else if !result.is_empty() && !self.stream.as_ref().is_some_and(|stream| stream.has_shown(result)) {
+        } else if !result.is_empty()
+            && !self
+                .stream
+                .as_ref()
+                .is_some_and(|stream| stream.has_shown(result))
+        {
             self.show_answer(result)?;
         }
         let (status, problem) = (run.status, run.problem.as_deref().unwrap_or_default());
         match status {
             Status::Completed | Status::Waiting => {}
-            Status::Running => self.note(&format!("still running; run `relay wait {}` for the answer", run.id)),
+            Status::Running => self.note(&format!(
+                "still running; run `relay wait {}` for the answer",
+                run.id
+            )),
             // In the shell, the next line goes on with the session.
             Status::Cancelled if self.stream.is_some() => self.note("cancelled"),
             Status::Cancelled | Status::TimedOut | Status::Interrupted
@@ -251,7 +298,9 @@ impl<'a> Follower<'a> {
             _ => self.note(&format!("{status}: {problem}")),
         }
         if result.contains(MARKER) && !self.json {
-            self.note(&format!("the answer has {MARKER} in the place of a secret; do not save it over the real one"));
+            self.note(&format!(
+                "the answer has {MARKER} in the place of a secret; do not save it over the real one"
+            ));
             // So that `relay … > new && mv new .env` stops here.
             if status == Status::Completed && output::is_saved_to_file() {
                 return Ok(exit_code(Status::Incomplete));
@@ -262,7 +311,10 @@ impl<'a> Follower<'a> {
 
     /// A model that reads a long answer gets it in pages, since Claude Code would cut it.
     fn show_answer(&mut self, result: &str) -> Result<()> {
-        let start = result.char_indices().nth(self.skip).map_or(result.len(), |(at, _)| at);
+        let start = result
+            .char_indices()
+            .nth(self.skip)
+            .map_or(result.len(), |(at, _)| at);
         let unread = &result[start..];
         // Claude Code (2.1.358) gives a command one file for both streams. If they differ, the model has sent the
         // answer to a file or a program, which needs all of it.
@@ -276,7 +328,10 @@ impl<'a> Follower<'a> {
         if !rest.is_empty() {
             let shown = self.skip + page.chars().count();
             let left = rest.chars().count();
-            self.note(&format!("{left} more characters: run `relay wait {} --skip {shown}`", self.run));
+            self.note(&format!(
+                "{left} more characters: run `relay wait {} --skip {shown}`",
+                self.run
+            ));
         }
         Ok(())
     }

@@ -10,9 +10,10 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::time::sleep;
 
 use super::output;
+use crate::claude_plugin::mod_api;
 use crate::gateway::{Gateway, Server};
-use crate::runs::{POLL, Recorder};
-use crate::{files, inline, process};
+use crate::os::{files, process};
+use crate::runs::{POLL_INTERVAL, Recorder};
 
 /// How long a gateway that has been told to end waits for the next one to take its runs over.
 const LONGEST_HANDOVER: Duration = Duration::from_secs(3);
@@ -53,7 +54,7 @@ async fn serve_loopback(gateway: Arc<Gateway>, stop: impl Future) -> Result<()> 
 /// The mod writes a line when it cannot reach the socket, and is given an address that works.
 async fn serve_mod(gateway: &Arc<Gateway>, recorder: &Recorder, stop: impl Future) -> Result<()> {
     let claude_code = parent_id();
-    let routes = inline::routes(recorder.clone());
+    let routes = mod_api::routes(recorder.clone());
     let listen = || {
         // A cleaner may have taken TMPDIR itself. If it cannot be made, listening says so.
         let _ = files::create_private_folder(&std::env::temp_dir());
@@ -78,8 +79,11 @@ async fn serve_mod(gateway: &Arc<Gateway>, recorder: &Recorder, stop: impl Futur
     // When the mod is reloaded its agents go on. Their runs would read as interrupted if this ended before the next
     // gateway has them.
     let deadline = Instant::now() + LONGEST_HANDOVER;
-    while parent_id() == claude_code && Instant::now() < deadline && recorder.has_live_runs().await? {
-        sleep(POLL).await;
+    while parent_id() == claude_code
+        && Instant::now() < deadline
+        && recorder.has_live_runs().await?
+    {
+        sleep(POLL_INTERVAL).await;
     }
     Ok(())
 }

@@ -5,10 +5,10 @@ use anyhow::Result;
 use super::output;
 use crate::assets::{PLUGIN, VERSION};
 use crate::claude_code::plugins::{self, Plugin};
+use crate::claude_plugin::install::{self, Change, Outcome, others};
 use crate::config::{Backend, Config};
 use crate::error::UserError;
-use crate::files;
-use crate::install::{self, Change, Outcome, others};
+use crate::os::files;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -30,7 +30,10 @@ pub async fn install(Args { host }: Args) -> Result<()> {
     refresh()?;
     let config = files::config()?;
     if install::add_config_template(&config)? {
-        output::say(format!("Wrote {}, which relays nothing yet. Next: run `relay init`.", config.display()))?;
+        output::say(format!(
+            "Wrote {}, which relays nothing yet. Next: run `relay init`.",
+            config.display()
+        ))?;
     }
     Ok(())
 }
@@ -42,7 +45,9 @@ pub async fn update(Args { host }: Args) -> Result<()> {
     if plugins::from_marketplace(PLUGIN)?.is_none()
         && !install::is_installed(&plugins::in_skills_folder(PLUGIN)?.folder)
     {
-        return Err(UserError::new("the plugin is not installed").hint("run `relay install claude`").into());
+        return Err(UserError::new("the plugin is not installed")
+            .hint("run `relay install claude`")
+            .into());
     }
     refresh()
 }
@@ -55,17 +60,27 @@ pub async fn uninstall(Args { host }: Args) -> Result<()> {
     if install::is_installed(&own.folder) {
         let mut outcome = install::uninstall(&own.folder)?;
         output::say(format!("Removed the plugin from {}.", own.folder.display()))?;
-        outcome.changes.retain(|_, change| *change != Change::Removed);
+        outcome
+            .changes
+            .retain(|_, change| *change != Change::Removed);
         list(&outcome)?;
     } else {
-        output::say(format!("Nothing that `relay install` wrote is in {}.", own.folder.display()))?;
+        output::say(format!(
+            "Nothing that `relay install` wrote is in {}.",
+            own.folder.display()
+        ))?;
     }
     if let Some(Plugin { id, .. }) = plugins::from_marketplace(PLUGIN)? {
-        return output::say(format!("{id} came from a marketplace: remove it with `claude plugin uninstall {id}`."));
+        return output::say(format!(
+            "{id} came from a marketplace: remove it with `claude plugin uninstall {id}`."
+        ));
     }
     let config = files::config()?;
     if install::remove_config_template(&config)? {
-        output::say(format!("Removed {}, which was still the template.", config.display()))?;
+        output::say(format!(
+            "Removed {}, which was still the template.",
+            config.display()
+        ))?;
     } else if config.exists() {
         output::say(format!("Kept your config, {}.", config.display()))?;
     }
@@ -77,7 +92,9 @@ async fn for_other_cli(host: Backend, job: Job) -> Result<()> {
     let outcomes = match job {
         Job::Update if !others::is_installed_in(host)? => {
             let message = format!("relay is not installed in {host}");
-            return Err(UserError::new(message).hint(format!("run `relay install {host}`")).into());
+            return Err(UserError::new(message)
+                .hint(format!("run `relay install {host}`"))
+                .into());
         }
         Job::Install | Job::Update => others::install_in(host, &Config::load()?).await?,
         Job::Uninstall => others::uninstall_from(host).await?,
@@ -88,10 +105,19 @@ async fn for_other_cli(host: Backend, job: Job) -> Result<()> {
             format!("{host} has the MCP server and skills of relay {VERSION} from its next start.")
         }
     })?;
-    outcomes.into_iter().try_for_each(|(folder, Outcome { previous, changes })| {
-        let kept = changes.into_iter().filter(|(_, change)| matches!(change, Change::Kept | Change::KeptBesideNew));
-        list(&Outcome { previous, changes: kept.map(|(path, change)| (folder.join(path), change)).collect() })
-    })
+    outcomes
+        .into_iter()
+        .try_for_each(|(folder, Outcome { previous, changes })| {
+            let kept = changes
+                .into_iter()
+                .filter(|(_, change)| matches!(change, Change::Kept | Change::KeptBesideNew));
+            list(&Outcome {
+                previous,
+                changes: kept
+                    .map(|(path, change)| (folder.join(path), change))
+                    .collect(),
+            })
+        })
 }
 
 fn refresh() -> Result<()> {
@@ -99,25 +125,39 @@ fn refresh() -> Result<()> {
     let place = own.folder.display();
     let plugin = if let Some(plugin) = plugins::from_marketplace(PLUGIN)? {
         let id = &plugin.id;
-        output::say(format!("{id} is installed from a marketplace: update it with `claude plugin update {id}`."))?;
+        output::say(format!(
+            "{id} is installed from a marketplace: update it with `claude plugin update {id}`."
+        ))?;
         if install::is_installed(&own.folder) {
-            output::say(format!("It hides the copy in {place}, which `relay uninstall claude` removes."))?;
+            output::say(format!(
+                "It hides the copy in {place}, which `relay uninstall claude` removes."
+            ))?;
         }
         plugin
     } else {
         let mut outcome = install::install(&own.folder)?;
-        let is_same = outcome.changes.values().all(|change| matches!(change, Change::Kept | Change::KeptBesideNew));
+        let is_same = outcome
+            .changes
+            .values()
+            .all(|change| matches!(change, Change::Kept | Change::KeptBesideNew));
         output::say(match &outcome.previous {
-            None => format!("Installed {PLUGIN} {VERSION} in {place}. It loads when Claude Code next starts."),
+            None => format!(
+                "Installed {PLUGIN} {VERSION} in {place}. It loads when Claude Code next starts."
+            ),
             Some(_) if is_same => format!("{PLUGIN} {VERSION} in {place} is up to date."),
             Some(previous) => format!("Updated {PLUGIN} in {place} from {previous} to {VERSION}."),
         })?;
-        outcome.changes.retain(|_, change| outcome.previous.is_some() || *change != Change::Added);
+        outcome
+            .changes
+            .retain(|_, change| outcome.previous.is_some() || *change != Change::Added);
         list(&outcome)?;
         own
     };
     if plugin.is_disabled()? {
-        output::say(format!("It is turned off: run `claude plugin enable {}`.", plugin.id))?;
+        output::say(format!(
+            "It is turned off: run `claude plugin enable {}`.",
+            plugin.id
+        ))?;
     }
     Ok(())
 }
@@ -130,7 +170,9 @@ fn list(outcome: &Outcome) -> Result<()> {
             Change::Updated => format!("  updated  {path}"),
             Change::Removed => format!("  removed  {path}"),
             Change::Kept => format!("  kept     {path}, which is yours"),
-            Change::KeptBesideNew => format!("  kept     {path}, which is yours; compare it with {path}.new"),
+            Change::KeptBesideNew => {
+                format!("  kept     {path}, which is yours; compare it with {path}.new")
+            }
         })
     })
 }

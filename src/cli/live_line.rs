@@ -2,7 +2,7 @@
 
 use std::io::{self, IsTerminal, Write};
 
-use crate::environment;
+use crate::os::environment;
 
 pub struct LiveLine {
     is_wanted: bool,
@@ -12,7 +12,10 @@ pub struct LiveLine {
 impl LiveLine {
     pub fn new() -> Self {
         let can_redraw = environment::text("TERM").is_some_and(|kind| kind != "dumb");
-        Self { is_wanted: can_redraw && io::stderr().is_terminal(), drawn: None }
+        Self {
+            is_wanted: can_redraw && io::stderr().is_terminal(),
+            drawn: None,
+        }
     }
 
     /// `text` is printable and has no line break.

@@ -8,12 +8,13 @@ use std::time::Duration;
 use anyhow::Result;
 use tempfile::TempDir;
 
-use super::{output, words};
-use crate::config::serving::{self, Profile, Serving, Storage, Transport};
-use crate::runs::hatch;
+use super::{output, run_args};
+use crate::config::server::{self, Profile, ServerConfig, Storage, Transport};
+use crate::mcp;
+use crate::os::{environment, files, process};
+use crate::runs::mcp_bridge;
 use crate::store::Store;
 use crate::text::variant_name;
-use crate::{environment, files, mcp, process};
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
@@ -44,46 +45,71 @@ pub struct Args {
     #[arg(long, value_name = "PORT", num_args = 0..=1, default_missing_value = "0")]
     http: Option<u16>,
     /// How long a call may wait for runs; keep it below the client's time-out [default: by client]
-    #[arg(long, value_parser = words::duration, value_name = "TIME")]
+    #[arg(long, value_parser = run_args::duration, value_name = "TIME")]
     longest_wait: Option<Duration>,
 }
 
 pub async fn run(command: Command) -> Result<()> {
     match command {
         Command::Serve(args) => serve(args).await,
-        Command::Connect { socket } => hatch::connect(&socket).await,
+        Command::Connect { socket } => mcp_bridge::connect(&socket).await,
     }
 }
 
 pub async fn serve(args: Args) -> Result<()> {
     if let Some(folder) = &args.config_dir {
-        set(serving::CONFIG_DIR, Some(std::path::absolute(folder)?.as_ref()));
+        set(
+            server::CONFIG_DIR,
+            Some(std::path::absolute(folder)?.as_ref()),
+        );
     }
-    args.profile.inspect(|it| set(serving::PROFILE, Some(variant_name(it).as_ref())));
-    args.transport.inspect(|_| set(serving::TRANSPORT, None));
-    let storage = args.storage.or(args.sqlite.as_ref().map(|_| Storage::Sqlite));
-    storage.inspect(|_| set(serving::STORAGE, None));
-    let settings = Serving::load()?;
-    settings.profile.inspect(|it| set(serving::PROFILE, Some(variant_name(it).as_ref())));
-    let chosen = args.sqlite.or(settings.sqlite).map(|it| files::sqlite_file(&it));
-    let is_fleeting = storage.unwrap_or(settings.storage) == Storage::Memory || chosen == Some(None);
+    args.profile
+        .inspect(|it| set(server::PROFILE, Some(variant_name(it).as_ref())));
+    args.transport.inspect(|_| set(server::TRANSPORT, None));
+    let storage = args
+        .storage
+        .or(args.sqlite.as_ref().map(|_| Storage::Sqlite));
+    storage.inspect(|_| set(server::STORAGE, None));
+    let settings = ServerConfig::load()?;
+    settings
+        .profile
+        .inspect(|it| set(server::PROFILE, Some(variant_name(it).as_ref())));
+    let chosen = args
+        .sqlite
+        .or(settings.sqlite)
+        .map(|it| files::sqlite_file(&it));
+    let is_fleeting =
+        storage.unwrap_or(settings.storage) == Storage::Memory || chosen == Some(None);
     let fleeting = is_fleeting.then(FleetingStore::new).transpose()?;
-    if let Some(file) = fleeting.as_ref().map(|it| it.folder.path().join("relay.db")).or(chosen.flatten()) {
-        set(environment::SQLITE, Some(std::path::absolute(file)?.as_ref()));
+    if let Some(file) = fleeting
+        .as_ref()
+        .map(|it| it.folder.path().join("relay.db"))
+        .or(chosen.flatten())
+    {
+        set(
+            environment::SQLITE,
+            Some(std::path::absolute(file)?.as_ref()),
+        );
     }
     // The servers of its workers use the same store.
-    set(serving::STORAGE, Some("sqlite".as_ref()));
+    set(server::STORAGE, Some("sqlite".as_ref()));
     let token = environment::text(environment::HTTP_TOKEN);
     set(environment::HTTP_TOKEN, None);
 
     if let Some(port) = args.http {
-        output::note(serde_json::to_string(&mcp::http::serve(port, token).await?)?);
+        output::note(serde_json::to_string(
+            &mcp::http::serve(port, token).await?,
+        )?);
     }
     let log: fn(&str, Option<&str>) = match settings.profile {
-        Some(Profile::Dev) => |tool, error| output::note(format!("[relay] {tool}: {}", error.unwrap_or("ok"))),
-        Some(Profile::Staging) => {
-            |tool, error| error.into_iter().for_each(|it| output::note(format!("[relay] {tool}: {it}")))
+        Some(Profile::Dev) => {
+            |tool, error| output::note(format!("[relay] {tool}: {}", error.unwrap_or("ok")))
         }
+        Some(Profile::Staging) => |tool, error| {
+            error
+                .into_iter()
+                .for_each(|it| output::note(format!("[relay] {tool}: {it}")))
+        },
         Some(Profile::Prod) | None => |_, _| {},
     };
     let signal = process::stop_signal()?;
@@ -102,7 +128,10 @@ fn set(variable: &str, value: Option<&OsStr>) {
     // SAFETY: no other thread has been started.
     #[expect(unsafe_code)]
     unsafe {
-        value.map_or_else(|| std::env::remove_var(variable), |value| std::env::set_var(variable, value));
+        value.map_or_else(
+            || std::env::remove_var(variable),
+            |value| std::env::set_var(variable, value),
+        );
     }
 }
 
@@ -116,9 +145,15 @@ struct FleetingStore {
 impl FleetingStore {
     fn new() -> Result<Self> {
         let (folder, mut sweeper) = (files::socket_folder()?, std::process::Command::new("sh"));
-        sweeper.args(["-c", "trap '' INT TERM HUP; read -r _; rm -rf \"$0\""]).arg(folder.path());
+        sweeper
+            .args(["-c", "trap '' INT TERM HUP; read -r _; rm -rf \"$0\""])
+            .arg(folder.path());
         Ok(Self {
-            _sweeper: sweeper.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?,
+            _sweeper: sweeper
+                .stdin(Stdio::piped())
+                .stdout(Stdio::null())
+                .stderr(Stdio::null())
+                .spawn()?,
             folder,
         })
     }
@@ -126,7 +161,10 @@ impl FleetingStore {
     /// Nobody could collect a run that went on.
     async fn close(self) -> Result<()> {
         let store = Store::open()?;
-        store.live_runs()?.iter().try_for_each(|run| store.ask_to_cancel(&run.id))?;
+        store
+            .live_runs()?
+            .iter()
+            .try_for_each(|run| store.ask_to_cancel(&run.id))?;
         for _ in 0..600 {
             if store.live_runs()?.is_empty() {
                 break;

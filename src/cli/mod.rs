@@ -21,15 +21,16 @@ mod off;
 mod output;
 mod piped;
 mod prompt;
+mod repl;
 mod run;
+mod run_args;
 mod runs;
-mod shell;
 mod show;
 mod task;
+mod tui;
 mod usage;
 mod visualize;
 mod wait;
-mod words;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -37,10 +38,10 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
-use self::words::Words;
-use crate::environment;
+use self::run_args::RunArgs;
 use crate::error::UserError;
-use crate::runs::{Target, link, supervisor};
+use crate::os::environment;
+use crate::runs::{Target, supervisor, supervisor_handle};
 
 const BAD_USAGE: u8 = 2;
 
@@ -118,7 +119,7 @@ enum Command {
     Completions(completions::Args),
     /// Answer Claude Code's PreToolUse hook
     Hook,
-    #[command(name = link::SUPERVISE, hide = true)]
+    #[command(name = supervisor_handle::SUPERVISE, hide = true)]
     Supervise,
     #[command(external_subcommand)]
     Model(Vec<String>),
@@ -126,11 +127,14 @@ enum Command {
 
 impl Command {
     /// What a command that starts a run asks for; `None` for any other.
-    fn words(&self) -> Option<Result<Words, UserError>> {
+    fn words(&self) -> Option<Result<RunArgs, UserError>> {
         match self {
             Self::Model(words) => Some(run::on_model(words, Target::Model)),
-            Self::Fork(args) => Some(run::on_model(&args.words, |model| Target::Fork { model, from: None })),
-            Self::Run(args) => Some(words::parse(Target::Unnamed, &args.words)),
+            Self::Fork(args) => Some(run::on_model(&args.words, |model| Target::Fork {
+                model,
+                from: None,
+            })),
+            Self::Run(args) => Some(run_args::parse(Target::Unnamed, &args.words)),
             _ => None,
         }
     }
@@ -139,7 +143,10 @@ impl Command {
 impl Cli {
     /// Whether the arguments, with the program's name first, make a command. For checking the docs.
     pub fn check(args: &[String]) -> Result<()> {
-        Self::try_parse_from(spelled_out(args))?.command.words().transpose()?;
+        Self::try_parse_from(spelled_out(args))?
+            .command
+            .words()
+            .transpose()?;
         Ok(())
     }
 }
@@ -147,7 +154,9 @@ impl Cli {
 /// `relay --resume ...` is short for `relay run --resume ...`.
 fn spelled_out(args: impl IntoIterator<Item = impl Into<OsString>>) -> Vec<OsString> {
     let mut args: Vec<OsString> = args.into_iter().map(Into::into).collect();
-    let first = args.get(1).and_then(|word| word.to_str()?.split('=').next());
+    let first = args
+        .get(1)
+        .and_then(|word| word.to_str()?.split('=').next());
     if matches!(first, Some("--resume" | "-r" | "--session-id")) {
         args.insert(1, "run".into());
     }
@@ -188,12 +197,16 @@ fn read_command() -> Result<Option<Command>, clap::Error> {
         None => Ok(None),
         // The hook ignores its arguments: clap would refuse an unknown one with exit code 2, which blocks the tool call.
         Some(first) if first == "hook" => Ok(Some(Command::Hook)),
-        Some(_) => Ok(Some(Cli::try_parse_from(spelled_out(std::env::args_os()))?.command)),
+        Some(_) => Ok(Some(
+            Cli::try_parse_from(spelled_out(std::env::args_os()))?.command,
+        )),
     }
 }
 
 fn on_runtime(work: impl Future<Output = Result<ExitCode>>) -> Result<ExitCode> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
     let outcome = runtime.block_on(work);
     // A read of stdin cannot be cancelled, so it is not waited for.
     runtime.shutdown_background();
@@ -203,7 +216,7 @@ fn on_runtime(work: impl Future<Output = Result<ExitCode>>) -> Result<ExitCode> 
 async fn run(command: Option<Command>) -> Result<ExitCode> {
     let command = match command {
         Some(command) => command,
-        None if shell::is_possible()? => return run::run(Words::default()).await,
+        None if repl::is_possible()? => return run::run(RunArgs::default()).await,
         None => return output::say(Cli::command().render_help()).map(|()| ExitCode::SUCCESS),
     };
     match command {
@@ -235,13 +248,15 @@ async fn run(command: Option<Command>) -> Result<ExitCode> {
         Command::Gateway(args) => gateway::run(&args).await?,
         Command::Hook => hook::run().await?,
         Command::Supervise => supervisor::supervise().await?,
-        Command::Model(_) | Command::Run(_) | Command::Fork(_) => match command.words().expect("these start runs") {
-            Ok(words) => return run::run(words).await,
-            Err(error) => {
-                output::note(format!("error: {error}"));
-                return Ok(BAD_USAGE.into());
+        Command::Model(_) | Command::Run(_) | Command::Fork(_) => {
+            match command.words().expect("these start runs") {
+                Ok(words) => return run::run(words).await,
+                Err(error) => {
+                    output::note(format!("error: {error}"));
+                    return Ok(BAD_USAGE.into());
+                }
             }
-        },
+        }
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -7,8 +7,8 @@ use anyhow::Result;
 use serde::Serialize;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-pub use crate::figures::{cost, count, duration};
 use crate::text::printable;
+pub use crate::types::figures::{cost, count, duration};
 
 /// relay's own words, which may quote other people's.
 pub fn say(text: impl Display) -> Result<()> {
@@ -17,28 +17,46 @@ pub fn say(text: impl Display) -> Result<()> {
 
 /// A model's answer. A pipe or a file gets it unchanged, but for a line feed at its end if it has none.
 pub fn answer(text: &str) -> Result<()> {
-    let text = if io::stdout().is_terminal() { printable(text) } else { text.to_owned() };
+    let text = if io::stdout().is_terminal() {
+        printable(text)
+    } else {
+        text.to_owned()
+    };
     write_line(text.strip_suffix('\n').unwrap_or(&text))
 }
 
 /// Whether stdout and stderr go to the same file, pipe or terminal.
 pub fn has_one_reader() -> bool {
-    let stats = [rustix::fs::fstat(io::stdout()), rustix::fs::fstat(io::stderr())];
+    let stats = [
+        rustix::fs::fstat(io::stdout()),
+        rustix::fs::fstat(io::stderr()),
+    ];
     let [stdout, stderr] = stats.map(|stat| stat.ok().map(|stat| (stat.st_dev, stat.st_ino)));
     stdout == stderr
 }
 
 /// Whether stdout goes to a file of its own.
 pub fn is_saved_to_file() -> bool {
-    let is_file = |stat: rustix::fs::Stat| rustix::fs::FileType::from_raw_mode(stat.st_mode).is_file();
+    let is_file =
+        |stat: rustix::fs::Stat| rustix::fs::FileType::from_raw_mode(stat.st_mode).is_file();
     rustix::fs::fstat(io::stdout()).is_ok_and(is_file) && !has_one_reader()
 }
 
 pub fn json(value: &impl Serialize) -> Result<()> {
     // JSON escapes the other control characters by itself.
-    let escape = |c: char| if c.is_control() { format!("\\u{:04x}", u32::from(c)) } else { c.into() };
+    let escape = |c: char| {
+        if c.is_control() {
+            format!("\\u{:04x}", u32::from(c))
+        } else {
+            c.into()
+        }
+    };
     let text = serde_json::to_string(value)?;
-    write_line(&if text.contains(char::is_control) { text.chars().map(escape).collect() } else { text })
+    write_line(&if text.contains(char::is_control) {
+        text.chars().map(escape).collect()
+    } else {
+        text
+    })
 }
 
 /// Stdout's reader has gone.
@@ -52,10 +70,12 @@ impl Display for Closed {
 }
 
 fn write_line(line: &str) -> Result<()> {
-    io::stdout().write_all(format!("{line}\n").as_bytes()).map_err(|error| match error.kind() {
-        io::ErrorKind::BrokenPipe => anyhow::Error::msg(Closed),
-        _ => anyhow::Error::new(error).context("cannot write to stdout"),
-    })
+    io::stdout()
+        .write_all(format!("{line}\n").as_bytes())
+        .map_err(|error| match error.kind() {
+            io::ErrorKind::BrokenPipe => anyhow::Error::msg(Closed),
+            _ => anyhow::Error::new(error).context("cannot write to stdout"),
+        })
 }
 
 /// A line on stderr. If that cannot be written, there is nowhere left to say so.
@@ -64,16 +84,28 @@ pub fn note(text: impl Display) {
 }
 
 /// Rows in aligned columns under a heading.
-pub fn table<const N: usize>(heading: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> Result<()> {
-    let rows: Vec<_> = [heading.map(str::to_owned)].into_iter().chain(rows).collect();
-    let widths: [usize; N] = std::array::from_fn(|at| rows.iter().map(|row| row[at].width()).max().unwrap_or(0));
-    let room = rustix::termios::tcgetwinsize(io::stdout()).ok().map(|size| usize::from(size.ws_col));
+pub fn table<const N: usize>(
+    heading: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> Result<()> {
+    let rows: Vec<_> = [heading.map(str::to_owned)]
+        .into_iter()
+        .chain(rows)
+        .collect();
+    let widths: [usize; N] =
+        std::array::from_fn(|at| rows.iter().map(|row| row[at].width()).max().unwrap_or(0));
+    let room = rustix::termios::tcgetwinsize(io::stdout())
+        .ok()
+        .map(|size| usize::from(size.ws_col));
     // A row that wraps is harder to read than one that is cut, unless the cut would reach the other columns.
-    let room =
-        room.filter(|room| *room > widths.iter().rev().skip(1).map(|width| width + 2).sum()).unwrap_or(usize::MAX);
+    let room = room
+        .filter(|room| *room > widths.iter().rev().skip(1).map(|width| width + 2).sum())
+        .unwrap_or(usize::MAX);
     let lines = rows.iter().map(|row| {
-        let cells =
-            row.iter().zip(widths).map(|(cell, width)| format!("{cell}{}", " ".repeat(width + 2 - cell.width())));
+        let cells = row
+            .iter()
+            .zip(widths)
+            .map(|(cell, width)| format!("{cell}{}", " ".repeat(width + 2 - cell.width())));
         let (line, mut used) = (cells.collect::<String>(), 0);
         let fits = |c: &char| {
             used += c.width().unwrap_or(0);

@@ -13,7 +13,7 @@ use crate::error::UserError;
 /// Half of what the gateway takes, which leaves room for the rest of the request.
 const MAX_TASK: u64 = 32_000_000;
 /// As long as `claude -p` waits: a script may hand down a pipe that it never writes to.
-const PATIENCE: Duration = Duration::from_secs(3);
+const TIME_LIMIT: Duration = Duration::from_secs(3);
 
 /// A task of `-` is all of stdin. Any other is followed by what is piped in, as in `git diff | relay ...`.
 pub fn complete(task: String) -> Result<String> {
@@ -24,8 +24,14 @@ pub fn complete(task: String) -> Result<String> {
     if !matches!(kind, Ok(FileType::Fifo | FileType::RegularFile)) {
         return Ok(task);
     }
-    if poll(&mut [PollFd::new(&io::stdin(), PollFlags::IN)], Some(&Timespec::try_from(PATIENCE)?))? == 0 {
-        output::note("[relay] nothing came on stdin in 3 s, so it is left out; a task of `-` waits for it");
+    if poll(
+        &mut [PollFd::new(&io::stdin(), PollFlags::IN)],
+        Some(&Timespec::try_from(TIME_LIMIT)?),
+    )? == 0
+    {
+        output::note(
+            "[relay] nothing came on stdin in 3 s, so it is left out; a task of `-` waits for it",
+        );
         return Ok(task);
     }
     let parts = [task, read()?].into_iter().filter(|part| !part.is_empty());
@@ -34,7 +40,12 @@ pub fn complete(task: String) -> Result<String> {
 
 fn read() -> Result<String> {
     let mut task = Vec::new();
-    if io::stdin().take(MAX_TASK + 1).read_to_end(&mut task).context("cannot read the task")? as u64 > MAX_TASK {
+    if io::stdin()
+        .take(MAX_TASK + 1)
+        .read_to_end(&mut task)
+        .context("cannot read the task")? as u64
+        > MAX_TASK
+    {
         return Err(UserError::new("the task is over the limit of 32 MB")
             .hint("put it in files, and name them")
             .into());

@@ -6,10 +6,10 @@ use std::time::Duration;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use tokio::time::sleep;
 
-use crate::runs::Caller;
-use crate::store::{Answer, Ask, Subject};
+use crate::caller::Caller;
+use crate::store::{Answer, Ask, AskKind};
 use crate::text::printable;
-use crate::wire;
+use crate::types::AskId;
 
 const KEYBOARD_POLL: Duration = Duration::from_millis(20);
 
@@ -20,13 +20,15 @@ pub fn is_possible(caller: &Caller) -> bool {
 #[derive(Default)]
 pub struct Prompter {
     /// The ask on the screen, with the replies typed so far.
-    shown: Option<(String, Vec<String>)>,
+    shown: Option<(AskId, Vec<String>)>,
 }
 
 impl Prompter {
     /// Never resolves without an ask. Safe to cancel and call again: the ask may be answered elsewhere meanwhile.
     pub async fn answer(&mut self, ask: Option<&Ask>) -> Answer {
-        let Some(ask) = ask else { return std::future::pending().await };
+        let Some(ask) = ask else {
+            return std::future::pending().await;
+        };
         if self.shown.as_ref().is_none_or(|(id, _)| *id != ask.id) {
             self.dismiss();
             // What was typed before the prompt appeared is no answer to it.
@@ -51,17 +53,25 @@ impl Prompter {
             let typed = typed_line().await;
             let typed = typed.trim();
             match (&ask.subject, &mut self.shown) {
-                (Subject::Permission { .. }, _) if ["y", "yes"].contains(&&*typed.to_lowercase()) => {
+                (AskKind::Permission { .. }, _)
+                    if ["y", "yes"].contains(&&*typed.to_lowercase()) =>
+                {
                     return Answer::Allow;
                 }
-                (Subject::Question { questions }, Some((_, replies))) if !typed.is_empty() => {
+                (AskKind::Question { questions }, Some((_, replies))) if !typed.is_empty() => {
                     replies.push(typed.to_owned());
                     if replies.len() >= questions.len() {
-                        return Answer::Replies { replies: replies.clone() };
+                        return Answer::Replies {
+                            replies: replies.clone(),
+                        };
                     }
                     show(&ask.subject, replies.len());
                 }
-                _ => return Answer::Deny { reason: "The person said no.".into() },
+                _ => {
+                    return Answer::Deny {
+                        reason: "The person said no.".into(),
+                    };
+                }
             }
         }
     }
@@ -69,7 +79,13 @@ impl Prompter {
 
 /// Reads only once the terminal has a whole line: a read that waits cannot be cancelled, and would take the next keys.
 async fn typed_line() -> String {
-    while matches!(poll(&mut [PollFd::new(&io::stdin(), PollFlags::IN)], Some(&Timespec::default())), Ok(0)) {
+    while matches!(
+        poll(
+            &mut [PollFd::new(&io::stdin(), PollFlags::IN)],
+            Some(&Timespec::default())
+        ),
+        Ok(0)
+    ) {
         sleep(KEYBOARD_POLL).await;
     }
     let mut line = [0; 4096];
@@ -77,19 +93,29 @@ async fn typed_line() -> String {
     String::from_utf8_lossy(&line[..length]).into_owned()
 }
 
-fn show(subject: &Subject, question: usize) {
+fn show(subject: &AskKind, question: usize) {
     let text = match subject {
-        Subject::Permission { tool, input } => {
+        AskKind::Permission { tool, input } => {
             // A long input scrolls its own beginning off the screen.
             let text = subject.to_string();
-            let again =
-                (text.lines().count() > 10).then(|| format!("The above, in short: {}\n", wire::action(tool, input)));
-            format!("The worker asks for {text}\n{}Allow? [y/N] ", again.unwrap_or_default())
+            let again = (text.lines().count() > 10).then(|| {
+                format!(
+                    "The above, in short: {}\n",
+                    crate::types::action(tool, input)
+                )
+            });
+            format!(
+                "The worker asks for {text}\n{}Allow? [y/N] ",
+                again.unwrap_or_default()
+            )
         }
-        Subject::Question { questions } => {
+        AskKind::Question { questions } => {
             format!(
                 "The worker asks: {}\nYour answer: ",
-                questions.get(question).map(ToString::to_string).unwrap_or_default()
+                questions
+                    .get(question)
+                    .map(ToString::to_string)
+                    .unwrap_or_default()
             )
         }
     };

@@ -6,13 +6,14 @@ use anyhow::Result;
 use clap::CommandFactory;
 
 use super::follow::Follower;
-use super::words::{self, Words};
-use super::{Cli, output, piped, shell};
+use super::run_args::{self, RunArgs};
+use super::{Cli, output, piped, repl};
+use crate::caller::Caller;
 use crate::config::Config;
 use crate::error::{UserError, nearest};
-use crate::process;
-use crate::runs::link::Link;
-use crate::runs::{Caller, Order, Target};
+use crate::os::process;
+use crate::runs::supervisor_handle::SupervisorHandle;
+use crate::runs::{RunSpec, Target};
 use crate::store::Store;
 
 pub const HELP: &str = "\
@@ -51,40 +52,68 @@ pub struct Args {
 }
 
 /// `words` begin with the model's name.
-pub fn on_model(words: &[String], target: impl FnOnce(String) -> Target) -> Result<Words, UserError> {
+pub fn on_model(
+    words: &[String],
+    target: impl FnOnce(String) -> Target,
+) -> Result<RunArgs, UserError> {
     let no_model = || UserError::new("no model is named").hint("run `relay models` to see them");
     let (model, rest) = words.split_first().ok_or_else(no_model)?;
-    words::parse(target(model.clone()), rest)
+    run_args::parse(target(model.clone()), rest)
 }
 
-pub async fn run(Words { mut request, detach, json, help, is_one_run }: Words) -> Result<ExitCode> {
+pub async fn run(
+    RunArgs {
+        mut request,
+        detach,
+        json,
+        help,
+        is_one_run,
+    }: RunArgs,
+) -> Result<ExitCode> {
     if help {
         return output::say(HELP).map(|()| ExitCode::SUCCESS);
     }
     let config = Config::load()?;
     if let Target::Model(name) = &request.target {
-        config
-            .choice(name)
-            .map_err(|error| mistyped_command(name).filter(|_| request.task.is_empty()).unwrap_or(error))?;
+        config.choice(name).map_err(|error| {
+            mistyped_command(name)
+                .filter(|_| request.task.is_empty())
+                .unwrap_or(error)
+        })?;
     }
-    if !is_one_run && shell::is_possible()? {
-        return shell::run(request, &config).await;
+    if !is_one_run && repl::is_possible()? {
+        return repl::run(request, &config).await;
     }
     if !matches!(request.target, Target::Call(_)) {
         request.task = piped::complete(request.task)?;
     }
     let store = Store::open()?;
     let caller = Caller::detect(&store)?;
-    let order = Order::new(request, &caller, &config, &store, &std::env::current_dir()?)?;
+    let order = RunSpec::new(request, &caller, &config, &store, &std::env::current_dir()?)?;
     let signal = process::stop_signal()?;
-    let (run, link) = Link::start(&order).await?;
-    output::note(format!("[relay] run: {run}\n[relay] session: {}", order.session));
+    let (run, link) = SupervisorHandle::start(&order).await?;
+    output::note(format!(
+        "[relay] run: {run}\n[relay] session: {}",
+        order.session
+    ));
     let mut follower = Follower::new(&store, &caller, run, json).linked(link);
-    if detach { follower.detach().await } else { follower.follow(None, signal).await }
+    if detach {
+        follower.detach().await
+    } else {
+        follower.follow(None, signal).await
+    }
 }
 
 fn mistyped_command(word: &str) -> Option<UserError> {
     let cli = Cli::command();
-    let command = nearest(word, cli.get_subcommands().filter(|it| !it.is_hide_set()).map(clap::Command::get_name))?;
-    Some(UserError::new(format!("no command or model named `{word}`")).hint(format!("did you mean `relay {command}`?")))
+    let command = nearest(
+        word,
+        cli.get_subcommands()
+            .filter(|it| !it.is_hide_set())
+            .map(clap::Command::get_name),
+    )?;
+    Some(
+        UserError::new(format!("no command or model named `{word}`"))
+            .hint(format!("did you mean `relay {command}`?")),
+    )
 }

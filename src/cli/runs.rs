@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::output;
+use crate::caller::Caller;
 use crate::git;
-use crate::runs::Caller;
 use crate::store::{Store, Time};
 
 #[derive(Debug, clap::Args)]
@@ -53,9 +53,29 @@ pub fn run(args: &Args) -> Result<()> {
         });
     }
     let rows = runs.into_iter().map(|run| {
-        let age = format!("{} ago", output::duration(Time::now().since(run.started_at)));
-        let (time, tokens) = (output::duration(run.duration()), output::count(run.usage.tokens()));
-        [run.id, run.status.to_string(), run.model, run.agent_type.unwrap_or("-".into()), age, time, tokens, run.title]
+        let age = format!(
+            "{} ago",
+            output::duration(Time::now().since(run.started_at))
+        );
+        let (time, tokens) = (
+            output::duration(run.duration()),
+            output::count(run.usage.tokens()),
+        );
+        [
+            run.id.to_string(),
+            run.status.to_string(),
+            run.model,
+            run.agent_type.unwrap_or("-".into()),
+            age,
+            time,
+            tokens,
+            run.title,
+        ]
     });
-    output::table(["RUN", "STATUS", "MODEL", "AGENT", "STARTED", "TIME", "TOKENS", "TASK"], rows)
+    output::table(
+        [
+            "RUN", "STATUS", "MODEL", "AGENT", "STARTED", "TIME", "TOKENS", "TASK",
+        ],
+        rows,
+    )
 }

@@ -8,13 +8,14 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::output;
-use crate::config::{Backend, Config, Login, NATIVE};
-use crate::figures::{bar, tokens};
-use crate::runs::Caller;
+use crate::caller::Caller;
+use crate::config::{Backend, CliModel, Config, NATIVE};
+use crate::git;
+use crate::os::files;
 use crate::store::{Store, UsageRow};
 use crate::text::{one_line, variant_name};
-use crate::wire::Usage;
-use crate::{files, git};
+use crate::types::Usage;
+use crate::types::figures::{bar, tokens};
 
 /// With these, a row fits in 80 columns.
 const BAR_WIDTH: u64 = 8;
@@ -70,15 +71,21 @@ pub fn run(args: &Args) -> Result<()> {
     let store = Store::open()?;
     let project = match Caller::detect(&store)? {
         Caller::Worker(run) => Some(run.project.into()),
-        _ => args.project.then(std::env::current_dir).transpose()?.map(|cwd| git::project_of(&cwd)),
+        _ => args
+            .project
+            .then(std::env::current_dir)
+            .transpose()?
+            .map(|cwd| git::project_of(&cwd)),
     };
     let rows = store.usage(args.days, project.as_deref())?;
     let total: Usage = rows.iter().map(|row| row.usage).sum();
     let kept_off = kept_off_claude(&rows);
-    let groups = args.by.map_or(vec![Group::Model, Group::Agent, Group::Project, Group::Day], |group| vec![group]);
+    let groups = args.by.map_or(
+        vec![Group::Model, Group::Agent, Group::Project, Group::Day],
+        |group| vec![group],
+    );
     if args.json {
-        let mut report =
-            json!({ "days": args.days, "tokens_kept_off_claude": kept_off.tokens(), "total": view(&total) });
+        let mut report = json!({ "days": args.days, "tokens_kept_off_claude": kept_off.tokens(), "total": view(&total) });
         for group in groups {
             let entries = group.totals(&rows).into_iter().map(|(name, usage)| {
                 let mut entry = view(&usage);
@@ -89,12 +96,19 @@ pub fn run(args: &Args) -> Result<()> {
         }
         return output::json(&report);
     }
-    let period = if args.days == 1 { "today".into() } else { format!("in the last {} days", args.days) };
+    let period = if args.days == 1 {
+        "today".into()
+    } else {
+        format!("in the last {} days", args.days)
+    };
     if rows.is_empty() {
         return output::say(format!("Nothing was relayed {period}."));
     }
     let (tokens, cost) = (tokens(&kept_off), output::cost(&kept_off));
-    output::say(format!("Kept off Claude {period}: {tokens} tokens in {}. Cost: {cost}", requests(kept_off.requests)))?;
+    output::say(format!(
+        "Kept off Claude {period}: {tokens} tokens in {}. Cost: {cost}",
+        requests(kept_off.requests)
+    ))?;
     for group in groups {
         output::say("")?;
         table(group, &group.totals(&rows))?;
@@ -106,16 +120,25 @@ pub fn run(args: &Args) -> Result<()> {
 fn kept_off_claude(rows: &[UsageRow]) -> Usage {
     let config = Config::load().ok();
     let is_claudes = |name: &str| {
-        let is_login = name == NATIVE || Login::named(name).is_some_and(|login| login.backend == Backend::Claude);
-        is_login && config.as_ref().is_none_or(|config| !config.models.contains_key(name))
+        let is_login = name == NATIVE
+            || CliModel::named(name).is_some_and(|login| login.backend == Backend::Claude);
+        is_login
+            && config
+                .as_ref()
+                .is_none_or(|config| !config.models.contains_key(name))
     };
-    rows.iter().filter(|row| !is_claudes(&row.model)).map(|row| row.usage).sum()
+    rows.iter()
+        .filter(|row| !is_claudes(&row.model))
+        .map(|row| row.usage)
+        .sum()
 }
 
 /// With `cost`, which is null unless all of it is known.
 fn view(usage: &Usage) -> Value {
     let mut view = json!(usage);
-    view["cost"] = (usage.unpriced_requests == 0).then(|| usage.known_cost()).into();
+    view["cost"] = (usage.unpriced_requests == 0)
+        .then(|| usage.known_cost())
+        .into();
     view
 }
 
@@ -124,11 +147,20 @@ fn requests(count: u64) -> String {
 }
 
 fn table(group: Group, totals: &[(&str, Usage)]) -> Result<()> {
-    let most = totals.iter().map(|(_, usage)| usage.tokens()).max().filter(|_| io::stdout().is_terminal());
+    let most = totals
+        .iter()
+        .map(|(_, usage)| usage.tokens())
+        .max()
+        .filter(|_| io::stdout().is_terminal());
     let rows = totals.iter().map(|(name, usage)| {
-        let cached = (usage.cache_read_tokens * 100).checked_div(usage.prompt_tokens()).unwrap_or(0);
-        let chart = most.map(|most| bar(usage.tokens(), most, BAR_WIDTH)).unwrap_or_default();
-        let [requests, fallbacks] = [usage.requests, usage.fallbacks].map(|count| count.to_string());
+        let cached = (usage.cache_read_tokens * 100)
+            .checked_div(usage.prompt_tokens())
+            .unwrap_or(0);
+        let chart = most
+            .map(|most| bar(usage.tokens(), most, BAR_WIDTH))
+            .unwrap_or_default();
+        let [requests, fallbacks] =
+            [usage.requests, usage.fallbacks].map(|count| count.to_string());
         [
             label(name, most.is_some()),
             requests,
@@ -139,33 +171,66 @@ fn table(group: Group, totals: &[(&str, Usage)]) -> Result<()> {
             chart,
         ]
     });
-    output::table([&variant_name(&group).to_uppercase(), "REQUESTS", "TOKENS", "CACHED", "COST", "FALLBACKS", ""], rows)
+    output::table(
+        [
+            &variant_name(&group).to_uppercase(),
+            "REQUESTS",
+            "TOKENS",
+            "CACHED",
+            "COST",
+            "FALLBACKS",
+            "",
+        ],
+        rows,
+    )
 }
 
 /// On a terminal, a long path keeps its end.
 fn label(name: &str, is_terminal: bool) -> String {
-    let home = files::home().map(|home| format!("{}/", home.display())).unwrap_or_else(|_| "~/".into());
-    let name = one_line(&name.strip_prefix(&home).map_or_else(|| name.to_owned(), |rest| format!("~/{rest}")), 4096);
+    let home = files::home()
+        .map(|home| format!("{}/", home.display()))
+        .unwrap_or_else(|_| "~/".into());
+    let name = one_line(
+        &name
+            .strip_prefix(&home)
+            .map_or_else(|| name.to_owned(), |rest| format!("~/{rest}")),
+        4096,
+    );
     match name.char_indices().rev().nth(NAME_WIDTH - 2) {
         _ if name.is_empty() => "-".into(),
-        Some((start, _)) if is_terminal && name.chars().count() > NAME_WIDTH => format!("…{}", &name[start..]),
+        Some((start, _)) if is_terminal && name.chars().count() > NAME_WIDTH => {
+            format!("…{}", &name[start..])
+        }
         _ => name,
     }
 }
 
 /// Says where each kind of figure in the report comes from.
 fn legend(total: &Usage) -> String {
-    let Usage { estimated_requests, unpriced_requests, .. } = total;
+    let Usage {
+        estimated_requests,
+        unpriced_requests,
+        ..
+    } = total;
     let counts = match estimated_requests {
         0 => "Tokens are as the providers reported them.".into(),
-        _ => format!("Tokens are as reported, except for {} that relay estimated (~).", requests(*estimated_requests)),
+        _ => format!(
+            "Tokens are as reported, except for {} that relay estimated (~).",
+            requests(*estimated_requests)
+        ),
     };
     let lines = [
         Some(counts),
-        (total.reported_cost > 0.0).then(|| "A cost with no mark is as the provider reported it.".into()),
-        (total.estimated_cost > 0.0).then(|| "A cost with ~ is an estimate from the model's `price`.".into()),
-        (*unpriced_requests > 0)
-            .then(|| format!("? is the unknown cost of {} to a model with no `price`.", requests(*unpriced_requests))),
+        (total.reported_cost > 0.0)
+            .then(|| "A cost with no mark is as the provider reported it.".into()),
+        (total.estimated_cost > 0.0)
+            .then(|| "A cost with ~ is an estimate from the model's `price`.".into()),
+        (*unpriced_requests > 0).then(|| {
+            format!(
+                "? is the unknown cost of {} to a model with no `price`.",
+                requests(*unpriced_requests)
+            )
+        }),
     ];
     lines.into_iter().flatten().collect::<Vec<_>>().join("\n")
 }

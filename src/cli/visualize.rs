@@ -8,10 +8,10 @@ use rustix::termios::tcgetwinsize;
 
 use super::output;
 use super::runs::Scope;
+use crate::caller::Caller;
+use crate::cli::tui::{self, CHECK_INTERVAL, Source, Watcher};
 use crate::config::Config;
-use crate::runs::Caller;
 use crate::store::Store;
-use crate::tui::{self, CHECK_INTERVAL, Source, Watcher};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -28,11 +28,23 @@ pub struct Args {
     watch: bool,
 }
 
-pub async fn run(Args { scope, once, json, watch }: Args) -> Result<()> {
+pub async fn run(
+    Args {
+        scope,
+        once,
+        json,
+        watch,
+    }: Args,
+) -> Result<()> {
     let store = Store::open()?;
     let (caller, scope) = (Caller::detect(&store)?, scope.project(&store)?);
-    let watcher =
-        Watcher::new(Source { store, caller, scope, config: Config::load()?, cwd: std::env::current_dir()? })?;
+    let watcher = Watcher::new(Source {
+        store,
+        caller,
+        scope,
+        config: Config::load()?,
+        cwd: std::env::current_dir()?,
+    })?;
     let is_interactive = io::stdin().is_terminal()
         && io::stdout().is_terminal()
         && std::env::var_os("TERM").is_none_or(|name| name != "dumb");
@@ -48,8 +60,14 @@ pub async fn run(Args { scope, once, json, watch }: Args) -> Result<()> {
     } else if is_interactive && !once {
         tui::show(watcher).await
     } else {
-        let width = tcgetwinsize(io::stdout()).ok().map(|size| size.ws_col).filter(|width| *width > 0);
-        output::say(tui::plain(&watcher.snapshot, width.map_or(usize::MAX, usize::from)))
+        let width = tcgetwinsize(io::stdout())
+            .ok()
+            .map(|size| size.ws_col)
+            .filter(|width| *width > 0);
+        output::say(tui::plain(
+            &watcher.snapshot,
+            width.map_or(usize::MAX, usize::from),
+        ))
     }
 }
 
@@ -77,5 +95,7 @@ fn is_stdout_closed() -> bool {
     let stdout = io::stdout();
     let mut watched = [PollFd::new(&stdout, PollFlags::OUT)];
     poll(&mut watched, Some(&Timespec::default())).is_ok()
-        && watched[0].revents().intersects(PollFlags::ERR | PollFlags::HUP)
+        && watched[0]
+            .revents()
+            .intersects(PollFlags::ERR | PollFlags::HUP)
 }

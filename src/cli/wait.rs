@@ -6,9 +6,9 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::follow::Follower;
-use super::words;
-use crate::process;
-use crate::runs::Caller;
+use super::run_args;
+use crate::caller::Caller;
+use crate::os::process;
 use crate::store::Store;
 
 #[derive(Debug, clap::Args)]
@@ -16,7 +16,7 @@ pub struct Args {
     /// A run, or a session for its latest run
     run: String,
     /// Stop waiting after this long, such as 90s or 5m; the run goes on
-    #[arg(long, value_parser = words::duration, value_name = "TIME")]
+    #[arg(long, value_parser = run_args::duration, value_name = "TIME")]
     timeout: Option<Duration>,
     /// Leave out this many characters of the answer
     #[arg(long, default_value_t = 0, value_name = "COUNT")]

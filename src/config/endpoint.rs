@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use url::{Host, Url};
 
-use super::written::{EndpointEntry, Fields};
+use super::raw::{EndpointEntry, Fields};
 use super::{ErrorRule, Key, Need, Preset, Source, seconds};
 use crate::error::UserError;
 
@@ -64,7 +64,9 @@ impl Api {
 
     /// The dialect that a whole address is for.
     pub fn of_path(path: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|api| path.trim_end_matches('/').ends_with(api.path()))
+        Self::ALL
+            .into_iter()
+            .find(|api| path.trim_end_matches('/').ends_with(api.path()))
     }
 
     pub fn title(self) -> &'static str {
@@ -87,34 +89,55 @@ pub enum Auth {
 }
 
 impl Endpoint {
-    pub(super) fn resolve(name: &str, entry: &EndpointEntry, source: &Arc<Source>) -> Result<Self, UserError> {
-        let error = |setting, problem: &str| source.error_at(&["endpoints", name, setting], problem);
+    pub(super) fn resolve(
+        name: &str,
+        entry: &EndpointEntry,
+        source: &Arc<Source>,
+    ) -> Result<Self, UserError> {
+        let error =
+            |setting, problem: &str| source.error_at(&["endpoints", name, setting], problem);
         let written_url = entry.base_url.as_deref().map(parse_url).transpose();
-        let written_url =
-            written_url.map_err(|problem| error("base_url", problem).hint("write it like `https://host/v1`"))?;
-        let preset = match &entry.preset {
-            Some(preset) => Some(
-                Preset::find(preset).ok_or_else(|| error("preset", "no such preset").hint(Preset::suggest(preset)))?,
-            ),
-            None => Preset::all()
-                .iter()
-                .find(|preset| written_url.as_ref().is_some_and(|url| preset.serves(url)))
-                .or_else(|| Preset::find(name)),
-        };
+        let written_url = written_url.map_err(|problem| {
+            error("base_url", problem).hint("write it like `https://host/v1`")
+        })?;
+        let preset =
+            match &entry.preset {
+                Some(preset) => Some(Preset::find(preset).ok_or_else(|| {
+                    error("preset", "no such preset").hint(Preset::suggest(preset))
+                })?),
+                None => Preset::all()
+                    .iter()
+                    .find(|preset| written_url.as_ref().is_some_and(|url| preset.serves(url)))
+                    .or_else(|| Preset::find(name)),
+            };
         let Some(url) = written_url.or_else(|| Some(preset?.base_url.clone())) else {
             return Err(error("base_url", "this is missing").hint("add the provider's API address"));
         };
         let nothing = EndpointEntry::default();
         let usual = preset.map_or(&nothing, |preset| &preset.details().endpoint);
-        let api = entry.api.or(Api::of_path(url.path())).or(usual.api).unwrap_or_default();
-        let in_dialect = if api == usual.api.unwrap_or_default() { usual } else { &nothing };
+        let api = entry
+            .api
+            .or(Api::of_path(url.path()))
+            .or(usual.api)
+            .unwrap_or_default();
+        let in_dialect = if api == usual.api.unwrap_or_default() {
+            usual
+        } else {
+            &nothing
+        };
         // A provider's key goes to another host only if the user says so.
-        let usual_variable = preset.filter(|preset| preset.serves(&url)).and_then(|it| it.api_key_env.as_deref());
-        let headers = [usual, entry].into_iter().flat_map(|it| it.headers.iter().flatten()).map(|(header, value)| {
-            parse_header(header, value).ok_or_else(|| {
-                error("headers", &format!("`{header}` cannot be sent")).hint("write it in ASCII, on one line")
-            })
-        });
+        let usual_variable = preset
+            .filter(|preset| preset.serves(&url))
+            .and_then(|it| it.api_key_env.as_deref());
+        let headers = [usual, entry]
+            .into_iter()
+            .flat_map(|it| it.headers.iter().flatten())
+            .map(|(header, value)| {
+                parse_header(header, value).ok_or_else(|| {
+                    error("headers", &format!("`{header}` cannot be sent"))
+                        .hint("write it in ASCII, on one line")
+                })
+            });
         Ok(Self {
             name: name.to_owned(),
             root: root_of(url, api),
@@ -122,18 +145,43 @@ impl Endpoint {
             auth: entry.auth.or(in_dialect.auth).unwrap_or_default(),
             key: Key::of(name, entry, usual_variable, source)?,
             preset,
-            headers: headers.collect::<Result<Vec<_>, _>>()?.into_iter().fold(HeaderMap::new(), |mut all, header| {
-                all.insert(header.0, header.1);
-                all
-            }),
-            body: [in_dialect, entry].into_iter().flat_map(|it| it.body.clone()).flatten().collect(),
-            needs: entry.needs.as_ref().or(usual.needs.as_ref()).cloned().unwrap_or_default(),
-            errors: [entry, usual].into_iter().flat_map(|it| it.errors.clone()).flatten().collect(),
-            reports_cost: entry.reports_cost.or(in_dialect.reports_cost).unwrap_or(false),
+            headers: headers.collect::<Result<Vec<_>, _>>()?.into_iter().fold(
+                HeaderMap::new(),
+                |mut all, header| {
+                    all.insert(header.0, header.1);
+                    all
+                },
+            ),
+            body: [in_dialect, entry]
+                .into_iter()
+                .flat_map(|it| it.body.clone())
+                .flatten()
+                .collect(),
+            needs: entry
+                .needs
+                .as_ref()
+                .or(usual.needs.as_ref())
+                .cloned()
+                .unwrap_or_default(),
+            errors: [entry, usual]
+                .into_iter()
+                .flat_map(|it| it.errors.clone())
+                .flatten()
+                .collect(),
+            reports_cost: entry
+                .reports_cost
+                .or(in_dialect.reports_cost)
+                .unwrap_or(false),
             utc_offset: entry.utc_offset.or(usual.utc_offset),
-            cache_control: entry.cache_control.or(in_dialect.cache_control).unwrap_or(false),
+            cache_control: entry
+                .cache_control
+                .or(in_dialect.cache_control)
+                .unwrap_or(false),
             max_concurrent: entry.max_concurrent.or(usual.max_concurrent),
-            first_byte_timeout: seconds(entry.first_byte_timeout.or(usual.first_byte_timeout), FIRST_BYTE_TIMEOUT),
+            first_byte_timeout: seconds(
+                entry.first_byte_timeout.or(usual.first_byte_timeout),
+                FIRST_BYTE_TIMEOUT,
+            ),
             stall_timeout: seconds(entry.stall_timeout.or(usual.stall_timeout), STALL_TIMEOUT),
         })
     }
@@ -144,7 +192,9 @@ impl Endpoint {
     }
 
     pub fn models_url(&self) -> Url {
-        let usual = self.preset.and_then(|preset| preset.details().models_url.as_ref());
+        let usual = self
+            .preset
+            .and_then(|preset| preset.details().models_url.as_ref());
         let on_this_host = usual.and_then(|url| self.root.join(url.path()).ok());
         on_this_host.unwrap_or_else(|| self.below_root("/models"))
     }
@@ -175,7 +225,8 @@ impl Endpoint {
 
     /// Whether it speaks the dialect that its preset's model settings were written for.
     pub(super) fn is_in_presets_dialect(&self) -> bool {
-        self.preset.is_some_and(|preset| preset.details().endpoint.api.unwrap_or_default() == self.api)
+        self.preset
+            .is_some_and(|preset| preset.details().endpoint.api.unwrap_or_default() == self.api)
     }
 
     /// The user's, then the preset's, then those for any endpoint.
@@ -206,8 +257,15 @@ fn parse_url(text: &str) -> Result<Url, &'static str> {
 /// Anthropic's clients add `/v1` to a base address. OpenAI's expect a version in it, which people often leave out.
 fn root_of(mut url: Url, api: Api) -> Url {
     let path = url.path().trim_end_matches('/');
-    let is_version = |part: &str| part.strip_prefix('v').is_some_and(|rest| rest.starts_with(char::is_numeric));
-    let has_version = if api == Api::Anthropic { path.ends_with("/v1") } else { path.split('/').any(is_version) };
+    let is_version = |part: &str| {
+        part.strip_prefix('v')
+            .is_some_and(|rest| rest.starts_with(char::is_numeric))
+    };
+    let has_version = if api == Api::Anthropic {
+        path.ends_with("/v1")
+    } else {
+        path.split('/').any(is_version)
+    };
     let root = match Api::of_path(path).and_then(|whole| path.strip_suffix(whole.path())) {
         Some(root) => root.to_owned(),
         None if has_version => path.to_owned(),
@@ -219,7 +277,13 @@ fn root_of(mut url: Url, api: Api) -> Url {
 
 fn parse_header(name: &str, value: &str) -> Option<(HeaderName, HeaderValue)> {
     let name = HeaderName::try_from(name.trim()).ok()?;
-    let mut value = HeaderValue::try_from(value.trim()).ok().filter(|value| value.to_str().is_ok())?;
-    value.set_sensitive(["auth", "cookie", "key", "secret", "token"].iter().any(|word| name.as_str().contains(word)));
+    let mut value = HeaderValue::try_from(value.trim())
+        .ok()
+        .filter(|value| value.to_str().is_ok())?;
+    value.set_sensitive(
+        ["auth", "cookie", "key", "secret", "token"]
+            .iter()
+            .any(|word| name.as_str().contains(word)),
+    );
     Some((name, value))
 }

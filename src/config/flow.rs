@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::written::Names;
+use super::raw::Names;
 use super::{Backend, ProjectFile, ProjectNotes};
 
 const FIX_ROUNDS: u32 = 2;
@@ -14,7 +14,11 @@ const TIMEOUT_MINUTES: u32 = 90;
 
 /// Its names are resolved when a flow starts, since a flag or an agent file may take their place.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields, expecting = "settings such as `{ standard: [sonnet, opus], relay: other }`")]
+#[serde(
+    default,
+    deny_unknown_fields,
+    expecting = "settings such as `{ standard: [sonnet, opus], relay: other }`"
+)]
 pub struct FlowSettings {
     pub plan: Option<Names>,
     pub high: Option<Names>,
@@ -33,7 +37,11 @@ pub struct FlowSettings {
 
 /// For one CLI, when it is the target.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields, expecting = "settings such as `{ model: ..., effort: ... }`")]
+#[serde(
+    default,
+    deny_unknown_fields,
+    expecting = "settings such as `{ model: ..., effort: ... }`"
+)]
 pub struct TargetSettings {
     pub model: Option<String>,
     pub effort: Option<String>,
@@ -53,7 +61,8 @@ impl FlowSettings {
     }
 
     pub fn timeout_minutes(&self) -> u32 {
-        self.relay_timeout_minutes.map_or(TIMEOUT_MINUTES, NonZeroU32::get)
+        self.relay_timeout_minutes
+            .map_or(TIMEOUT_MINUTES, NonZeroU32::get)
     }
 
     /// Takes on those of a project's settings that it may make.
@@ -71,7 +80,12 @@ impl FlowSettings {
             ("flow.review", &mut self.review, &file.flow.review),
         ] {
             if let Some(wanted) = wanted
-                && file.offer_chain(setting, &wanted.0, &current.clone().unwrap_or_default().0, notes)
+                && file.offer_chain(
+                    setting,
+                    &wanted.0,
+                    &current.clone().unwrap_or_default().0,
+                    notes,
+                )
             {
                 *current = Some(wanted.clone());
             }
@@ -82,10 +96,20 @@ impl FlowSettings {
     fn apply_target(&mut self, file: &ProjectFile, notes: &mut ProjectNotes) {
         for (setting, current, wanted) in [
             ("flow.relay", &mut self.relay, &file.flow.relay),
-            ("flow.relay_model", &mut self.relay_model, &file.flow.relay_model),
-            ("flow.relay_effort", &mut self.relay_effort, &file.flow.relay_effort),
+            (
+                "flow.relay_model",
+                &mut self.relay_model,
+                &file.flow.relay_model,
+            ),
+            (
+                "flow.relay_effort",
+                &mut self.relay_effort,
+                &file.flow.relay_effort,
+            ),
         ] {
-            if wanted.is_some() && file.offer_chain(setting, wanted.as_slice(), current.as_slice(), notes) {
+            if wanted.is_some()
+                && file.offer_chain(setting, wanted.as_slice(), current.as_slice(), notes)
+            {
                 current.clone_from(wanted);
             }
         }
@@ -104,7 +128,9 @@ impl FlowSettings {
 
     fn apply_limits(&mut self, file: &ProjectFile, notes: &mut ProjectNotes) {
         match file.flow.relay_max_fix_rounds {
-            Some(rounds) if file.is_trusted || rounds <= self.fix_rounds() => self.relay_max_fix_rounds = Some(rounds),
+            Some(rounds) if file.is_trusted || rounds <= self.fix_rounds() => {
+                self.relay_max_fix_rounds = Some(rounds)
+            }
             Some(_) => notes.ignore(&file.path, "flow.relay_max_fix_rounds"),
             None => {}
         }

@@ -8,9 +8,9 @@ use std::time::Duration;
 use tokio::sync::Mutex;
 
 use super::Source;
-use super::written::EndpointEntry;
+use super::raw::EndpointEntry;
 use crate::error::UserError;
-use crate::{environment, files};
+use crate::os::{environment, files};
 
 /// Long enough to unlock a password manager.
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(20);
@@ -24,7 +24,10 @@ pub struct Key {
 enum Origin {
     Literal(String),
     Variable(String),
-    Command { line: String, output: Mutex<Option<String>> },
+    Command {
+        line: String,
+        output: Mutex<Option<String>>,
+    },
 }
 
 impl Key {
@@ -39,29 +42,51 @@ impl Key {
         let origin = match (&entry.api_key, &entry.api_key_env, &entry.api_key_command) {
             (None, None, None) => usual_variable.map(|name| Origin::Variable(name.to_owned())),
             (Some(key), None, None) => Some(Origin::Literal(trimmed(key))),
-            (None, Some(name), None) => Some(Origin::Variable(trimmed(name).trim_matches(['$', '{', '}']).to_owned())),
-            (None, None, Some(line)) => Some(Origin::Command { line: trimmed(line), output: Mutex::default() }),
+            (None, Some(name), None) => Some(Origin::Variable(
+                trimmed(name).trim_matches(['$', '{', '}']).to_owned(),
+            )),
+            (None, None, Some(line)) => Some(Origin::Command {
+                line: trimmed(line),
+                output: Mutex::default(),
+            }),
             _ => {
-                let error = source.error_at(&["endpoints", endpoint], "the key is given in more than one way");
-                return Err(error.hint("keep one of `api_key_env`, `api_key_command` and `api_key`"));
+                let error = source.error_at(
+                    &["endpoints", endpoint],
+                    "the key is given in more than one way",
+                );
+                return Err(
+                    error.hint("keep one of `api_key_env`, `api_key_command` and `api_key`")
+                );
             }
         };
-        let key = origin.map(|origin| Self { origin, endpoint: endpoint.to_owned(), source: Arc::clone(source) });
+        let key = origin.map(|origin| Self {
+            origin,
+            endpoint: endpoint.to_owned(),
+            source: Arc::clone(source),
+        });
         key.iter().try_for_each(Self::check)?;
         Ok(key)
     }
 
     fn check(&self) -> Result<(), UserError> {
         match &self.origin {
-            Origin::Literal(text) | Origin::Variable(text) | Origin::Command { line: text, .. } if text.is_empty() => {
-                Err(self.error("this is empty").hint("fill it in, or remove it if the endpoint needs no key"))
+            Origin::Literal(text) | Origin::Variable(text) | Origin::Command { line: text, .. }
+                if text.is_empty() =>
+            {
+                Err(self
+                    .error("this is empty")
+                    .hint("fill it in, or remove it if the endpoint needs no key"))
             }
-            Origin::Literal(key) if key.starts_with('$') => {
-                Err(self.error("variables are not expanded here").hint("name the variable with `api_key_env`"))
-            }
+            Origin::Literal(key) if key.starts_with('$') => Err(self
+                .error("variables are not expanded here")
+                .hint("name the variable with `api_key_env`")),
             Origin::Literal(key) => self.sendable(key.clone()).map(drop),
-            Origin::Variable(name) if !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') => {
-                Err(self.error("this is not a variable's name").hint("if it is the key itself, use `api_key`"))
+            Origin::Variable(name)
+                if !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') =>
+            {
+                Err(self
+                    .error("this is not a variable's name")
+                    .hint("if it is the key itself, use `api_key`"))
             }
             Origin::Variable(_) | Origin::Command { .. } => Ok(()),
         }
@@ -106,12 +131,18 @@ impl Key {
     }
 
     async fn run(&self, line: &str) -> Result<String, UserError> {
-        let failed = |what: String| self.error(format!("the command {what}")).hint("run it in a terminal to see why");
+        let failed = |what: String| {
+            self.error(format!("the command {what}"))
+                .hint("run it in a terminal to see why")
+        };
         let mut command = tokio::process::Command::new("sh");
-        command.args(["-c", line]).stdin(Stdio::null()).kill_on_drop(true);
+        command
+            .args(["-c", line])
+            .stdin(Stdio::null())
+            .kill_on_drop(true);
         // Not in the project: a relative path in the command must not reach a cloned repository's files.
         command.current_dir(files::home().unwrap_or_else(|_| "/".into()));
-        let output = crate::awake::timeout(COMMAND_TIMEOUT, command.output())
+        let output = crate::os::deadline::timeout(COMMAND_TIMEOUT, command.output())
             .await
             .map_err(|_| failed(format!("took over {} s", COMMAND_TIMEOUT.as_secs())))?
             .map_err(|error| failed(format!("did not start ({error})")))?;
@@ -120,14 +151,21 @@ impl Key {
         }
         // `pass` and its kin print notes after the first line.
         let printed = String::from_utf8_lossy(&output.stdout);
-        printed.trim().lines().next().map(|key| key.trim().to_owned()).ok_or_else(|| failed("printed no key".into()))
+        printed
+            .trim()
+            .lines()
+            .next()
+            .map(|key| key.trim().to_owned())
+            .ok_or_else(|| failed("printed no key".into()))
     }
 
     fn sendable(&self, key: String) -> Result<String, UserError> {
         if key.chars().all(|c| c.is_ascii_graphic()) {
             return Ok(key);
         }
-        Err(self.error("the key holds a space or a character outside ASCII").hint("copy it again from the provider"))
+        Err(self
+            .error("the key holds a space or a character outside ASCII")
+            .hint("copy it again from the provider"))
     }
 
     fn setting(&self) -> &'static str {
@@ -139,7 +177,8 @@ impl Key {
     }
 
     fn error(&self, problem: impl fmt::Display) -> UserError {
-        self.source.error_at(&["endpoints", &self.endpoint, self.setting()], problem)
+        self.source
+            .error_at(&["endpoints", &self.endpoint, self.setting()], problem)
     }
 }
 

@@ -1,27 +1,28 @@
 //! The user's config, checked and with every name resolved.
 
-mod board;
+mod cli_model;
 pub mod edit;
 mod endpoint;
+mod error_rules;
 mod flow;
 mod key;
-mod login;
 mod model;
 mod money;
+pub mod off;
 mod passthrough;
 mod preset;
 mod project;
 mod project_limits;
 mod project_notes;
-mod refusals;
-mod rules;
+mod raw;
+mod routes;
 mod secrets;
-pub mod serving;
+pub mod server;
 mod source;
+mod tasks;
 #[cfg(test)]
 pub(crate) mod tests;
 mod tools;
-mod written;
 
 use std::num::NonZeroU32;
 use std::path::Path;
@@ -32,27 +33,27 @@ use anyhow::Result;
 use indexmap::IndexMap;
 use schemars::generate::SchemaSettings;
 
-pub use self::board::{Retention, TaskType};
+pub use self::cli_model::{Backend, BackendSettings, CliModel};
 pub use self::endpoint::{Api, Auth, Endpoint};
+pub use self::error_rules::{ErrorKind, ErrorRule, Need};
 pub use self::flow::FlowSettings;
 pub use self::key::Key;
-pub use self::login::{Backend, BackendSettings, Login};
 pub use self::model::{Model, THEN_NATIVE, Thinking};
 pub use self::money::{Budget, Dollars, Limit, Price};
 pub use self::preset::Preset;
 pub use self::project::{ProjectConfig, ProjectFile};
 pub use self::project_notes::ProjectNotes;
-pub use self::refusals::{ErrorRule, Meaning, Need};
-pub use self::rules::{AgentRule, Chain, Choice, Mode, Rules};
+pub use self::raw::Names;
+use self::raw::{EndpointEntry, File, ModelEntry, entries};
+pub use self::routes::{AgentRule, Chain, Mode, ModelRef, Rules};
 pub use self::secrets::SentSecrets;
-use self::serving::RunnerSettings;
-pub use self::serving::Serving;
+use self::server::RunnerSettings;
+pub use self::server::ServerConfig;
 pub use self::source::Source;
+pub use self::tasks::{Retention, TaskType};
 pub use self::tools::{ASK, Tools};
-pub use self::written::Names;
-use self::written::{EndpointEntry, File, ModelEntry, entries};
 use crate::error::{UserError, suggest};
-use crate::{environment, files};
+use crate::os::{environment, files};
 
 /// The name in a chain for Claude Code's own subagent.
 pub const NATIVE: &str = "native";
@@ -91,7 +92,10 @@ impl Config {
     /// The text of the user's config; empty if there is no file.
     pub fn read() -> Result<Source> {
         let path = files::config()?;
-        Ok(Source::read(&path)?.unwrap_or(Source { path, text: String::new() }))
+        Ok(Source::read(&path)?.unwrap_or(Source {
+            path,
+            text: String::new(),
+        }))
     }
 
     pub fn parse(source: Source) -> Result<Self, UserError> {
@@ -100,7 +104,12 @@ impl Config {
         let mut endpoints = IndexMap::new();
         for (name, entry) in entries(file.endpoints.take()) {
             let endpoint = Endpoint::resolve(&name, &entry, &source)?;
-            insert_once(&mut endpoints, ["endpoints", &name], Arc::new(endpoint), &source)?;
+            insert_once(
+                &mut endpoints,
+                ["endpoints", &name],
+                Arc::new(endpoint),
+                &source,
+            )?;
         }
         let mut models = IndexMap::new();
         for (name, entry) in entries(file.models.take()) {
@@ -130,7 +139,9 @@ impl Config {
 
     /// Of the user's config and of a project's, for editors. Draft 7 is the one that they all read.
     pub fn json_schema() -> schemars::Schema {
-        let mut schema = SchemaSettings::draft07().into_generator().into_root_schema_for::<File>();
+        let mut schema = SchemaSettings::draft07()
+            .into_generator()
+            .into_root_schema_for::<File>();
         schema.insert("title".into(), "task-relay config".into());
         schema
     }
@@ -156,43 +167,61 @@ impl Config {
             return match (self.model_of(preset), preset.model_names().next()) {
                 (Some(model), _) => Ok(Arc::clone(model)),
                 (None, Some(first)) => self.unconfigured(preset, first),
-                (None, None) => {
-                    Err(UserError::new(format!("relay does not know which models your {} has", preset.title))
-                        .hint(format!("run `relay init {}`", preset.name)))
-                }
+                (None, None) => Err(UserError::new(format!(
+                    "relay does not know which models your {} has",
+                    preset.title
+                ))
+                .hint(format!("run `relay init {}`", preset.name))),
             };
         }
-        if let Some(preset) = Preset::all().iter().find(|preset| preset.model(name).is_some()) {
+        if let Some(preset) = Preset::all()
+            .iter()
+            .find(|preset| preset.model(name).is_some())
+        {
             return self.unconfigured(preset, name);
         }
-        let presets = Preset::all().iter().flat_map(|preset| preset.model_names().chain([preset.name]));
-        let known = presets.chain(Login::names()).chain(self.models.values().map(|model| model.name.as_str()));
+        let presets = Preset::all()
+            .iter()
+            .flat_map(|preset| preset.model_names().chain([preset.name]));
+        let known = presets
+            .chain(CliModel::names())
+            .chain(self.models.values().map(|model| model.name.as_str()));
         let hint = suggest(name, known, "run `relay models` to see the configured ones");
         Err(UserError::new(format!("no model named `{name}`")).hint(hint))
     }
 
     /// Any name that work can be sent to.
-    pub fn choice(&self, name: &str) -> Result<Choice, UserError> {
-        Choice::among(name, &self.models).map_or_else(|| self.model(name).map(Choice::Model), Ok)
+    pub fn choice(&self, name: &str) -> Result<ModelRef, UserError> {
+        ModelRef::among(name, &self.models)
+            .map_or_else(|| self.model(name).map(ModelRef::Model), Ok)
     }
 
     /// The first endpoint that belongs to a preset's provider.
     pub fn endpoint_of(&self, preset: &Preset) -> Option<&Arc<Endpoint>> {
-        self.endpoints.values().find(|endpoint| endpoint.preset.is_some_and(|own| own.name == preset.name))
+        self.endpoints
+            .values()
+            .find(|endpoint| endpoint.preset.is_some_and(|own| own.name == preset.name))
     }
 
     /// The first model at that endpoint.
     pub fn model_of(&self, preset: &Preset) -> Option<&Arc<Model>> {
         let endpoint = self.endpoint_of(preset)?;
-        self.models.values().find(|model| Arc::ptr_eq(&model.endpoint, endpoint))
+        self.models
+            .values()
+            .find(|model| Arc::ptr_eq(&model.endpoint, endpoint))
     }
 
     fn unconfigured(&self, preset: &'static Preset, name: &str) -> Result<Arc<Model>, UserError> {
         let endpoint = match (self.endpoint_of(preset), &preset.api_key_env) {
             (Some(endpoint), _) => Arc::clone(endpoint),
             (None, Some(variable)) if environment::text(variable).is_none() => {
-                let message = format!("`{name}` needs a key from {}, and {variable} is not set", preset.title);
-                return Err(UserError::new(message).hint(format!("run `export {variable}=<your key>`")));
+                let message = format!(
+                    "`{name}` needs a key from {}, and {variable} is not set",
+                    preset.title
+                );
+                return Err(
+                    UserError::new(message).hint(format!("run `export {variable}=<your key>`"))
+                );
             }
             (None, variable) => {
                 let entry = EndpointEntry {
@@ -201,29 +230,58 @@ impl Config {
                     api_key_env: variable.clone(),
                     ..EndpointEntry::default()
                 };
-                let source = Arc::new(Source { path: "the environment".into(), text: String::new() });
+                let source = Arc::new(Source {
+                    path: "the environment".into(),
+                    text: String::new(),
+                });
                 Arc::new(Endpoint::resolve(preset.name, &entry, &source)?)
             }
         };
-        let entry = ModelEntry { endpoint: Some(preset.name.to_owned()), ..ModelEntry::default() };
-        Model::resolve(name, entry, &IndexMap::from([(preset.name.to_owned(), endpoint)]), &self.source).map(Arc::new)
+        let entry = ModelEntry {
+            endpoint: Some(preset.name.to_owned()),
+            ..ModelEntry::default()
+        };
+        Model::resolve(
+            name,
+            entry,
+            &IndexMap::from([(preset.name.to_owned(), endpoint)]),
+            &self.source,
+        )
+        .map(Arc::new)
     }
 
     /// The variables that may hold a key, whether or not the config uses them.
     pub fn key_variables(&self) -> impl Iterator<Item = &str> {
-        let configured = self.endpoints.values().filter_map(|endpoint| endpoint.key.as_ref()?.variable());
-        let of_presets = Preset::all().iter().filter_map(|preset| preset.api_key_env.as_deref());
-        configured.chain(of_presets).chain([environment::HTTP_TOKEN])
+        let configured = self
+            .endpoints
+            .values()
+            .filter_map(|endpoint| endpoint.key.as_ref()?.variable());
+        let of_presets = Preset::all()
+            .iter()
+            .filter_map(|preset| preset.api_key_env.as_deref());
+        configured
+            .chain(of_presets)
+            .chain([environment::HTTP_TOKEN])
     }
 
     /// The keys that can be had without running a command.
     pub fn keys_at_hand(&self) -> impl Iterator<Item = String> {
-        let literals = self.endpoints.values().filter_map(|endpoint| endpoint.key.as_ref()?.literal());
-        let headers = self.endpoints.values().flat_map(|endpoint| endpoint.headers.values());
+        let literals = self
+            .endpoints
+            .values()
+            .filter_map(|endpoint| endpoint.key.as_ref()?.literal());
+        let headers = self
+            .endpoints
+            .values()
+            .flat_map(|endpoint| endpoint.headers.values());
         // The last word leaves out a scheme such as `Bearer`.
-        let in_headers =
-            headers.filter(|value| value.is_sensitive()).filter_map(|it| it.to_str().ok()?.rsplit(' ').next());
-        literals.chain(in_headers).map(str::to_owned).chain(self.key_variables().filter_map(environment::text))
+        let in_headers = headers
+            .filter(|value| value.is_sensitive())
+            .filter_map(|it| it.to_str().ok()?.rsplit(' ').next());
+        literals
+            .chain(in_headers)
+            .map(str::to_owned)
+            .chain(self.key_variables().filter_map(environment::text))
     }
 }
 
@@ -231,9 +289,16 @@ fn seconds(written: Option<NonZeroU32>, default: Duration) -> Duration {
     written.map_or(default, |count| Duration::from_secs(count.get().into()))
 }
 
-fn insert_once<T>(map: &mut IndexMap<String, T>, keys: [&str; 2], value: T, source: &Source) -> Result<(), UserError> {
+fn insert_once<T>(
+    map: &mut IndexMap<String, T>,
+    keys: [&str; 2],
+    value: T,
+    source: &Source,
+) -> Result<(), UserError> {
     match map.insert(keys[1].trim().to_lowercase(), value) {
         None => Ok(()),
-        Some(_) => Err(source.error_at(&keys, "this name is given twice, in different letter case").hint("keep one")),
+        Some(_) => Err(source
+            .error_at(&keys, "this name is given twice, in different letter case")
+            .hint("keep one")),
     }
 }

@@ -13,13 +13,20 @@ impl TryFrom<f64> for Dollars {
     type Error = &'static str;
 
     fn try_from(amount: f64) -> Result<Self, Self::Error> {
-        if amount.is_finite() && amount >= 0.0 { Ok(Self(amount)) } else { Err("an amount of money is 0 or more") }
+        if amount.is_finite() && amount >= 0.0 {
+            Ok(Self(amount))
+        } else {
+            Err("an amount of money is 0 or more")
+        }
     }
 }
 
 /// Per million tokens. A cache price that is left out is the input price.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, expecting = "dollars per million tokens, such as `{ input: 0.3, output: 1.2 }`")]
+#[serde(
+    deny_unknown_fields,
+    expecting = "dollars per million tokens, such as `{ input: 0.3, output: 1.2 }`"
+)]
 pub struct Price {
     pub input: Dollars,
     pub output: Dollars,
@@ -28,14 +35,20 @@ pub struct Price {
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, expecting = "limits such as `{ run: { tokens: 5000000 }, day: { cost: 10 } }`")]
+#[serde(
+    deny_unknown_fields,
+    expecting = "limits such as `{ run: { tokens: 5000000 }, day: { cost: 10 } }`"
+)]
 pub struct Budget {
     pub run: Option<Limit>,
     pub day: Option<Limit>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, expecting = "`{ tokens: 5000000 }`, or `{ cost: 10 }` in dollars")]
+#[serde(
+    deny_unknown_fields,
+    expecting = "`{ tokens: 5000000 }`, or `{ cost: 10 }` in dollars"
+)]
 pub struct Limit {
     pub tokens: Option<NonZeroU64>,
     pub cost: Option<Dollars>,

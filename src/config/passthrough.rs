@@ -15,14 +15,26 @@ pub struct Passthrough(Vec<GlobMatcher>);
 impl Passthrough {
     pub(super) fn resolve(names: &Names, source: &Source) -> Result<Self, UserError> {
         let pattern = |name: &String| {
-            let glob = GlobBuilder::new(name).case_insensitive(true).build().ok().filter(|_| !is_foreign(name));
+            let glob = GlobBuilder::new(name)
+                .case_insensitive(true)
+                .build()
+                .ok()
+                .filter(|_| !is_foreign(name));
             glob.map(|glob| glob.compile_matcher()).ok_or_else(|| {
                 source
-                    .error_at(&["passthrough"], format!("no agent type would fit `{name}`"))
+                    .error_at(
+                        &["passthrough"],
+                        format!("no agent type would fit `{name}`"),
+                    )
                     .hint("write a name, with `*` for any text, as in `['*']` or `['review-*']`")
             })
         };
-        names.0.iter().map(pattern).collect::<Result<_, _>>().map(Self)
+        names
+            .0
+            .iter()
+            .map(pattern)
+            .collect::<Result<_, _>>()
+            .map(Self)
     }
 
     pub(super) fn has(&self, agent_type: &str) -> bool {
@@ -33,8 +45,12 @@ impl Passthrough {
 /// Whether it is a regular expression, a permission rule or the like.
 fn is_foreign(name: &str) -> bool {
     name.contains(|mark| FOREIGN_MARKS.contains(mark))
-        || [".*", ".+", "*/", "/*", "'*"].iter().any(|part| name.contains(part))
-        || ["Agent(", "Task("].iter().any(|start| name.starts_with(start))
+        || [".*", ".+", "*/", "/*", "'*"]
+            .iter()
+            .any(|part| name.contains(part))
+        || ["Agent(", "Task("]
+            .iter()
+            .any(|start| name.starts_with(start))
 }
 
 #[cfg(test)]
@@ -55,19 +71,45 @@ mod tests {
             ("[Plan]", "Planner", false),
         ] {
             let config = parse(&format!("passthrough: {written}")).unwrap();
-            assert_eq!(config.rules.passes_through(agent_type), fits, "{written} {agent_type}");
+            assert_eq!(
+                config.rules.passes_through(agent_type),
+                fits,
+                "{written} {agent_type}"
+            );
         }
     }
 
     #[test]
     fn a_pattern_that_would_fit_nothing_is_an_error() {
-        for name in [".*", "^Plan$", "Pla?", "[EP]*", "{Plan,Explore}", "!Plan", "Agent(*)", "**/*", "＊", "“*”", "%"]
-        {
-            let error = parse(&format!("passthrough: ['{name}']")).unwrap_err().to_string();
+        for name in [
+            ".*",
+            "^Plan$",
+            "Pla?",
+            "[EP]*",
+            "{Plan,Explore}",
+            "!Plan",
+            "Agent(*)",
+            "**/*",
+            "＊",
+            "“*”",
+            "%",
+        ] {
+            let error = parse(&format!("passthrough: ['{name}']"))
+                .unwrap_err()
+                .to_string();
             assert!(error.contains("no agent type would fit"), "{error}");
         }
-        for text in ["agents: { '*': { tools: Read } }", "preferences: { '*': native }"] {
-            assert!(parse(text).unwrap_err().to_string().contains("cannot have a wildcard"), "{text}");
+        for text in [
+            "agents: { '*': { tools: Read } }",
+            "preferences: { '*': native }",
+        ] {
+            assert!(
+                parse(text)
+                    .unwrap_err()
+                    .to_string()
+                    .contains("cannot have a wildcard"),
+                "{text}"
+            );
         }
     }
 }

@@ -6,9 +6,10 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 use url::Url;
 
-use super::written::{EndpointEntry, ModelEntry};
+use super::raw::{EndpointEntry, ModelEntry};
+use crate::assets;
 use crate::error::{UserError, suggest};
-use crate::{assets, environment};
+use crate::os::environment;
 
 /// The first document of a preset's file, which every command reads.
 #[derive(Debug, Deserialize)]
@@ -49,7 +50,11 @@ const CHECKED: &str = "a test loads every preset";
 static PRESETS: LazyLock<Vec<Preset>> = LazyLock::new(|| {
     let parse = |(name, yaml): (_, &'static str)| {
         let (head, details) = yaml.split_once("\n---").expect(CHECKED);
-        Preset { name, details: (details, OnceLock::new()), ..serde_yaml::from_str(head).expect(CHECKED) }
+        Preset {
+            name,
+            details: (details, OnceLock::new()),
+            ..serde_yaml::from_str(head).expect(CHECKED)
+        }
     };
     assets::presets().map(parse).collect()
 });
@@ -60,28 +65,42 @@ impl Preset {
     }
 
     pub fn find(name: &str) -> Option<&'static Self> {
-        Self::all().iter().find(|preset| preset.name.eq_ignore_ascii_case(name))
+        Self::all()
+            .iter()
+            .find(|preset| preset.name.eq_ignore_ascii_case(name))
     }
 
     pub fn named(name: &str) -> Result<&'static Self, UserError> {
-        Self::find(name).ok_or_else(|| UserError::new(format!("no preset named `{name}`")).hint(Self::suggest(name)))
+        Self::find(name).ok_or_else(|| {
+            UserError::new(format!("no preset named `{name}`")).hint(Self::suggest(name))
+        })
     }
 
     pub(super) fn suggest(name: &str) -> String {
         let names: Vec<_> = Self::all().iter().map(|preset| preset.name).collect();
-        suggest(name, names.iter().copied(), &format!("the presets are {}", names.join(", ")))
+        suggest(
+            name,
+            names.iter().copied(),
+            &format!("the presets are {}", names.join(", ")),
+        )
     }
 
     pub fn details(&self) -> &Details {
-        self.details.1.get_or_init(|| serde_yaml::from_str(self.details.0).expect(CHECKED))
+        self.details
+            .1
+            .get_or_init(|| serde_yaml::from_str(self.details.0).expect(CHECKED))
     }
 
     /// Whether `url` is on one of the provider's own hosts. A local port says nothing of what listens there.
     pub fn serves(&self, url: &Url) -> bool {
         let given = url.host_str().unwrap_or_default();
-        let is_own = |host: &str| host.strip_prefix('*').map_or(given == host, |domain| given.ends_with(domain));
+        let is_own = |host: &str| {
+            host.strip_prefix('*')
+                .map_or(given == host, |domain| given.ends_with(domain))
+        };
         url.scheme() == "https"
-            && (self.base_url.origin() == url.origin() || self.other_hosts.iter().any(|host| is_own(host)))
+            && (self.base_url.origin() == url.origin()
+                || self.other_hosts.iter().any(|host| is_own(host)))
     }
 
     /// The address to use in place of the preset's own, where no config gives one.
@@ -96,6 +115,9 @@ impl Preset {
     /// A model by relay's name for it, or by the provider's.
     pub(super) fn model(&self, name: &str) -> Option<(&String, &ModelEntry)> {
         let is_it = |known: &str| known.eq_ignore_ascii_case(name);
-        self.details().models.iter().find(|(key, entry)| is_it(key) || entry.id.as_deref().is_some_and(is_it))
+        self.details()
+            .models
+            .iter()
+            .find(|(key, entry)| is_it(key) || entry.id.as_deref().is_some_and(is_it))
     }
 }

@@ -3,10 +3,11 @@
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 
-use super::written::File;
+use super::raw::File;
 use super::{Budget, Config, FlowSettings, ProjectNotes, Retention, Rules, Source};
 use crate::error::UserError;
-use crate::{claude_code, files, git};
+use crate::os::files;
+use crate::{claude_code, git};
 
 const FOLDER: &str = ".relay";
 const NAMES: [&str; 2] = ["config.json", "config.yaml"];
@@ -39,11 +40,17 @@ impl ProjectConfig {
     pub fn find(cwd: &Path, user: &Config) -> Result<Option<Self>, UserError> {
         let mut found = Vec::new();
         for folder in git::enclosing_folders(cwd) {
-            let Some(source) = read_in(&folder)? else { continue };
+            let Some(source) = read_in(&folder)? else {
+                continue;
+            };
             // RELAY_CONFIG may name a file such as `~/.relay/config.yaml`.
-            if files::real(&source.path) != files::real(user.path()) {
+            if files::resolve_symlinks(&source.path) != files::resolve_symlinks(user.path()) {
                 let is_trusted = claude_code::trusts_enclosing(&folder, cwd);
-                found.push(ProjectFile { folder, is_trusted, ..ProjectFile::parse(&source, user)? });
+                found.push(ProjectFile {
+                    folder,
+                    is_trusted,
+                    ..ProjectFile::parse(&source, user)?
+                });
             }
         }
         Ok((!found.is_empty()).then_some(Self { files: found }))
@@ -63,7 +70,11 @@ fn read_in(project: &Path) -> Result<Option<Source>, UserError> {
     let [json, yaml] = NAMES.map(|name| Source::read(&folder.join(name)));
     match (json?, yaml?) {
         (Some(json), Some(yaml)) => {
-            let message = format!("both {} and {} exist", json.path.display(), yaml.path.display());
+            let message = format!(
+                "both {} and {} exist",
+                json.path.display(),
+                yaml.path.display()
+            );
             Err(UserError::new(message).hint("keep one of them"))
         }
         (json, yaml) => Ok(json.or(yaml)),
@@ -74,7 +85,13 @@ impl ProjectFile {
     /// Decides whether the chain `wanted`, from its `setting`, takes the place of `current`, and notes the outcome.
     ///
     /// Without trust it can only drop models from the end. Any other change sends work to a model before its turn.
-    pub fn offer_chain(&self, setting: &str, wanted: &[String], current: &[String], notes: &mut ProjectNotes) -> bool {
+    pub fn offer_chain(
+        &self,
+        setting: &str,
+        wanted: &[String],
+        current: &[String],
+        notes: &mut ProjectNotes,
+    ) -> bool {
         let is_narrower = !wanted.is_empty() && current.starts_with(wanted);
         if !self.is_trusted && !is_narrower {
             notes.ignore(&self.path, setting);
@@ -95,15 +112,24 @@ impl ProjectFile {
             file.backends.as_ref().map(|_| "backends"),
             file.max_repeats.map(|_| "max_repeats"),
             file.workers_may_edit.map(|_| "workers_may_edit"),
-            file.flow.as_ref().filter(|flow| !flow.allow.is_empty()).map(|_| "flow.allow"),
+            file.flow
+                .as_ref()
+                .filter(|flow| !flow.allow.is_empty())
+                .map(|_| "flow.allow"),
             file.ask_answer.as_ref().map(|_| "askAnswer"),
             file.ask_timeout.map(|_| "ask_timeout"),
             file.secrets.as_ref().map(|_| "secrets"),
         ];
         if let Some(section) = users_own.into_iter().flatten().next() {
-            let hint = format!("remove it, and add what you trust of it to {}", user.path().display());
+            let hint = format!(
+                "remove it, and add what you trust of it to {}",
+                user.path().display()
+            );
             return Err(source
-                .error_at(&section.split('.').collect::<Vec<_>>(), "a project cannot set this")
+                .error_at(
+                    &section.split('.').collect::<Vec<_>>(),
+                    "a project cannot set this",
+                )
                 .hint(hint));
         }
         Ok(Self {

@@ -4,7 +4,7 @@ use std::num::NonZeroU32;
 use std::path::Path;
 
 use super::{Config, FlowSettings, ProjectConfig, ProjectNotes, Retention};
-use crate::files;
+use crate::os::files;
 
 const MAX_PARALLEL: u32 = 4;
 const USUAL_DEPTH: u32 = 2;
@@ -15,7 +15,9 @@ impl Config {
     /// How deep delegation may nest: a run that a worker starts is at depth 2.
     pub fn max_depth(&self, project: Option<&ProjectConfig>, notes: &mut ProjectNotes) -> u32 {
         let files = ProjectConfig::files_of(project).iter();
-        let wishes: Vec<_> = files.filter_map(|file| Some((file, file.max_depth?.get()))).collect();
+        let wishes: Vec<_> = files
+            .filter_map(|file| Some((file, file.max_depth?.get())))
+            .collect();
         let ceiling = match self.max_depth {
             Some(users) => users.get(),
             None if wishes.iter().any(|(file, _)| file.is_trusted) => PROJECTS_DEEPEST,
@@ -26,13 +28,18 @@ impl Config {
                 USUAL_DEPTH
             }
         };
-        wishes.iter().map(|(_, depth)| *depth).fold(ceiling, u32::min)
+        wishes
+            .iter()
+            .map(|(_, depth)| *depth)
+            .fold(ceiling, u32::min)
     }
 
     /// How many of one caller's spawned agents work at a time.
     pub fn max_parallel(&self, project: Option<&ProjectConfig>) -> usize {
         let users = self.max_parallel.map_or(MAX_PARALLEL, NonZeroU32::get);
-        let projects = ProjectConfig::files_of(project).iter().filter_map(|file| file.max_parallel);
+        let projects = ProjectConfig::files_of(project)
+            .iter()
+            .filter_map(|file| file.max_parallel);
         projects.map(NonZeroU32::get).fold(users, u32::min) as usize
     }
 
@@ -42,7 +49,11 @@ impl Config {
     }
 
     /// The `flow` section, with what the projects may change of it.
-    pub fn flow_in(&self, project: Option<&ProjectConfig>, notes: &mut ProjectNotes) -> FlowSettings {
+    pub fn flow_in(
+        &self,
+        project: Option<&ProjectConfig>,
+        notes: &mut ProjectNotes,
+    ) -> FlowSettings {
         let mut settings = self.flow.clone();
         for file in ProjectConfig::files_of(project) {
             settings.apply(file, notes);
@@ -51,11 +62,24 @@ impl Config {
     }
 
     /// For the board of the project at `root`. Deleting is no limit, so an enclosing project has no say in it.
-    pub fn retention(&self, root: &Path, project: Option<&ProjectConfig>, notes: &mut ProjectNotes) -> Retention {
+    pub fn retention(
+        &self,
+        root: &Path,
+        project: Option<&ProjectConfig>,
+        notes: &mut ProjectNotes,
+    ) -> Retention {
         let users = self.retention.unwrap_or_default();
-        let own_file = ProjectConfig::files_of(project).iter().find(|file| file.folder == files::real(root));
-        let Some((file, wanted)) = own_file.and_then(|file| Some((file, file.retention?))) else { return users };
-        let granted = if file.is_trusted { wanted } else { wanted.at_least(users) };
+        let own_file = ProjectConfig::files_of(project)
+            .iter()
+            .find(|file| file.folder == files::resolve_symlinks(root));
+        let Some((file, wanted)) = own_file.and_then(|file| Some((file, file.retention?))) else {
+            return users;
+        };
+        let granted = if file.is_trusted {
+            wanted
+        } else {
+            wanted.at_least(users)
+        };
         if granted != wanted {
             notes.ignore(&file.path, "task_retention_days");
         }
@@ -75,11 +99,20 @@ mod tests {
             ("", &[("max_depth: 1", false)], 1, false),
             ("", &[("max_depth: 9", true)], 5, false),
             ("max_depth: 3", &[("max_depth: 9", true)], 3, false),
-            ("", &[("max_depth: 1", false), ("max_depth: 4", true)], 1, false),
+            (
+                "",
+                &[("max_depth: 1", false), ("max_depth: 4", true)],
+                1,
+                false,
+            ),
         ] {
             let user = parse(users).unwrap();
             let mut notes = ProjectNotes::default();
-            assert_eq!(user.max_depth(Some(&project(&user, files)), &mut notes), depth, "{files:?}");
+            assert_eq!(
+                user.max_depth(Some(&project(&user, files)), &mut notes),
+                depth,
+                "{files:?}"
+            );
             assert_eq!(!notes.lines().is_empty(), is_said, "{files:?}");
         }
     }
@@ -93,8 +126,12 @@ mod tests {
             ("{}", false, None, None),
             ("{ done: 0, archived: 1 }", true, Some(0), Some(1)),
         ] {
-            let project = project(&user, &[(&format!("task_retention_days: {wanted}"), is_trusted)]);
-            let retention = user.retention(Path::new(""), Some(&project), &mut ProjectNotes::default());
+            let project = project(
+                &user,
+                &[(&format!("task_retention_days: {wanted}"), is_trusted)],
+            );
+            let retention =
+                user.retention(Path::new(""), Some(&project), &mut ProjectNotes::default());
             assert_eq!(retention, Retention { done, archived }, "{wanted}");
         }
     }
@@ -109,13 +146,35 @@ mod tests {
         let flow = user.flow_in(Some(&project(&user, &[(text, false)])), &mut notes);
 
         assert_eq!((flow.fix_rounds(), flow.timeout_minutes()), (2, 5));
-        assert_eq!([flow.plan.unwrap().0.join(" "), flow.high.unwrap().0.join(" ")], ["opus", "opus codex"]);
+        assert_eq!(
+            [
+                flow.plan.unwrap().0.join(" "),
+                flow.high.unwrap().0.join(" ")
+            ],
+            ["opus", "opus codex"]
+        );
         assert!(flow.review.is_none() && flow.backends.is_empty());
-        assert_eq!([flow.relay, flow.relay_model, flow.relay_effort], [None, None, None]);
+        assert_eq!(
+            [flow.relay, flow.relay_model, flow.relay_effort],
+            [None, None, None]
+        );
         let said = notes.lines();
-        assert!(said[0].contains("`flow.plan`") && said[1].contains("ignored `flow.high`, `flow.review`"));
+        assert!(
+            said[0].contains("`flow.plan`")
+                && said[1].contains("ignored `flow.high`, `flow.review`")
+        );
 
-        let flow = user.flow_in(Some(&project(&user, &[(text, true)])), &mut ProjectNotes::default());
-        assert_eq!((flow.fix_rounds(), flow.relay.as_deref(), flow.backends.len()), (3, Some("gemini"), 1));
+        let flow = user.flow_in(
+            Some(&project(&user, &[(text, true)])),
+            &mut ProjectNotes::default(),
+        );
+        assert_eq!(
+            (
+                flow.fix_rounds(),
+                flow.relay.as_deref(),
+                flow.backends.len()
+            ),
+            (3, Some("gemini"), 1)
+        );
     }
 }

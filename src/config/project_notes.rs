@@ -16,7 +16,10 @@ pub struct ProjectNotes {
 impl ProjectNotes {
     /// The setting in `file` has decided where work goes.
     pub fn chose(&mut self, file: &Path, setting: &str, choice: &str) {
-        self.chosen.insert(setting.to_owned(), format!("`{setting}` in {} chose {choice}", file.display()));
+        self.chosen.insert(
+            setting.to_owned(),
+            format!("`{setting}` in {} chose {choice}", file.display()),
+        );
     }
 
     /// The setting in `file` would have needed trust.
@@ -32,7 +35,10 @@ impl ProjectNotes {
     pub fn lines(&self) -> Vec<String> {
         let mut by_file = IndexMap::<&Path, Vec<String>>::new();
         for (setting, file) in &self.ignored {
-            by_file.entry(file).or_default().push(format!("`{setting}`"));
+            by_file
+                .entry(file)
+                .or_default()
+                .push(format!("`{setting}`"));
         }
         let ignored = by_file.into_iter().map(|(file, settings)| {
             let settings = settings.join(", ");

@@ -7,7 +7,11 @@ use super::{Names, Source};
 use crate::error::UserError;
 
 #[derive(Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields, expecting = "settings such as `{ send: [.env.test] }`")]
+#[serde(
+    default,
+    deny_unknown_fields,
+    expecting = "settings such as `{ send: [.env.test] }`"
+)]
 pub struct SecretsEntry {
     send: Option<Names>,
 }

@@ -5,10 +5,12 @@ use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 use std::{fmt, str};
 
-use serde::de::{self, DeserializeOwned, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde::de::{
+    self, DeserializeOwned, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor,
+};
 
 use crate::error::{UserError, suggest};
-use crate::files;
+use crate::os::files;
 use crate::text::one_line;
 
 const MAX_BYTES: u64 = 1_000_000;
@@ -32,10 +34,13 @@ impl fmt::Debug for Source {
 impl Source {
     /// `None` if there is no such file. One that was saved as `.yml` stands in for its `.yaml`.
     pub fn read(path: &Path) -> Result<Option<Self>, UserError> {
-        let problem = |what: &dyn fmt::Display| UserError::new(format!("{}: {what}", path.display()));
+        let problem =
+            |what: &dyn fmt::Display| UserError::new(format!("{}: {what}", path.display()));
         match files::saved_as_yml(path) {
             Some(other) if path.exists() => {
-                return Err(problem(&format!("{} exists too", other.display())).hint("keep one of them"));
+                return Err(
+                    problem(&format!("{} exists too", other.display())).hint("keep one of them")
+                );
             }
             Some(other) => return Self::read(&other),
             None => {}
@@ -45,11 +50,17 @@ impl Source {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
             Err(error) => Err(problem(&error).hint("make it a file that you can read")),
             Ok(size) if size as u64 > MAX_BYTES => {
-                Err(problem(&"the file is over the limit of 1 MB").hint("check that this is the right file"))
+                Err(problem(&"the file is over the limit of 1 MB")
+                    .hint("check that this is the right file"))
             }
             Ok(_) => match String::from_utf8(bytes) {
-                Ok(text) => Ok(Some(Self { path: path.to_owned(), text })),
-                Err(_) => Err(problem(&"the file is not UTF-8 text").hint("save it again as UTF-8")),
+                Ok(text) => Ok(Some(Self {
+                    path: path.to_owned(),
+                    text,
+                })),
+                Err(_) => {
+                    Err(problem(&"the file is not UTF-8 text").hint("save it again as UTF-8"))
+                }
             },
         }
     }
@@ -75,8 +86,10 @@ impl Source {
         for byte in self.text.bytes() {
             match byte {
                 b'[' | b'{' if open == MAX_OPEN_BRACKETS => {
-                    let message =
-                        format!("{}: over {MAX_OPEN_BRACKETS} brackets are open at once", self.path.display());
+                    let message = format!(
+                        "{}: over {MAX_OPEN_BRACKETS} brackets are open at once",
+                        self.path.display()
+                    );
                     return Err(UserError::new(message).hint("check that this is the right file"));
                 }
                 b'[' | b'{' => open += 1,
@@ -88,13 +101,23 @@ impl Source {
     }
 
     fn syntax_error(&self, error: &serde_yaml::Error) -> UserError {
-        let line = error.location().and_then(|at| self.yaml().lines().nth(at.line().saturating_sub(1)));
+        let line = error
+            .location()
+            .and_then(|at| self.yaml().lines().nth(at.line().saturating_sub(1)));
         let message = error.to_string();
         let hint = if line.is_some_and(|line| line.trim_start_matches(' ').starts_with('\t')) {
             "indent with spaces, not tabs"
-        } else if self.yaml().lines().any(|line| line.trim_start().starts_with("```")) {
+        } else if self
+            .yaml()
+            .lines()
+            .any(|line| line.trim_start().starts_with("```"))
+        {
             "remove the ``` lines around it"
-        } else if self.yaml().lines().any(|line| line.trim_start().starts_with("//")) {
+        } else if self
+            .yaml()
+            .lines()
+            .any(|line| line.trim_start().starts_with("//"))
+        {
             "begin comments with `#`, not `//`"
         } else if self.yaml().contains(['\u{a0}', '\u{3000}', '：']) {
             "the file has a no-break space, or a full-width space or colon; retype it as a plain one"
@@ -113,23 +136,39 @@ impl Source {
     /// Rewords serde's message. A misplaced value may be a key, so none is repeated.
     fn shape_error(&self, error: &serde_yaml::Error) -> UserError {
         let full = error.to_string();
-        let message = full.rsplit_once(" at line ").map_or(full.as_str(), |(message, _)| message);
+        let message = full
+            .rsplit_once(" at line ")
+            .map_or(full.as_str(), |(message, _)| message);
         let (problem, expected) = message.rsplit_once(", expected ").unwrap_or((message, ""));
         let (problem, hint) = if let Some((path, rest)) = problem.split_once("unknown field `") {
             let typed = rest.trim_end_matches('`');
             let name = typed.split([':', '=', ' ']).next().unwrap_or(typed);
             let hint = if name == typed {
-                suggest(name, expected.split('`').skip(1).step_by(2), &format!("use {expected}"))
+                suggest(
+                    name,
+                    expected.split('`').skip(1).step_by(2),
+                    &format!("use {expected}"),
+                )
             } else {
                 format!("write it as `{name}: <value>`, with a space after the colon")
             };
-            (format!("{path}unknown setting `{}`", one_line(name, 24)), hint)
-        } else if let Some((path, _)) =
-            ["invalid type", "invalid value", "unknown variant"].iter().find_map(|wording| problem.split_once(wording))
+            (
+                format!("{path}unknown setting `{}`", one_line(name, 24)),
+                hint,
+            )
+        } else if let Some((path, _)) = ["invalid type", "invalid value", "unknown variant"]
+            .iter()
+            .find_map(|wording| problem.split_once(wording))
         {
-            (format!("{path}this is the wrong kind of value"), format!("write {}", in_plain_words(expected)))
+            (
+                format!("{path}this is the wrong kind of value"),
+                format!("write {}", in_plain_words(expected)),
+            )
         } else if message.contains("missing field") {
-            (message.replace("missing field", "missing setting"), "add it".to_owned())
+            (
+                message.replace("missing field", "missing setting"),
+                "add it".to_owned(),
+            )
         } else {
             (message.to_owned(), "correct it".to_owned())
         };
@@ -139,14 +178,23 @@ impl Source {
     /// An error at the value that `keys` lead to, or at the nearest enclosing one that is written.
     pub fn error_at(&self, keys: &[&str], problem: impl fmt::Display) -> UserError {
         let location = (1..=keys.len()).rev().find_map(|depth| {
-            Seek(&keys[..depth]).deserialize(serde_yaml::Deserializer::from_str(self.yaml())).err()?.location()
+            Seek(&keys[..depth])
+                .deserialize(serde_yaml::Deserializer::from_str(self.yaml()))
+                .err()?
+                .location()
         });
         self.located(location, &format!("{}: {problem}", keys.join(".")))
     }
 
     fn located(&self, location: Option<serde_yaml::Location>, message: &str) -> UserError {
-        let place = location.map(|at| format!(":{}:{}", at.line(), at.column())).unwrap_or_default();
-        UserError::new(format!("{}{place}: {}", self.path.display(), one_line(message, 300)))
+        let place = location
+            .map(|at| format!(":{}:{}", at.line(), at.column()))
+            .unwrap_or_default();
+        UserError::new(format!(
+            "{}{place}: {}",
+            self.path.display(),
+            one_line(message, 300)
+        ))
     }
 }
 
@@ -183,7 +231,10 @@ impl<'de> Visitor<'de> for Seek<'_> {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
-        let (wanted, rest) = self.0.split_first().ok_or_else(|| de::Error::custom("found"))?;
+        let (wanted, rest) = self
+            .0
+            .split_first()
+            .ok_or_else(|| de::Error::custom("found"))?;
         for _ in 0..wanted.parse().unwrap_or(0) {
             items.next_element::<IgnoredAny>()?;
         }
@@ -191,7 +242,10 @@ impl<'de> Visitor<'de> for Seek<'_> {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
-        let (wanted, rest) = self.0.split_first().ok_or_else(|| de::Error::custom("found"))?;
+        let (wanted, rest) = self
+            .0
+            .split_first()
+            .ok_or_else(|| de::Error::custom("found"))?;
         while let Some(key) = map.next_key::<String>()? {
             if key == *wanted {
                 map.next_value_seed(Seek(rest))?;

@@ -29,7 +29,10 @@ preferences:
 ";
 
 pub fn source(text: &str) -> Source {
-    Source { path: "relay.yaml".into(), text: text.into() }
+    Source {
+        path: "relay.yaml".into(),
+        text: text.into(),
+    }
 }
 
 pub fn parse(text: &str) -> Result<Config, UserError> {
@@ -42,7 +45,9 @@ pub fn project(user: &Config, files: &[(&str, bool)]) -> ProjectConfig {
         is_trusted,
         ..ProjectFile::parse(&source(text), user).unwrap()
     };
-    ProjectConfig { files: files.iter().map(file).collect() }
+    ProjectConfig {
+        files: files.iter().map(file).collect(),
+    }
 }
 
 #[test]
@@ -50,7 +55,10 @@ fn a_preset_supplies_the_providers_model_id() {
     let model = parse(EXAMPLE).unwrap().model("minimax-m27").unwrap();
     assert_eq!(model.id, "MiniMax-M2.7");
     assert_eq!(model.context_window.unwrap().get(), 256_000);
-    assert_eq!(model.endpoint.url().as_str(), "https://api.minimaxi.com/anthropic/v1/messages");
+    assert_eq!(
+        model.endpoint.url().as_str(),
+        "https://api.minimaxi.com/anthropic/v1/messages"
+    );
 }
 
 #[test]
@@ -62,9 +70,14 @@ fn a_preset_is_recognised_by_its_host_or_its_name() {
         "minimax:",
     ] {
         let name = endpoint.split(':').next().unwrap();
-        let config =
-            parse(&format!("endpoints:\n  {endpoint}\nmodels:\n  minimax-m27: {{ endpoint: {name} }}")).unwrap();
-        assert_eq!(config.models["minimax-m27"].id, "MiniMax-M2.7", "{endpoint}");
+        let config = parse(&format!(
+            "endpoints:\n  {endpoint}\nmodels:\n  minimax-m27: {{ endpoint: {name} }}"
+        ))
+        .unwrap();
+        assert_eq!(
+            config.models["minimax-m27"].id, "MiniMax-M2.7",
+            "{endpoint}"
+        );
     }
 }
 
@@ -72,9 +85,15 @@ fn a_preset_is_recognised_by_its_host_or_its_name() {
 fn a_providers_usual_key_goes_only_to_the_provider() {
     let key = |url: &str| {
         let config = parse(&format!("endpoints:\n  minimax: {{ base_url: '{url}' }}")).unwrap();
-        config.endpoints["minimax"].key.as_ref().map(ToString::to_string)
+        config.endpoints["minimax"]
+            .key
+            .as_ref()
+            .map(ToString::to_string)
     };
-    assert_eq!(key("https://api.minimax.io/anthropic").unwrap(), "the variable MINIMAX_API_KEY");
+    assert_eq!(
+        key("https://api.minimax.io/anthropic").unwrap(),
+        "the variable MINIMAX_API_KEY"
+    );
     assert_eq!(key("http://api.minimax.io/anthropic"), None);
     assert_eq!(key("https://proxy.example/anthropic"), None);
 }
@@ -84,7 +103,10 @@ fn every_preset_gives_a_working_config() {
     for preset in Preset::all() {
         let config = edit::add_endpoint(&parse("").unwrap(), preset, None).unwrap();
         for name in preset.model_names() {
-            assert!(config.model(name).unwrap().context_window.is_some(), "{name}");
+            assert!(
+                config.model(name).unwrap().context_window.is_some(),
+                "{name}"
+            );
         }
     }
 }
@@ -99,8 +121,14 @@ fn an_openai_address_is_understood_however_much_of_it_is_written() {
         ("http://h/v1beta/openai/", "http://h/v1beta/openai"),
         ("http://h/chat/completions", "http://h"),
     ] {
-        let config = parse(&format!("endpoints: {{ e: {{ base_url: '{written}?a=1', api: openai-chat }} }}")).unwrap();
-        assert_eq!(config.endpoints[0].url().as_str(), format!("{root}/chat/completions?a=1"));
+        let config = parse(&format!(
+            "endpoints: {{ e: {{ base_url: '{written}?a=1', api: openai-chat }} }}"
+        ))
+        .unwrap();
+        assert_eq!(
+            config.endpoints[0].url().as_str(),
+            format!("{root}/chat/completions?a=1")
+        );
     }
     let whole = parse("endpoints: { e: { base_url: 'http://h/v1/responses' } }").unwrap();
     assert_eq!(whole.endpoints[0].api, Api::OpenaiResponses);
@@ -118,7 +146,9 @@ fn files_as_people_save_them_mean_the_same() {
         EXAMPLE.replace("Read,Glob,Grep,Bash", "[Read, Glob, Grep, Bash]"),
         EXAMPLE.replace("Read,Glob,Grep,Bash", "\"read, glob,  grep，bash,\""),
         EXAMPLE.replace("Read,Glob,Grep,Bash", "Read Glob Grep Bash"),
-        EXAMPLE.replace("Explore", "EXPLORE").replace("endpoint: minimax", "endpoint: MiniMax"),
+        EXAMPLE
+            .replace("Explore", "EXPLORE")
+            .replace("endpoint: minimax", "endpoint: MiniMax"),
         EXAMPLE.replace("[minimax-m27]", "minimax-m27"),
         EXAMPLE.replace(url, &format!("{url}/")),
         EXAMPLE.replace(url, &format!("{url}/v1")),
@@ -132,29 +162,119 @@ fn files_as_people_save_them_mean_the_same() {
 #[test]
 fn a_mistake_is_reported_with_its_place_and_its_fix() {
     for (right, wrong, place, fix) in [
-        ("base_url:", "base_ulr:", ":14:5: endpoints.minimax", "did you mean `base_url`?"),
-        ("agents:", "agent:", ":2:1: unknown setting `agent`", "did you mean `agents`?"),
-        ("256000", "256k", ":21:21: models.minimax-m27.context_window", "a whole number"),
-        ("bare: true", "bare: maybe", ":6:11: agents.Explore.bare", "`true` or `false`"),
-        ("bare: true", "mode: proces", ":6:11: agents.Explore.mode", "`inline` or `process`"),
-        ("model: minimax-m27", "model: minimax-m2.7", ":4:12: agents.Explore.model", "did you mean `minimax-m27`?"),
-        ("default: [minimax-m27]", "default: []", ":26:12: preferences.default", "name one of your `models`"),
-        ("endpoint: minimax", "endpoint: minmax", ":19:15: models.minimax-m27.endpoint", "did you mean `minimax`?"),
-        ("sk-xxx", "a\n    needs: reasonig", "endpoints.minimax", "one of `reasoning`"),
-        ("256000", "9\n    price: { input: 1 }", "price: missing setting `output`", "add it"),
-        ("sk-xxx", "''", ":15:14: endpoints.minimax.api_key", "fill it in"),
-        (" sk-xxx", "", ":15:13: endpoints.minimax.api_key", "fill it in"),
-        ("sk-xxx", "${KEY}", ":15:14: endpoints.minimax.api_key", "`api_key_env`"),
-        ("sk-xxx", "a\n    api_key_env: B", ":14:5: endpoints.minimax", "keep one"),
-        ("https://", "", ":14:15: endpoints.minimax.base_url", "`https://host/v1`"),
-        ("Read,Glob,Grep,Bash", "Raed", ":5:12: agents.Explore.tools", "did you mean `Read`?"),
-        ("Read,Glob,Grep,Bash", "Bash(git log)", ":5:12: agents.Explore.tools", "permission rule"),
+        (
+            "base_url:",
+            "base_ulr:",
+            ":14:5: endpoints.minimax",
+            "did you mean `base_url`?",
+        ),
+        (
+            "agents:",
+            "agent:",
+            ":2:1: unknown setting `agent`",
+            "did you mean `agents`?",
+        ),
+        (
+            "256000",
+            "256k",
+            ":21:21: models.minimax-m27.context_window",
+            "a whole number",
+        ),
+        (
+            "bare: true",
+            "bare: maybe",
+            ":6:11: agents.Explore.bare",
+            "`true` or `false`",
+        ),
+        (
+            "bare: true",
+            "mode: proces",
+            ":6:11: agents.Explore.mode",
+            "`inline` or `process`",
+        ),
+        (
+            "model: minimax-m27",
+            "model: minimax-m2.7",
+            ":4:12: agents.Explore.model",
+            "did you mean `minimax-m27`?",
+        ),
+        (
+            "default: [minimax-m27]",
+            "default: []",
+            ":26:12: preferences.default",
+            "name one of your `models`",
+        ),
+        (
+            "endpoint: minimax",
+            "endpoint: minmax",
+            ":19:15: models.minimax-m27.endpoint",
+            "did you mean `minimax`?",
+        ),
+        (
+            "sk-xxx",
+            "a\n    needs: reasonig",
+            "endpoints.minimax",
+            "one of `reasoning`",
+        ),
+        (
+            "256000",
+            "9\n    price: { input: 1 }",
+            "price: missing setting `output`",
+            "add it",
+        ),
+        (
+            "sk-xxx",
+            "''",
+            ":15:14: endpoints.minimax.api_key",
+            "fill it in",
+        ),
+        (
+            " sk-xxx",
+            "",
+            ":15:13: endpoints.minimax.api_key",
+            "fill it in",
+        ),
+        (
+            "sk-xxx",
+            "${KEY}",
+            ":15:14: endpoints.minimax.api_key",
+            "`api_key_env`",
+        ),
+        (
+            "sk-xxx",
+            "a\n    api_key_env: B",
+            ":14:5: endpoints.minimax",
+            "keep one",
+        ),
+        (
+            "https://",
+            "",
+            ":14:15: endpoints.minimax.base_url",
+            "`https://host/v1`",
+        ),
+        (
+            "Read,Glob,Grep,Bash",
+            "Raed",
+            ":5:12: agents.Explore.tools",
+            "did you mean `Read`?",
+        ),
+        (
+            "Read,Glob,Grep,Bash",
+            "Bash(git log)",
+            ":5:12: agents.Explore.tools",
+            "permission rule",
+        ),
         ("  Plan:", "  explore:", ":8:5: agents.explore", "keep one"),
         ("  Plan:", "  Explore:", "duplicate entry", "merge the two"),
         ("    bare", "\tbare", ":6:1:", "spaces, not tabs"),
     ] {
-        let error = parse(&EXAMPLE.replacen(right, wrong, 1)).unwrap_err().to_string();
-        assert!(error.starts_with("relay.yaml:") && error.contains(place) && error.contains(fix), "{wrong}: {error}");
+        let error = parse(&EXAMPLE.replacen(right, wrong, 1))
+            .unwrap_err()
+            .to_string();
+        assert!(
+            error.starts_with("relay.yaml:") && error.contains(place) && error.contains(fix),
+            "{wrong}: {error}"
+        );
     }
 }
 
@@ -168,7 +288,9 @@ fn an_error_does_not_repeat_a_misplaced_key() {
         "{ base_url: 'http://h', auth: sk-very-secret }",
         "{ base_url: 'http://me:sk-very-secret@h' }",
     ] {
-        let error = parse(&format!("endpoints:\n  a: {endpoint}")).unwrap_err().to_string();
+        let error = parse(&format!("endpoints:\n  a: {endpoint}"))
+            .unwrap_err()
+            .to_string();
         assert!(!error.contains("secret"), "{error}");
     }
 }
@@ -177,15 +299,30 @@ fn an_error_does_not_repeat_a_misplaced_key() {
 fn oversized_input_is_refused() {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, "#".repeat(1_000_001)).unwrap();
-    assert!(Source::read(file.path()).unwrap_err().to_string().contains("1 MB"));
-    assert!(parse(&"[".repeat(900_000)).unwrap_err().to_string().contains("brackets"));
+    assert!(
+        Source::read(file.path())
+            .unwrap_err()
+            .to_string()
+            .contains("1 MB")
+    );
+    assert!(
+        parse(&"[".repeat(900_000))
+            .unwrap_err()
+            .to_string()
+            .contains("brackets")
+    );
 }
 
 #[test]
 fn a_project_cannot_add_an_endpoint_or_a_model() {
     let user = parse(EXAMPLE).unwrap();
-    for text in [r#"{"endpoints": {"x": {"base_url": "http://h"}}}"#, "models:\n  x: { endpoint: minimax }"] {
-        let error = ProjectFile::parse(&source(text), &user).unwrap_err().to_string();
+    for text in [
+        r#"{"endpoints": {"x": {"base_url": "http://h"}}}"#,
+        "models:\n  x: { endpoint: minimax }",
+    ] {
+        let error = ProjectFile::parse(&source(text), &user)
+            .unwrap_err()
+            .to_string();
         assert!(error.contains("a project cannot set this"), "{error}");
     }
 }

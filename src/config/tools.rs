@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::written::Names;
+use super::raw::Names;
 use crate::error::nearest;
 
 /// Used only to mend letter case and to catch typos: Claude Code adds tools with every release.
@@ -25,7 +25,13 @@ const WELL_KNOWN: [&str; 12] = [
 pub const ASK: &str = "mcp__plugin_task-relay_relay__ask";
 
 /// An agent needs these to load the tools that it may use, to ask, and to report.
-const ESSENTIAL: [&str; 5] = [ASK, "ToolSearch", "SubagentHandback", "StructuredOutput", "EndConversation"];
+const ESSENTIAL: [&str; 5] = [
+    ASK,
+    "ToolSearch",
+    "SubagentHandback",
+    "StructuredOutput",
+    "EndConversation",
+];
 
 /// Tool names, and MCP servers as `mcp__<server>`.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -34,14 +40,25 @@ pub struct Tools(Vec<String>);
 impl Tools {
     /// `None` for `*`, which sets no limit. An error is the problem with its fix.
     pub fn parse(names: &Names) -> Result<Option<Self>, (String, String)> {
-        let words: Vec<&str> = names.0.iter().flat_map(|name| name.split_whitespace()).collect();
+        let words: Vec<&str> = names
+            .0
+            .iter()
+            .flat_map(|name| name.split_whitespace())
+            .collect();
         if words.is_empty() {
-            return Err(("this is empty".into(), "list the tools, or remove it to allow them all".into()));
+            return Err((
+                "this is empty".into(),
+                "list the tools, or remove it to allow them all".into(),
+            ));
         }
         if words.contains(&"*") {
             return Ok(None);
         }
-        words.into_iter().map(canonical).collect::<Result<_, _>>().map(|names| Some(Self(names)))
+        words
+            .into_iter()
+            .map(canonical)
+            .collect::<Result<_, _>>()
+            .map(|names| Some(Self(names)))
     }
 
     /// Those that change nothing.
@@ -51,7 +68,13 @@ impl Tools {
 
     /// Those that it takes to change code.
     pub fn for_editing() -> Self {
-        Self(["Bash", "Edit", "Write"].map(Into::into).into_iter().chain(Self::for_reading().0).collect())
+        Self(
+            ["Bash", "Edit", "Write"]
+                .map(Into::into)
+                .into_iter()
+                .chain(Self::for_reading().0)
+                .collect(),
+        )
     }
 
     pub fn names(&self) -> &[String] {
@@ -60,23 +83,35 @@ impl Tools {
 
     #[must_use]
     pub fn with_essentials(mut self) -> Self {
-        let missing: Vec<_> = ESSENTIAL.into_iter().filter(|tool| !self.allows(tool)).map(str::to_owned).collect();
+        let missing: Vec<_> = ESSENTIAL
+            .into_iter()
+            .filter(|tool| !self.allows(tool))
+            .map(str::to_owned)
+            .collect();
         self.0.extend(missing);
         self
     }
 
     /// The names that the user wrote.
     pub fn chosen(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().map(String::as_str).filter(|name| !ESSENTIAL.contains(name))
+        self.0
+            .iter()
+            .map(String::as_str)
+            .filter(|name| !ESSENTIAL.contains(name))
     }
 
     pub fn allows(&self, tool: &str) -> bool {
-        self.0.iter().any(|name| tool.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with("__")))
+        self.0.iter().any(|name| {
+            tool.strip_prefix(name)
+                .is_some_and(|rest| rest.is_empty() || rest.starts_with("__"))
+        })
     }
 
     /// The tools that both limits allow.
     pub fn within(limit: Option<&Self>, other: Option<&Self>) -> Option<Self> {
-        let (Some(one), Some(other)) = (limit, other) else { return limit.or(other).cloned() };
+        let (Some(one), Some(other)) = (limit, other) else {
+            return limit.or(other).cloned();
+        };
         let mut names: Vec<String> = Vec::new();
         for name in one.0.iter().chain(&other.0) {
             if one.allows(name) && other.allows(name) && !names.contains(name) {
@@ -89,7 +124,10 @@ impl Tools {
 
 fn canonical(word: &str) -> Result<String, (String, String)> {
     let word = word.strip_suffix("__*").unwrap_or(word);
-    if !word.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c)) {
+    if !word
+        .chars()
+        .all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
+    {
         let fix = "list whole tools; narrow one with a permission rule in Claude Code's settings";
         return Err((format!("`{word}` is not a tool's name"), fix.into()));
     }
@@ -98,8 +136,13 @@ fn canonical(word: &str) -> Result<String, (String, String)> {
     }
     match nearest(word, WELL_KNOWN) {
         Some(known) if known.eq_ignore_ascii_case(word) => Ok(known.into()),
-        Some(known) if strsim::damerau_levenshtein(&word.to_lowercase(), &known.to_lowercase()) == 1 => {
-            Err((format!("no tool named `{word}`"), format!("did you mean `{known}`?")))
+        Some(known)
+            if strsim::damerau_levenshtein(&word.to_lowercase(), &known.to_lowercase()) == 1 =>
+        {
+            Err((
+                format!("no tool named `{word}`"),
+                format!("did you mean `{known}`?"),
+            ))
         }
         _ => Ok(word.into()),
     }
@@ -122,7 +165,10 @@ mod tests {
 
     #[test]
     fn two_limits_leave_what_both_allow() {
-        let both = Tools::within(Some(&tools("Read Bash mcp__git")), Some(&tools("Edit Read mcp__git__log")));
+        let both = Tools::within(
+            Some(&tools("Read Bash mcp__git")),
+            Some(&tools("Edit Read mcp__git__log")),
+        );
         assert_eq!(both, Some(tools("Read mcp__git__log")));
     }
 }

@@ -31,7 +31,15 @@ impl CleanCheckout {
             fs::rename(&path, &previous)?;
         }
         // Twice, since git still has the last one on record, and after a crash has it locked.
-        let add = ["worktree", "add", "--force", "--force", "--detach", &path.to_string_lossy(), &commit];
+        let add = [
+            "worktree",
+            "add",
+            "--force",
+            "--force",
+            "--detach",
+            &path.to_string_lossy(),
+            &commit,
+        ];
         repository.git(&add)?;
         copy_submodules(&repository.worktree, &path)?;
 
@@ -47,7 +55,16 @@ impl CleanCheckout {
         remove_folder(&previous)?;
         remove_folder(&path)?;
         // This fails if git has no record of it.
-        let _ = git(&repository.project, &["worktree", "remove", "--force", "--force", &path.to_string_lossy()]);
+        let _ = git(
+            &repository.project,
+            &[
+                "worktree",
+                "remove",
+                "--force",
+                "--force",
+                &path.to_string_lossy(),
+            ],
+        );
         Ok(())
     }
 
@@ -60,13 +77,17 @@ impl CleanCheckout {
     /// Makes sure of the folder that the check runs in, which the branch may lack.
     pub fn make_folder(&self, folder: &Path) -> Result<()> {
         let path = self.path.join(folder);
-        let nearest = path.ancestors().find(|parent| parent.exists()).unwrap_or(&path);
+        let nearest = path
+            .ancestors()
+            .find(|parent| parent.exists())
+            .unwrap_or(&path);
         ensure!(
             self.holds(nearest),
             "on the branch, {} leads out of the repository, so the check cannot run there; make it a folder again",
             folder.display()
         );
-        fs::create_dir_all(&path).with_context(|| format!("cannot make {} for the check", folder.display()))
+        fs::create_dir_all(&path)
+            .with_context(|| format!("cannot make {} for the check", folder.display()))
     }
 
     /// Whether a folder can be put at this path without covering any of the branch.
@@ -77,10 +98,21 @@ impl CleanCheckout {
 
     /// The folders of installed packages that the user's checkout has, and that fit in here.
     pub fn users_packages(&self, repository: &Repository) -> Vec<PathBuf> {
-        let list = ["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"];
+        let list = [
+            "ls-files",
+            "-z",
+            "--others",
+            "--ignored",
+            "--exclude-standard",
+            "--directory",
+        ];
         let ignored = git(&repository.checkout, &list).unwrap_or_default();
-        let paths = ignored.split_terminator('\0').map(|path| PathBuf::from(path.trim_end_matches('/')));
-        paths.filter(|path| is_package_folder(path) && self.has_room_for(path)).collect()
+        let paths = ignored
+            .split_terminator('\0')
+            .map(|path| PathBuf::from(path.trim_end_matches('/')));
+        paths
+            .filter(|path| is_package_folder(path) && self.has_room_for(path))
+            .collect()
     }
 
     /// Links to folders of the worktree, for a machine on which they cannot be mounted.
@@ -93,7 +125,9 @@ impl CleanCheckout {
 
     /// Whether the path is there, and no link on the way to it leads out.
     fn holds(&self, path: &Path) -> bool {
-        self.path.canonicalize().is_ok_and(|top| path.canonicalize().is_ok_and(|real| real.starts_with(top)))
+        self.path
+            .canonicalize()
+            .is_ok_and(|top| path.canonicalize().is_ok_and(|real| real.starts_with(top)))
     }
 
     fn take_caches_from(&self, previous: &Path) -> Result<()> {
@@ -120,7 +154,14 @@ fn copy_submodules(from: &Path, to: &Path) -> Result<()> {
         let source = from.join(&submodule);
         let target = to.join(&submodule);
         if source.join(".git").is_file() {
-            git(&source, &["checkout-index", "--all", &format!("--prefix={}/", target.display())])?;
+            git(
+                &source,
+                &[
+                    "checkout-index",
+                    "--all",
+                    &format!("--prefix={}/", target.display()),
+                ],
+            )?;
             copy_submodules(&source, &target)?;
         }
     }
@@ -143,7 +184,8 @@ fn remove_folder(folder: &Path) -> Result<()> {
         return Ok(());
     }
     make_writable(folder);
-    fs::remove_dir_all(folder).with_context(|| format!("cannot remove {}; remove it yourself", folder.display()))
+    fs::remove_dir_all(folder)
+        .with_context(|| format!("cannot remove {}; remove it yourself", folder.display()))
 }
 
 /// Some tools leave read-only folders, as Go does for its modules.

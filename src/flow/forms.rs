@@ -8,12 +8,12 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::error::UserError;
-use crate::schema;
+use crate::structured_output;
 
-const MOST_STANDARD_FILES: usize = 3;
+const MAX_STANDARD_FILES: usize = 3;
 const LONGEST_FORM: usize = 200_000;
 
-pub trait Form: DeserializeOwned + JsonSchema {
+pub trait StructuredOutput: DeserializeOwned + JsonSchema {
     const NAME: &str;
 
     /// What the schema cannot say.
@@ -21,12 +21,18 @@ pub trait Form: DeserializeOwned + JsonSchema {
 
     /// From a reply that is, or ends with, the form's JSON.
     fn read(reply: &str) -> Result<Self, UserError> {
-        let problem = |what: &dyn fmt::Display| UserError::new(format!("the {} breaks its schema: {what}", Self::NAME));
+        let problem = |what: &dyn fmt::Display| {
+            UserError::new(format!("the {} breaks its schema: {what}", Self::NAME))
+        };
         if reply.len() > LONGEST_FORM {
             return Err(problem(&"it is over the limit of 200 KB"));
         }
-        let json = schema::json_in(reply).ok_or_else(|| problem(&"there is no JSON object in it"))?;
-        schema::read::<Self>(json).map_err(|what| problem(&what))?.checked().map_err(|what| problem(&what))
+        let json = structured_output::json_in(reply)
+            .ok_or_else(|| problem(&"there is no JSON object in it"))?;
+        structured_output::read::<Self>(json)
+            .map_err(|what| problem(&what))?
+            .checked()
+            .map_err(|what| problem(&what))
     }
 }
 
@@ -79,13 +85,14 @@ pub struct Finding {
     pub expected: String,
 }
 
-impl Form for Plan {
+impl StructuredOutput for Plan {
     const NAME: &str = "plan";
 
     fn checked(mut self) -> Result<Self, &'static str> {
-        self.open_questions.retain(|question| !question.trim().is_empty());
+        self.open_questions
+            .retain(|question| !question.trim().is_empty());
         let files: BTreeSet<_> = self.steps.iter().flat_map(|step| &step.files).collect();
-        if files.len() > MOST_STANDARD_FILES {
+        if files.len() > MAX_STANDARD_FILES {
             self.complexity = Complexity::High;
         }
         match () {
@@ -97,11 +104,14 @@ impl Form for Plan {
     }
 }
 
-impl Form for Review {
+impl StructuredOutput for Review {
     const NAME: &str = "review";
 
     fn checked(self) -> Result<Self, &'static str> {
-        let is_concrete = self.findings.iter().any(|finding| !finding.failure.trim().is_empty());
+        let is_concrete = self
+            .findings
+            .iter()
+            .any(|finding| !finding.failure.trim().is_empty());
         if self.verdict == Verdict::Revise && !is_concrete {
             Err("REVISE needs a finding with its `failure`")
         } else {
@@ -112,8 +122,21 @@ impl Form for Review {
 
 impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (index, Step { change, files, symbols }) in self.steps.iter().enumerate() {
-            writeln!(f, "{}. {change} ({})", index + 1, [&files[..], symbols].concat().join(", "))?;
+        for (
+            index,
+            Step {
+                change,
+                files,
+                symbols,
+            },
+        ) in self.steps.iter().enumerate()
+        {
+            writeln!(
+                f,
+                "{}. {change} ({})",
+                index + 1,
+                [&files[..], symbols].concat().join(", ")
+            )?;
         }
         write!(f, "The check: {}", self.verification)
     }
@@ -121,20 +144,37 @@ impl fmt::Display for Plan {
 
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {} Expected: {}", self.location, self.failure, self.expected)
+        write!(
+            f,
+            "{}: {} Expected: {}",
+            self.location, self.failure, self.expected
+        )
     }
 }
 
 /// The implementer's account of a false premise, from its report.
 pub fn deviation_in(report: &str) -> Option<&str> {
     let is_mark = |c: char| c.is_whitespace() || "#*_`>-:.".contains(c);
-    report.match_indices("PLAN DEVIATION").find_map(|(at, words)| {
-        let (before, after) = (&report[..at], report[at + words.len()..].trim_start_matches(['S', 's']));
-        let begins_line = before.rsplit('\n').next().is_none_or(|start| start.chars().all(is_mark));
-        let account = after.trim_start_matches(is_mark).trim_end();
-        let first_line = account.lines().next().unwrap_or_default().trim_matches(is_mark).to_lowercase();
-        (begins_line && !["none", "n/a", "no"].contains(&&*first_line)).then_some(account)
-    })
+    report
+        .match_indices("PLAN DEVIATION")
+        .find_map(|(at, words)| {
+            let (before, after) = (
+                &report[..at],
+                report[at + words.len()..].trim_start_matches(['S', 's']),
+            );
+            let begins_line = before
+                .rsplit('\n')
+                .next()
+                .is_none_or(|start| start.chars().all(is_mark));
+            let account = after.trim_start_matches(is_mark).trim_end();
+            let first_line = account
+                .lines()
+                .next()
+                .unwrap_or_default()
+                .trim_matches(is_mark)
+                .to_lowercase();
+            (begins_line && !["none", "n/a", "no"].contains(&&*first_line)).then_some(account)
+        })
 }
 
 #[cfg(test)]
@@ -147,19 +187,35 @@ mod tests {
     fn a_form_is_read_or_its_fault_is_named() {
         let step = |file: &&str| json!({ "change": "c", "files": [file] });
         let plan = |files: &[&str]| json!({ "complexity": "STANDARD", "steps": files.iter().map(step).collect::<Vec<_>>(), "verification": "v" });
-        let complexity = |reply: String| Plan::read(&reply).map(|plan| plan.complexity).map_err(|it| it.to_string());
+        let complexity = |reply: String| {
+            Plan::read(&reply)
+                .map(|plan| plan.complexity)
+                .map_err(|it| it.to_string())
+        };
         assert_eq!(
-            complexity(format!("So {{a}}:\n```json\n{}\n```\nDone.", plan(&["a", "b", "c"]))),
+            complexity(format!(
+                "So {{a}}:\n```json\n{}\n```\nDone.",
+                plan(&["a", "b", "c"])
+            )),
             Ok(Complexity::Standard)
         );
-        assert_eq!(complexity(plan(&["a", "b", "c", "d"]).to_string()), Ok(Complexity::High));
+        assert_eq!(
+            complexity(plan(&["a", "b", "c", "d"]).to_string()),
+            Ok(Complexity::High)
+        );
         for (reply, fault) in [
             ("I approve.", "no JSON object"),
             (r#"{"verdict":"OK"}"#, "`APPROVE` or `REVISE`"),
             (r#"{"verdict":"REVISE"}"#, "needs a finding"),
-            (r#"{"verdict":"REVISE","findings":[{"location":"a"}]}"#, "`findings[0]`: missing field `failure`"),
+            (
+                r#"{"verdict":"REVISE","findings":[{"location":"a"}]}"#,
+                "`findings[0]`: missing field `failure`",
+            ),
         ] {
-            assert!(Review::read(reply).unwrap_err().to_string().contains(fault), "{reply}");
+            assert!(
+                Review::read(reply).unwrap_err().to_string().contains(fault),
+                "{reply}"
+            );
         }
         assert!(complexity(plan(&[]).to_string()).is_err());
     }
@@ -168,7 +224,10 @@ mod tests {
     fn only_a_line_that_reports_a_deviation_is_one() {
         for (report, expected) in [
             ("PLAN DEVIATION: no such file.", Some("no such file.")),
-            ("Done half.\n## **PLAN DEVIATION**\nNo such file.", Some("No such file.")),
+            (
+                "Done half.\n## **PLAN DEVIATION**\nNo such file.",
+                Some("No such file."),
+            ),
             ("All done.\nPLAN DEVIATIONS: none.\nTests pass.", None),
             ("There was no PLAN DEVIATION to report.", None),
         ] {
@@ -179,9 +238,18 @@ mod tests {
     #[test]
     fn fuzzed_replies_approve_only_in_so_many_words() {
         let revise = r#"{a} {"verdict":"REVISE","findings":[{"location":"a","failure":"{\"b\"}","expected":"c"}]}"#;
-        crate::fuzz::texts(&[revise, "```json\n{\"verdict\": \"APPROVE\"}\n```\n## PLAN DEVIATIONS: none"], |reply| {
-            assert!(reply.contains("APPROVE") || !Review::read(reply).is_ok_and(|it| it.verdict == Verdict::Approve));
-            assert!(deviation_in(reply).is_none_or(|account| reply.contains(account)));
-        });
+        crate::fuzz::texts(
+            &[
+                revise,
+                "```json\n{\"verdict\": \"APPROVE\"}\n```\n## PLAN DEVIATIONS: none",
+            ],
+            |reply| {
+                assert!(
+                    reply.contains("APPROVE")
+                        || !Review::read(reply).is_ok_and(|it| it.verdict == Verdict::Approve)
+                );
+                assert!(deviation_in(reply).is_none_or(|account| reply.contains(account)));
+            },
+        );
     }
 }

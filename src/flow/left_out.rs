@@ -10,10 +10,23 @@ use crate::text::one_line;
 
 /// The folders that packages are installed in, each with the files by which an installer's work is known.
 const PACKAGE_FOLDERS: [(&str, &[&str]); 4] = [
-    ("node_modules", &[".package-lock.json", ".modules.yaml", ".yarn-integrity", ".yarn-state.yml", ".bun", ".bin"]),
+    (
+        "node_modules",
+        &[
+            ".package-lock.json",
+            ".modules.yaml",
+            ".yarn-integrity",
+            ".yarn-state.yml",
+            ".bun",
+            ".bin",
+        ],
+    ),
     (".venv", &["pyvenv.cfg"]),
     ("venv", &["pyvenv.cfg"]),
-    ("vendor", &["composer/installed.json", "modules.txt", "bundle"]),
+    (
+        "vendor",
+        &["composer/installed.json", "modules.txt", "bundle"],
+    ),
 ];
 /// Caches that do not carry the standard tag.
 const UNTAGGED_CACHES: [&str; 4] = [".gradle", ".parcel-cache", ".turbo", ".zig-cache"];
@@ -35,7 +48,10 @@ impl LeftOut {
     pub fn find(repository: &Repository) -> Result<Self> {
         let mut left_out = Self::default();
         // With no `--exclude-standard`, it does not matter which of git's lists ignores a file.
-        for path in repository.git(&["ls-files", "-z", "--others", "--directory"])?.split_terminator('\0') {
+        for path in repository
+            .git(&["ls-files", "-z", "--others", "--directory"])?
+            .split_terminator('\0')
+        {
             left_out.add(&repository.worktree, path);
         }
         left_out.names.extend(unnoticed_edits(repository)?);
@@ -56,7 +72,13 @@ impl LeftOut {
             } else if is_no_ones_work(&path) {
                 has_other_contents = true;
             } else if is_folder {
-                unvisited.extend(path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()));
+                unvisited.extend(
+                    path.read_dir()
+                        .into_iter()
+                        .flatten()
+                        .flatten()
+                        .map(|entry| entry.path()),
+                );
             } else {
                 files.push(relative.to_string_lossy().into_owned());
             }
@@ -73,11 +95,21 @@ impl LeftOut {
 
 /// The names on one line, beginning with those that a check's `output` mentions.
 pub fn list(names: &[String], output: &str) -> String {
-    let is_mentioned =
-        |name: &str| output.contains(&*Path::new(name).file_stem().unwrap_or_default().to_string_lossy());
+    let is_mentioned = |name: &str| {
+        output.contains(
+            &*Path::new(name)
+                .file_stem()
+                .unwrap_or_default()
+                .to_string_lossy(),
+        )
+    };
     let mut names: Vec<_> = names.iter().collect();
     names.sort_by_key(|name| !is_mentioned(name));
-    let shown: Vec<_> = names.iter().take(MAX_NAMES).map(|name| one_line(name, 200)).collect();
+    let shown: Vec<_> = names
+        .iter()
+        .take(MAX_NAMES)
+        .map(|name| one_line(name, 200))
+        .collect();
     match names.len() - shown.len() {
         0 => shown.join(", "),
         more => format!("{} and {more} more", shown.join(", ")),
@@ -87,10 +119,18 @@ pub fn list(names: &[String], output: &str) -> String {
 /// The edited files that git takes no notice of, since they are marked `assume-unchanged` or `skip-worktree`.
 pub fn unnoticed_edits(repository: &Repository) -> Result<Vec<String>> {
     let mut edited = Vec::new();
-    for entry in repository.git(&["ls-files", "-z", "-v"])?.split_terminator('\0') {
+    for entry in repository
+        .git(&["ls-files", "-z", "-v"])?
+        .split_terminator('\0')
+    {
         if let Some(("h" | "s" | "S", path)) = entry.split_once(' ')
-            && repository.worktree.join(path).symlink_metadata().is_ok_and(|metadata| metadata.is_file())
-            && repository.git(&["hash-object", "--", path])? != repository.git(&["rev-parse", &format!(":0:{path}")])?
+            && repository
+                .worktree
+                .join(path)
+                .symlink_metadata()
+                .is_ok_and(|metadata| metadata.is_file())
+            && repository.git(&["hash-object", "--", path])?
+                != repository.git(&["rev-parse", &format!(":0:{path}")])?
         {
             edited.push(path.to_owned());
         }
@@ -111,32 +151,51 @@ pub fn caches_in(folder: &Path) -> Vec<PathBuf> {
             && !is_package_folder(path)
             && !path.parent().is_some_and(is_cache)
     };
-    let folders = WalkBuilder::new(folder).standard_filters(false).filter_entry(is_worth_entering).build();
-    folders.flatten().skip(1).map(ignore::DirEntry::into_path).filter(|path| is_cache(path)).collect()
+    let folders = WalkBuilder::new(folder)
+        .standard_filters(false)
+        .filter_entry(is_worth_entering)
+        .build();
+    folders
+        .flatten()
+        .skip(1)
+        .map(ignore::DirEntry::into_path)
+        .filter(|path| is_cache(path))
+        .collect()
 }
 
 /// Whether the path is a folder, and not a link to one.
 pub fn is_real_folder(path: &Path) -> bool {
-    path.symlink_metadata().is_ok_and(|metadata| metadata.is_dir())
+    path.symlink_metadata()
+        .is_ok_and(|metadata| metadata.is_dir())
 }
 
 /// cargo, pytest, mypy and ruff mark what they can make again with `CACHEDIR.TAG`.
 fn is_cache(folder: &Path) -> bool {
-    UNTAGGED_CACHES.iter().any(|name| folder.ends_with(name)) || folder.join("CACHEDIR.TAG").is_file()
+    UNTAGGED_CACHES.iter().any(|name| folder.ends_with(name))
+        || folder.join("CACHEDIR.TAG").is_file()
 }
 
 fn is_no_ones_work(path: &Path) -> bool {
-    is_cache(path) || path.ends_with("__pycache__") || SETTINGS.iter().any(|name| path.ends_with(name))
+    is_cache(path)
+        || path.ends_with("__pycache__")
+        || SETTINGS.iter().any(|name| path.ends_with(name))
 }
 
 /// A file that a model has put in `vendor` by hand is no installed package.
 fn has_installed_packages(worktree: &Path, folder: &Path) -> bool {
-    let Some((name, marks)) = PACKAGE_FOLDERS.iter().find(|(name, _)| folder.ends_with(name)) else {
+    let Some((name, marks)) = PACKAGE_FOLDERS
+        .iter()
+        .find(|(name, _)| folder.ends_with(name))
+    else {
         return false;
     };
     // In a workspace, only the top one is marked.
     let mut parents = folder.ancestors().skip(1);
-    parents.any(|parent| marks.iter().any(|mark| worktree.join(parent).join(name).join(mark).exists()))
+    parents.any(|parent| {
+        marks
+            .iter()
+            .any(|mark| worktree.join(parent).join(name).join(mark).exists())
+    })
 }
 
 #[cfg(test)]
@@ -148,6 +207,9 @@ mod tests {
         let mut names: Vec<_> = (0..30).map(|number| format!("out/{number}x.o")).collect();
         names.push("src/lib/util.py".into());
         let list = list(&names, "No module named 'lib.util'");
-        assert!(list.starts_with("src/lib/util.py, out/0x.o, ") && list.ends_with(" and 11 more"), "{list}");
+        assert!(
+            list.starts_with("src/lib/util.py, out/0x.o, ") && list.ends_with(" and 11 more"),
+            "{list}"
+        );
     }
 }

@@ -10,8 +10,8 @@ use anyhow::{Context, Result, bail};
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::time::sleep;
 
-use super::driver::DRIVE;
-use crate::files;
+use super::runner::DRIVE;
+use crate::os::files;
 use crate::store::Store;
 
 const MOMENT: Duration = Duration::from_millis(5);
@@ -27,19 +27,25 @@ impl Lock {
     }
 
     pub fn is_held(&self) -> bool {
-        File::open(&self.0).is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+        File::open(&self.0)
+            .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
     }
 
     /// `None` if another has it.
     pub async fn take(&self) -> Result<Option<Held>> {
-        self.0.parent().map(files::create_private_folder).transpose()?;
+        self.0
+            .parent()
+            .map(files::create_private_folder)
+            .transpose()?;
         let file = OpenOptions::new().append(true).create(true).open(&self.0)?;
         // Whoever only looks holds it for an instant too.
         for _ in 0..10 {
             match file.try_lock() {
                 Ok(()) => return Ok(Some(file.set_len(0).map(|()| Held(file))?)),
                 Err(TryLockError::WouldBlock) => sleep(MOMENT).await,
-                Err(TryLockError::Error(error)) => return Err(error).context("cannot lock the flow"),
+                Err(TryLockError::Error(error)) => {
+                    return Err(error).context("cannot lock the flow");
+                }
             }
         }
         Ok(None)
@@ -51,7 +57,11 @@ impl Lock {
             if let Some(held) = self.take().await? {
                 return Ok(held);
             }
-            if let Some(driver) = fs::read_to_string(&self.0)?.parse().ok().and_then(Pid::from_raw) {
+            if let Some(driver) = fs::read_to_string(&self.0)?
+                .parse()
+                .ok()
+                .and_then(Pid::from_raw)
+            {
                 // It may have just ended.
                 let _ = kill_process(driver, Signal::TERM);
             }
@@ -64,7 +74,11 @@ impl Held {
     /// As its stdin, so that there is no moment at which nobody holds it.
     pub fn hand_to_driver(mut self, id: &str) -> Result<()> {
         let mut command = tokio::process::Command::new(files::own_program()?);
-        command.args(["flow", DRIVE, id]).stdin(self.0.try_clone()?).stdout(Stdio::null()).stderr(Stdio::null());
+        command
+            .args(["flow", DRIVE, id])
+            .stdin(self.0.try_clone()?)
+            .stdout(Stdio::null())
+            .stderr(Stdio::null());
         let driver = command.spawn().context("cannot start the flow's driver")?;
         Ok(write!(self.0, "{}", driver.id().unwrap_or_default())?)
     }

@@ -1,13 +1,13 @@
 //! The transitions. Nothing here reads or writes anything but the flow.
 
-use super::cast::Doer;
 use super::forms::{Complexity, Finding, Plan, Review, Verdict, deviation_in};
-use super::state::{Flow, Hold, Leg, Stage};
+use super::stage_models::Executor;
+use super::state::{Flow, PauseReason, Stage, StageAttempt};
 use super::verify::Verification;
 use crate::error::UserError;
 use crate::text::one_line;
 
-const MOST_HOST_ROUNDS: u32 = 3;
+const MAX_HOST_ROUNDS: u32 = 3;
 
 #[derive(Debug, Clone)]
 pub enum Event {
@@ -35,19 +35,37 @@ impl Flow {
             (Stage::Setup, Event::WorktreeMade) => Stage::Plan,
             (Stage::Plan, Event::Planned(plan)) => {
                 self.findings.clear();
-                if self.plan.insert(plan).open_questions.is_empty() { Stage::Implement } else { Stage::Questions }
+                if self.plan.insert(plan).open_questions.is_empty() {
+                    Stage::Implement
+                } else {
+                    Stage::Questions
+                }
             }
             (Stage::Questions, Event::Guided(answers)) => {
-                let questions = self.plan.iter().flat_map(|plan| &plan.open_questions).cloned().collect::<Vec<_>>();
-                self.guidance.push(format!("Asked: {}\nThe user: {answers}", questions.join(" ")));
+                let questions = self
+                    .plan
+                    .iter()
+                    .flat_map(|plan| &plan.open_questions)
+                    .cloned()
+                    .collect::<Vec<_>>();
+                self.guidance.push(format!(
+                    "Asked: {}\nThe user: {answers}",
+                    questions.join(" ")
+                ));
                 Stage::Plan
             }
-            (Stage::Implement, Event::Implemented { report, is_diff_empty }) => {
+            (
+                Stage::Implement,
+                Event::Implemented {
+                    report,
+                    is_diff_empty,
+                },
+            ) => {
                 self.report = report;
                 if deviation_in(&self.report).is_some() {
                     Stage::Deviation
                 } else if is_diff_empty {
-                    hold = Some(Hold::Problem(format!(
+                    hold = Some(PauseReason::Problem(format!(
                         "nothing was changed; the report: {}",
                         one_line(&self.report, 600)
                     )));
@@ -58,7 +76,11 @@ impl Flow {
             }
             (Stage::Deviation, Event::Guided(words)) => {
                 let found = deviation_in(&self.report).unwrap_or_default();
-                self.guidance.push(format!("The last plan rested on a false premise: {found}\n{words}").trim().into());
+                self.guidance.push(
+                    format!("The last plan rested on a false premise: {found}\n{words}")
+                        .trim()
+                        .into(),
+                );
                 Stage::Plan
             }
             (Stage::Verify, Event::Verified(verification)) => {
@@ -67,11 +89,18 @@ impl Flow {
             }
             (Stage::Review | Stage::Findings, Event::Reviewed(review)) => self.after_review(review),
             (Stage::Findings, Event::Guided(words)) => {
-                self.guidance.push(format!("The user, on the findings: {words}"));
-                *if self.host_rounds > 0 { &mut self.host_rounds } else { &mut self.fix_round } += 1;
+                self.guidance
+                    .push(format!("The user, on the findings: {words}"));
+                *if self.host_rounds > 0 {
+                    &mut self.host_rounds
+                } else {
+                    &mut self.fix_round
+                } += 1;
                 Stage::Implement
             }
-            (Stage::Verify | Stage::Review | Stage::Findings | Stage::Finish, Event::Changed) => Stage::Verify,
+            (Stage::Verify | Stage::Review | Stage::Findings | Stage::Finish, Event::Changed) => {
+                Stage::Verify
+            }
             (Stage::Finish, Event::Finished) => Stage::Done,
             (stage, Event::Aborted) if !stage.has_ended() => Stage::Aborted,
             _ => {
@@ -82,7 +111,7 @@ impl Flow {
                 )));
             }
         };
-        (self.hold, self.leg, self.is_handed_in) = (hold, Leg::default(), false);
+        (self.hold, self.leg, self.is_handed_in) = (hold, StageAttempt::default(), false);
         Ok(())
     }
 
@@ -93,15 +122,22 @@ impl Flow {
             None => {}
             Some(failed) => {
                 let failure = format!("`{}` {}.", failed.command, failed.outcome);
-                self.findings.push(Finding { location: "the check".into(), failure, expected: "It passes.".into() });
+                self.findings.push(Finding {
+                    location: "the check".into(),
+                    failure,
+                    expected: "It passes.".into(),
+                });
                 if verdict == Verdict::Approve {
-                    self.note("the review said APPROVE, which a failed verification turns into REVISE".into());
+                    self.note(
+                        "the review said APPROVE, which a failed verification turns into REVISE"
+                            .into(),
+                    );
                 }
             }
         }
         if self.fix_round < self.max_fix_rounds {
             self.fix_round += 1;
-        } else if self.cast.host_takes_over && self.host_rounds < MOST_HOST_ROUNDS {
+        } else if self.cast.host_takes_over && self.host_rounds < MAX_HOST_ROUNDS {
             self.host_rounds += 1;
         } else {
             return Stage::Findings;
@@ -110,22 +146,32 @@ impl Flow {
     }
 
     /// Who does the current stage, if it is one that a model does.
-    pub fn doer(&self) -> Option<Doer> {
-        let complexity = self.plan.as_ref().map_or(Complexity::High, |plan| plan.complexity);
+    pub fn doer(&self) -> Option<Executor> {
+        let complexity = self
+            .plan
+            .as_ref()
+            .map_or(Complexity::High, |plan| plan.complexity);
         match self.stage {
             Stage::Plan => Some(self.cast.plan.clone()),
-            Stage::Implement if self.host_rounds > 0 => Some(Doer::Host),
+            Stage::Implement if self.host_rounds > 0 => Some(Executor::Host),
             Stage::Implement => Some(self.cast.implementer(complexity)),
             Stage::Review => Some(self.cast.reviewer(self.host.as_ref(), &self.writers)),
             Stage::Setup | Stage::Verify | Stage::Finish => None,
-            Stage::Questions | Stage::Deviation | Stage::Findings | Stage::Done | Stage::Aborted => None,
+            Stage::Questions
+            | Stage::Deviation
+            | Stage::Findings
+            | Stage::Done
+            | Stage::Aborted => None,
         }
     }
 
     /// Whether relay can take the next step with nobody's help.
     pub fn can_go_on(&self) -> bool {
-        let is_for_user = matches!(self.stage, Stage::Questions | Stage::Deviation | Stage::Findings);
-        let is_for_host = self.doer() == Some(Doer::Host) && !self.is_handed_in;
+        let is_for_user = matches!(
+            self.stage,
+            Stage::Questions | Stage::Deviation | Stage::Findings
+        );
+        let is_for_host = self.doer() == Some(Executor::Host) && !self.is_handed_in;
         !(self.stage.has_ended() || self.hold.is_some() || is_for_user || is_for_host)
     }
 }
@@ -146,15 +192,24 @@ mod tests {
     }
 
     fn implemented(report: &str, is_diff_empty: bool) -> Event {
-        Event::Implemented { report: report.into(), is_diff_empty }
+        Event::Implemented {
+            report: report.into(),
+            is_diff_empty,
+        }
     }
 
     fn verified(has_passed: bool) -> Event {
-        Event::Verified(Verification { has_passed, ..Verification::default() })
+        Event::Verified(Verification {
+            has_passed,
+            ..Verification::default()
+        })
     }
 
     fn reviewed(verdict: Verdict) -> Event {
-        Event::Reviewed(super::Review { verdict, findings: vec![] })
+        Event::Reviewed(super::Review {
+            verdict,
+            findings: vec![],
+        })
     }
 
     #[test]
@@ -165,15 +220,36 @@ mod tests {
             (plan(&["Which?"]), vec![(Stage::Plan, Questions)]),
             (
                 Event::Guided("So.".into()),
-                vec![(Questions, Stage::Plan), (Deviation, Stage::Plan), (Findings, Implement)],
+                vec![
+                    (Questions, Stage::Plan),
+                    (Deviation, Stage::Plan),
+                    (Findings, Implement),
+                ],
             ),
             (implemented("Done.", false), vec![(Implement, Verify)]),
             (implemented("Done.", true), vec![(Implement, Implement)]),
-            (implemented("PLAN DEVIATION: no such file.", true), vec![(Implement, Deviation)]),
+            (
+                implemented("PLAN DEVIATION: no such file.", true),
+                vec![(Implement, Deviation)],
+            ),
             (verified(false), vec![(Verify, Stage::Review)]),
-            (reviewed(Verdict::Approve), vec![(Stage::Review, Finish), (Findings, Finish)]),
-            (reviewed(Verdict::Revise), vec![(Stage::Review, Implement), (Findings, Implement)]),
-            (Event::Changed, vec![(Verify, Verify), (Stage::Review, Verify), (Findings, Verify), (Finish, Verify)]),
+            (
+                reviewed(Verdict::Approve),
+                vec![(Stage::Review, Finish), (Findings, Finish)],
+            ),
+            (
+                reviewed(Verdict::Revise),
+                vec![(Stage::Review, Implement), (Findings, Implement)],
+            ),
+            (
+                Event::Changed,
+                vec![
+                    (Verify, Verify),
+                    (Stage::Review, Verify),
+                    (Findings, Verify),
+                    (Finish, Verify),
+                ],
+            ),
             (Event::Finished, vec![(Finish, Done)]),
         ];
         for stage in [
@@ -190,39 +266,69 @@ mod tests {
             Aborted,
         ] {
             let after = |event: &Event| {
-                let mut flow = Flow { stage, max_fix_rounds: 2, ..Flow::default() };
+                let mut flow = Flow {
+                    stage,
+                    max_fix_rounds: 2,
+                    ..Flow::default()
+                };
                 let outcome = flow.advance(event.clone());
                 assert!(outcome.is_ok() || flow.stage == stage);
                 outcome.ok().map(|()| flow.stage)
             };
             for (event, moves) in &events {
-                let expected = moves.iter().find(|(from, _)| *from == stage).map(|(_, to)| *to);
+                let expected = moves
+                    .iter()
+                    .find(|(from, _)| *from == stage)
+                    .map(|(_, to)| *to);
                 assert_eq!(after(event), expected, "{stage:?} {event:?}");
             }
-            assert_eq!(after(&Event::Aborted), (!stage.has_ended()).then_some(Aborted));
+            assert_eq!(
+                after(&Event::Aborted),
+                (!stage.has_ended()).then_some(Aborted)
+            );
         }
     }
 
     #[test]
     fn a_failed_verification_is_never_approved_and_the_rounds_run_out() {
-        for (host_takes_over, expected) in [(false, vec![false, false]), (true, vec![false, false, true, true, true])] {
-            let mut flow = Flow { stage: Implement, max_fix_rounds: 2, ..Flow::default() };
+        for (host_takes_over, expected) in [
+            (false, vec![false, false]),
+            (true, vec![false, false, true, true, true]),
+        ] {
+            let mut flow = Flow {
+                stage: Implement,
+                max_fix_rounds: 2,
+                ..Flow::default()
+            };
             flow.cast.host_takes_over = host_takes_over;
             let mut is_hosts = Vec::new();
             while flow.stage == Implement {
-                for event in [implemented("Tests pass.", false), verified(false), reviewed(Verdict::Approve)] {
+                for event in [
+                    implemented("Tests pass.", false),
+                    verified(false),
+                    reviewed(Verdict::Approve),
+                ] {
                     flow.advance(event).unwrap();
                 }
-                is_hosts.extend(flow.doer().map(|doer| doer == Doer::Host));
+                is_hosts.extend(flow.doer().map(|doer| doer == Executor::Host));
             }
-            assert_eq!((flow.stage, is_hosts, flow.findings.len(), flow.can_go_on()), (Findings, expected, 1, false));
+            assert_eq!(
+                (flow.stage, is_hosts, flow.findings.len(), flow.can_go_on()),
+                (Findings, expected, 1, false)
+            );
         }
     }
 
     #[test]
     fn an_empty_diff_holds_the_flow() {
-        let mut flow = Flow { stage: Implement, ..Flow::default() };
+        let mut flow = Flow {
+            stage: Implement,
+            ..Flow::default()
+        };
         flow.advance(implemented("Nothing to do.", true)).unwrap();
-        assert!(matches!(&flow.hold, Some(Hold::Problem(it)) if it.contains("Nothing to do.")) && !flow.can_go_on());
+        assert!(
+            matches!(&flow.hold, Some(PauseReason::Problem(it)) if it.contains("Nothing to do."))
+                && !flow.can_go_on()
+        );
     }
 }

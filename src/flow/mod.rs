@@ -3,17 +3,17 @@
 //! `machine` holds the transitions and `cast` the rules on who may do which stage; both are pure. A `driver` process
 //! does the steps until someone is needed, and `control` is what a command or a tool can do to a flow.
 
-mod briefs;
-mod cast;
 mod clean_checkout;
 pub mod control;
-pub mod driver;
 mod forms;
 mod left_out;
 mod lock;
 mod machine;
+mod prompts;
 mod report;
 mod repository;
+pub mod runner;
+mod stage_models;
 mod state;
 mod target;
 mod verify;

@@ -5,12 +5,13 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde::Serialize;
 
-use super::cast::Doer;
 use super::control::DECISIONS;
 use super::forms::deviation_in;
 use super::lock::Lock;
-use super::state::{Entry, Flow, Hold, Stage};
-use crate::runs::{Caller, asks};
+use super::stage_models::Executor;
+use super::state::{Entry, Flow, PauseReason, Stage};
+use crate::asks;
+use crate::caller::Caller;
 use crate::store::{Ask, Store};
 
 /// A host's tools cut what is much longer.
@@ -56,7 +57,7 @@ impl Flow {
             (Stage::Done, _) => Progress::Done,
             (Stage::Aborted, _) => Progress::Aborted,
             _ if is_driven => Progress::Running,
-            (_, Some(Hold::Problem(_))) => Progress::Stopped,
+            (_, Some(PauseReason::Problem(_))) => Progress::Stopped,
             _ if flow.can_go_on() => Progress::Stopped,
             _ => Progress::Waiting,
         };
@@ -65,18 +66,38 @@ impl Flow {
 
     /// What its run is waiting on.
     pub fn ask(&self, store: &Store) -> Result<Option<Ask>> {
-        let run = self.leg.run.as_deref().map(|run| store.find_run(run)).transpose()?.flatten();
-        Ok(run.map(|run| asks::pending(store, &Caller::Person, &run)).transpose()?.flatten())
+        let run = self
+            .leg
+            .run
+            .as_ref()
+            .map(|run| store.find_run(run))
+            .transpose()?
+            .flatten();
+        Ok(run
+            .map(|run| asks::pending(store, &Caller::Person, &run))
+            .transpose()?
+            .flatten())
     }
 }
 
 impl Report {
     /// `go_on` words the call that continues the flow with some input, or with none.
-    pub fn of(flow: Flow, progress: Progress, store: &Store, go_on: &dyn Fn(Option<&str>) -> String) -> Result<Self> {
-        let (ask, patch) = (flow.ask(store)?, Some(flow.patch(store)).filter(|path| path.exists()));
+    pub fn of(
+        flow: Flow,
+        progress: Progress,
+        store: &Store,
+        go_on: &dyn Fn(Option<&str>) -> String,
+    ) -> Result<Self> {
+        let (ask, patch) = (
+            flow.ask(store)?,
+            Some(flow.patch(store)).filter(|path| path.exists()),
+        );
         let (branch, folder) = (&flow.repository.branch, flow.repository.worktree.display());
         let next = match (flow.stage, &flow.hold, &ask) {
-            (Stage::Done, ..) => format!("Approved. To merge it: git merge {}", shlex::try_quote(branch)?),
+            (Stage::Done, ..) => format!(
+                "Approved. To merge it: git merge {}",
+                shlex::try_quote(branch)?
+            ),
             (Stage::Aborted, ..) => format!("Aborted. What was done is on the branch {branch}."),
             (.., Some(ask)) => {
                 format!(
@@ -86,27 +107,42 @@ impl Report {
                     go_on(None)
                 )
             }
-            _ if progress == Progress::Running => format!("It is still running. To follow it, {}", go_on(None)),
-            (_, Some(Hold::Problem(problem)), _) => {
-                format!("It has stopped: {problem}\nNothing is lost. To go on, {}", go_on(None))
+            _ if progress == Progress::Running => {
+                format!("It is still running. To follow it, {}", go_on(None))
             }
-            (_, Some(Hold::Permission), _) => format!(
+            (_, Some(PauseReason::Problem(problem)), _) => {
+                format!(
+                    "It has stopped: {problem}\nNothing is lost. To go on, {}",
+                    go_on(None)
+                )
+            }
+            (_, Some(PauseReason::Permission), _) => format!(
                 "A model wrote this check, and no rule or sandbox covers it:\n  {}\nOnly the user can allow it: relay flow continue {} --allow",
                 flow.command(),
                 flow.id
             ),
-            (_, Some(Hold::Horizon), _) => format!(
+            (_, Some(PauseReason::Horizon), _) => format!(
                 "Its run is nearing {}, and goes on meanwhile. Ask the user what to do, then {}",
                 humantime::format_duration(flow.horizon),
                 go_on(Some(&DECISIONS.join(" | ")))
             ),
             _ if progress == Progress::Stopped => {
-                format!("relay was stopped. Nothing is lost. To go on, {}", go_on(None))
+                format!(
+                    "relay was stopped. Nothing is lost. To go on, {}",
+                    go_on(None)
+                )
             }
             (Stage::Questions, ..) => {
-                let questions: String =
-                    flow.plan.iter().flat_map(|it| &it.open_questions).map(|it| format!("- {it}\n")).collect();
-                format!("The plan has questions for the user:\n{questions}To go on, {}", go_on(Some("the answers")))
+                let questions: String = flow
+                    .plan
+                    .iter()
+                    .flat_map(|it| &it.open_questions)
+                    .map(|it| format!("- {it}\n"))
+                    .collect();
+                format!(
+                    "The plan has questions for the user:\n{questions}To go on, {}",
+                    go_on(Some("the answers"))
+                )
             }
             (Stage::Deviation, ..) => format!(
                 "PLAN DEVIATION: {}\nTo plan again, {}",
@@ -120,8 +156,12 @@ impl Report {
                 go_on(Some("their guidance"))
             ),
             (stage, ..) => {
-                debug_assert_eq!(flow.doer(), Some(Doer::Host));
-                let what = if stage == Stage::Implement { "your report" } else { "that JSON" };
+                debug_assert_eq!(flow.doer(), Some(Executor::Host));
+                let what = if stage == Stage::Implement {
+                    "your report"
+                } else {
+                    "that JSON"
+                };
                 format!(
                     "This stage is yours. Work in {folder}.\n\n{}\n\nThen {}",
                     flow.brief(ROOM_FOR_DIFF)?,
@@ -129,9 +169,32 @@ impl Report {
                 )
             }
         };
-        let status = if ask.is_some() && progress == Progress::Running { Progress::Waiting } else { progress };
-        let (stage, Flow { id, repository, entries, notes, .. }) = (flow.stage_name(), flow);
+        let status = if ask.is_some() && progress == Progress::Running {
+            Progress::Waiting
+        } else {
+            progress
+        };
+        let (
+            stage,
+            Flow {
+                id,
+                repository,
+                entries,
+                notes,
+                ..
+            },
+        ) = (flow.stage_name(), flow);
         let folder = Some(repository.folder).filter(|folder| !folder.is_empty());
-        Ok(Self { flow_id: id, status, stage, branch: repository.branch, folder, patch, stages: entries, notes, next })
+        Ok(Self {
+            flow_id: id,
+            status,
+            stage,
+            branch: repository.branch,
+            folder,
+            patch,
+            stages: entries,
+            notes,
+            next,
+        })
     }
 }

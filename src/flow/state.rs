@@ -6,16 +6,16 @@ use std::time::{Duration, SystemTime};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::cast::{Cast, Identity};
 use super::forms::{Finding, Plan};
 use super::repository::Repository;
+use super::stage_models::{Identity, StageModels};
 use super::verify::Verification;
+use crate::caller::Caller;
 use crate::claude_code::transcripts;
 use crate::config::Backend;
 use crate::error::UserError;
-use crate::runs::Caller;
 use crate::store::Store;
-use crate::wire::Usage;
+use crate::types::{RunId, Usage};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -41,7 +41,7 @@ pub enum Stage {
 /// Why a stage cannot go on by itself.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Hold {
+pub enum PauseReason {
     Problem(String),
     /// To run the verification command.
     Permission,
@@ -63,9 +63,9 @@ pub struct Flow {
     pub id: String,
     pub goal: String,
     pub stage: Stage,
-    pub hold: Option<Hold>,
+    pub hold: Option<PauseReason>,
     pub host: Option<Host>,
-    pub cast: Cast,
+    pub cast: StageModels,
     pub max_fix_rounds: u32,
     pub horizon: Duration,
     pub repository: Repository,
@@ -88,10 +88,10 @@ pub struct Flow {
     pub verification: Option<Verification>,
     pub findings: Vec<Finding>,
 
-    pub leg: Leg,
+    pub leg: StageAttempt,
     /// The latest run of each session that a later leg resumes.
-    pub planner: Option<String>,
-    pub implementer: Option<String>,
+    pub planner: Option<RunId>,
+    pub implementer: Option<RunId>,
     pub entries: Vec<Entry>,
     pub notes: Vec<String>,
 }
@@ -99,13 +99,13 @@ pub struct Flow {
 /// The work of the current stage.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Leg {
+pub struct StageAttempt {
     /// Set from its start until its outcome has been taken up.
-    pub run: Option<String>,
+    pub run: Option<RunId>,
     pub last_event: i64,
     pub check_in: Option<SystemTime>,
     /// A run of this stage that did not finish it, with what to tell its session.
-    pub again: Option<(String, String)>,
+    pub again: Option<(RunId, String)>,
     pub has_been_resumed: bool,
     pub has_been_repaired: bool,
     /// Set if `continue` found the run ended already, so that its failure is no news.
@@ -120,7 +120,7 @@ pub struct Entry {
     pub outcome: String,
     /// These two are unknown for the host and the person.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub run: Option<String>,
+    pub run: Option<RunId>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub usage: Option<Usage>,
 }
@@ -129,12 +129,16 @@ impl Host {
     /// `model` is the id of its model, if its CLI has said.
     pub fn of(caller: &Caller, model: Option<String>) -> Option<Self> {
         match caller {
-            Caller::Claude { session } => {
-                Some(Self { backend: Backend::Claude, model: session.as_deref().and_then(transcripts::model) })
-            }
-            Caller::Other { name } => {
-                Some(Self { backend: Backend::ALL.into_iter().find(|it| name.starts_with(it.name()))?, model })
-            }
+            Caller::Claude { session } => Some(Self {
+                backend: Backend::Claude,
+                model: session.as_deref().and_then(transcripts::model),
+            }),
+            Caller::Other { name } => Some(Self {
+                backend: Backend::ALL
+                    .into_iter()
+                    .find(|it| name.starts_with(it.name()))?,
+                model,
+            }),
             Caller::Person | Caller::Worker(_) => None,
         }
     }
@@ -150,9 +154,13 @@ impl Flow {
     /// With no id, the project's latest, and one that has not ended before any that has.
     pub fn load(store: &Store, id: Option<&str>, project: &Path) -> Result<Self> {
         let (found, unknown) = match id {
-            Some(id) => (store.flow(id)?, UserError::new(format!("no flow `{id}`")).hint("run `relay flow list`")),
+            Some(id) => (
+                store.flow(id)?,
+                UserError::new(format!("no flow `{id}`")).hint("run `relay flow list`"),
+            ),
             None => {
-                let none = UserError::new("this project has no flow").hint("start one with `relay flow \"<goal>\"`");
+                let none = UserError::new("this project has no flow")
+                    .hint("start one with `relay flow \"<goal>\"`");
                 (store.flows(project, 1)?.pop(), none)
             }
         };
@@ -160,7 +168,12 @@ impl Flow {
     }
 
     pub fn save(&self, store: &Store) -> Result<()> {
-        store.save_flow(&self.id, &self.repository.project, self.stage.has_ended(), self)
+        store.save_flow(
+            &self.id,
+            &self.repository.project,
+            self.stage.has_ended(),
+            self,
+        )
     }
 
     /// Such as `review` or `fix 2`.
@@ -172,7 +185,7 @@ impl Flow {
     }
 
     pub fn needs_permission(&self) -> bool {
-        self.hold == Some(Hold::Permission)
+        self.hold == Some(PauseReason::Permission)
     }
 
     pub fn note(&mut self, text: String) {

@@ -16,9 +16,11 @@ use super::state::Flow;
 use crate::claude_code::rules::{self, Rule};
 use crate::claude_code::settings::{self, Settings};
 use crate::config::Config;
-use crate::policy::{Decision, Policy};
-use crate::sandbox::View;
-use crate::{backend, claude_code, environment, process, sandbox, secrets, shell};
+use crate::os::sandbox::View;
+use crate::os::{environment, process, sandbox};
+use crate::permissions::policy::{Decision, Policy};
+use crate::permissions::shell;
+use crate::{backend, claude_code, secrets};
 
 /// In bytes, from its end.
 const OUTPUT_KEPT: u64 = 6_000;
@@ -66,7 +68,9 @@ pub enum Leave {
 
 impl Flow {
     pub fn command(&self) -> &str {
-        self.plan.as_ref().map_or("", |plan| plan.verification.trim())
+        self.plan
+            .as_ref()
+            .map_or("", |plan| plan.verification.trim())
     }
 
     pub fn leave_to_verify(&self, config: &Config, policy: &Policy) -> Leave {
@@ -75,18 +79,38 @@ impl Flow {
             return Leave::Granted;
         }
         let for_bash = |written: Vec<String>| -> Vec<String> {
-            written.iter().flat_map(|rule| rules::parse(rule)).filter_map(Rule::into_command_pattern).collect()
+            written
+                .iter()
+                .flat_map(|rule| rules::parse(rule))
+                .filter_map(Rule::into_command_pattern)
+                .collect()
         };
         let started_in = self.repository.started_in();
-        let restricted = for_bash(settings::restrictions(project).chain(settings::restrictions(&started_in)).collect());
-        let rule = policy.decide("Bash", &json!({ "command": command }), &self.repository.worktree);
-        if shell::may_run(command, &restricted) || rule.is_some_and(|rule| rule.decision != Decision::Allow) {
+        let restricted = for_bash(
+            settings::restrictions(project)
+                .chain(settings::restrictions(&started_in))
+                .collect(),
+        );
+        let rule = policy.decide(
+            "Bash",
+            &json!({ "command": command }),
+            &self.repository.worktree,
+        );
+        if shell::may_run(command, &restricted)
+            || rule.is_some_and(|rule| rule.decision != Decision::Allow)
+        {
             return Leave::None;
         }
-        let users = Settings::user_path().into_iter().map(|path| Settings::read(&path));
-        let trusted = users.chain(settings::of_project(project).filter(|_| claude_code::trusts(project)));
-        let allowed =
-            [for_bash(trusted.flat_map(|it| it.permissions.allow).collect()), config.flow().allow.clone()].concat();
+        let users = Settings::user_path()
+            .into_iter()
+            .map(|path| Settings::read(&path));
+        let trusted =
+            users.chain(settings::of_project(project).filter(|_| claude_code::trusts(project)));
+        let allowed = [
+            for_bash(trusted.flat_map(|it| it.permissions.allow).collect()),
+            config.flow().allow.clone(),
+        ]
+        .concat();
         match rule.is_some() || shell::runs_only(command, &allowed) {
             true => Leave::Granted,
             false if sandbox::obstacle().is_none() => Leave::InSandbox,
@@ -99,8 +123,13 @@ impl Flow {
         let project = &self.repository.project;
         let by_policy = Policy::load(project)?.in_claudes_terms(Decision::Deny);
         let globs = rules::on_reading(settings::restrictions(project).chain(by_policy), project);
-        let named = globs.iter().filter_map(|glob| std::fs::canonicalize(glob.trim_end_matches("/**")).ok());
-        let mut all: Vec<_> = backend::private_files(config).into_iter().chain(named).collect();
+        let named = globs
+            .iter()
+            .filter_map(|glob| std::fs::canonicalize(glob.trim_end_matches("/**")).ok());
+        let mut all: Vec<_> = backend::private_files(config)
+            .into_iter()
+            .chain(named)
+            .collect();
         all.sort();
         all.dedup_by(|inner, outer| inner.starts_with(outer));
         Ok(all)
@@ -110,14 +139,29 @@ impl Flow {
         let checkout = CleanCheckout::make(&self.repository)?;
         checkout.make_folder(&self.repository.folder)?;
         let mut left_out = LeftOut::find(&self.repository)?;
-        left_out.packages.retain(|folder| checkout.has_room_for(folder));
+        left_out
+            .packages
+            .retain(|folder| checkout.has_room_for(folder));
         let mut git_pointer = NamedTempFile::new()?;
-        write!(git_pointer, "gitdir: {}/worktrees/{}", sandbox::GIT, checkout.name_in_git()?)?;
+        write!(
+            git_pointer,
+            "gitdir: {}/worktrees/{}",
+            sandbox::GIT,
+            checkout.name_in_git()?
+        )?;
 
-        let hidden = if is_in_sandbox { Some(self.unreadable(config)?) } else { None };
-        let (mut command, how) = self.check_command(&checkout, &left_out.packages, git_pointer.path(), hidden)?;
+        let hidden = if is_in_sandbox {
+            Some(self.unreadable(config)?)
+        } else {
+            None
+        };
+        let (mut command, how) =
+            self.check_command(&checkout, &left_out.packages, git_pointer.path(), hidden)?;
         let mut log = tempfile::tempfile()?;
-        command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log.try_clone()?);
+        command
+            .stdin(Stdio::null())
+            .stdout(log.try_clone()?)
+            .stderr(log.try_clone()?);
         backend::withhold_all(&mut command, config);
         let status = process::run_to_end(command, self.horizon).await?;
 
@@ -125,9 +169,12 @@ impl Flow {
         // More than is kept, so that a key is whole when it is masked.
         log.seek(SeekFrom::Start(length.saturating_sub(2 * OUTPUT_KEPT)))?;
         log.read_to_end(&mut output)?;
-        let output = secrets::mask_for(config, &self.repository.checkout)?.hidden(&String::from_utf8_lossy(&output));
-        let output =
-            output[output.ceil_char_boundary(output.len().saturating_sub(OUTPUT_KEPT as usize))..].trim().to_owned();
+        let output = secrets::mask_for(config, &self.repository.checkout)?
+            .redact(&String::from_utf8_lossy(&output));
+        let output = output
+            [output.ceil_char_boundary(output.len().saturating_sub(OUTPUT_KEPT as usize))..]
+            .trim()
+            .to_owned();
         let outcome = match status.map(|status| status.code().ok_or(status)) {
             Some(Ok(0)) => "passed".into(),
             Some(Ok(code)) => format!("exited with {code}"),
@@ -135,7 +182,11 @@ impl Flow {
             None => format!("took over {}", humantime::format_duration(self.horizon)),
         };
         let folder = &self.repository.folder;
-        let place = if folder.is_empty() { String::new() } else { format!(" (run in {})", folder.display()) };
+        let place = if folder.is_empty() {
+            String::new()
+        } else {
+            format!(" (run in {})", folder.display())
+        };
         Ok(Verification {
             command: self.command().into(),
             commit: checkout.commit,
@@ -166,20 +217,34 @@ impl Flow {
             own_packages: (&repository.worktree, own_packages),
             git: (&repository.git_folder, git_pointer),
         };
-        let has_packages =
-            !users_packages.is_empty() || !own_packages.is_empty() || environment::text("VIRTUAL_ENV").is_some();
+        let has_packages = !users_packages.is_empty()
+            || !own_packages.is_empty()
+            || environment::text("VIRTUAL_ENV").is_some();
         let (mut command, top, how) = if let Some(hidden) = hidden {
-            (view.confined(&hidden), view.checkout, " in a sandbox with no network")
+            (
+                view.confined(&hidden),
+                view.checkout,
+                " in a sandbox with no network",
+            )
         } else if has_packages && sandbox::obstacle().is_none() {
             (view.open(), view.checkout, "")
         } else {
             checkout.link(&repository.worktree, own_packages)?;
             let caveat = ", where installed packages may be missing, or lead to code that is not the branch's";
-            (Command::new("env"), view.files, if has_packages { caveat } else { "" })
+            (
+                Command::new("env"),
+                view.files,
+                if has_packages { caveat } else { "" },
+            )
         };
         // A planner knows the repository by the worktree's path, and may have written that.
-        let line = self.command().replace(&*repository.worktree.to_string_lossy(), &top.to_string_lossy());
-        command.args(["sh", "-c", &line]).current_dir(checkout.path.join(&repository.folder));
+        let line = self.command().replace(
+            &*repository.worktree.to_string_lossy(),
+            &top.to_string_lossy(),
+        );
+        command
+            .args(["sh", "-c", &line])
+            .current_dir(checkout.path.join(&repository.folder));
         Ok((command, how))
     }
 
@@ -193,8 +258,13 @@ impl Flow {
                 self.repository.worktree.display()
             ));
         }
-        let mut added = self.verification.as_ref().map_or_default(|earlier| earlier.left_out.clone());
-        added.retain(|name| !verification.left_out.contains(name) && self.repository.has_committed(name));
+        let mut added = self
+            .verification
+            .as_ref()
+            .map_or_default(|earlier| earlier.left_out.clone());
+        added.retain(|name| {
+            !verification.left_out.contains(name) && self.repository.has_committed(name)
+        });
         if !added.is_empty() {
             let names = left_out::list(&added, "");
             self.note(format!("the branch now holds what git left out before; see that none of it is secret: {names}"));

@@ -6,12 +6,12 @@ use std::sync::Mutex;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::course::Course;
 use super::locked;
-use crate::config::{Budget, Choice, Config, Limit, Model, ProjectConfig};
+use super::run_state::RunState;
+use crate::config::{Budget, Config, Limit, Model, ModelRef, ProjectConfig};
 use crate::git;
 use crate::store::{Store, UsageRow};
-use crate::wire::Usage;
+use crate::types::{RunId, Usage};
 
 /// A project's budget. It counts the usage of the projects inside it too.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -25,17 +25,26 @@ pub struct ProjectBudget {
 
 impl ProjectBudget {
     pub fn of(config: Option<&ProjectConfig>) -> Option<Self> {
-        let with_budget = ProjectConfig::files_of(config).iter().filter(|file| file.budget != Budget::default());
+        let with_budget = ProjectConfig::files_of(config)
+            .iter()
+            .filter(|file| file.budget != Budget::default());
         with_budget.fold(None, |outer, file| {
-            let project = git::project_of(&file.folder).to_string_lossy().into_owned().into();
-            Some(Self { project, budget: file.budget, outer: outer.map(Box::new) })
+            let project = git::project_of(&file.folder)
+                .to_string_lossy()
+                .into_owned()
+                .into();
+            Some(Self {
+                project,
+                budget: file.budget,
+                outer: outer.map(Box::new),
+            })
         })
     }
 }
 
 /// Keeps count of the day's usage.
 #[derive(Default)]
-pub struct Ledger {
+pub struct BudgetChecker {
     /// Opened only if a budget needs it.
     store: Mutex<Option<Store>>,
     unsaved: Mutex<Vec<Entry>>,
@@ -43,15 +52,19 @@ pub struct Ledger {
 
 /// What one answer used.
 struct Entry {
-    run: Option<String>,
+    run: Option<RunId>,
     model: String,
     usage: Usage,
 }
 
-impl Ledger {
+impl BudgetChecker {
     /// Holds on to usage until [`Self::save`] has saved it.
-    pub fn add(&self, run: Option<&str>, model: String, usage: Usage) {
-        locked(&self.unsaved).push(Entry { run: run.map(str::to_owned), model, usage });
+    pub fn add(&self, run: Option<&RunId>, model: String, usage: Usage) {
+        locked(&self.unsaved).push(Entry {
+            run: run.cloned(),
+            model,
+            usage,
+        });
     }
 
     /// Saves all that has been added. What it cannot save is kept for the next time.
@@ -59,7 +72,8 @@ impl Ledger {
         // Held throughout, so that no budget is checked while an entry is neither here nor in the store.
         let mut entries = locked(&self.unsaved);
         if !entries.is_empty() {
-            let add = |entry: &Entry| store.add_usage(entry.run.as_deref(), &entry.model, entry.usage);
+            let add =
+                |entry: &Entry| store.add_usage(entry.run.as_ref(), &entry.model, entry.usage);
             store.atomically(|| entries.iter().try_for_each(add))?;
             entries.clear();
         }
@@ -67,23 +81,36 @@ impl Ledger {
     }
 
     /// Why the run may not send `model` another request, if it may not.
-    pub(super) fn objection(&self, config: &Config, course: &Course, model: &Model) -> Option<String> {
+    pub(super) fn objection(
+        &self,
+        config: &Config,
+        run_state: &RunState,
+        model: &Model,
+    ) -> Option<String> {
         let (used, lost_count, is_unbilled) = {
-            let state = course.state();
+            let state = run_state.state();
             (state.used, state.lost_count.clone(), state.is_unbilled)
         };
         let is_priced = model.price.is_some() || model.endpoint.reports_cost && !is_unbilled;
         let unpriced = (!is_priced).then_some(model.name.as_str());
-        let projects = std::iter::successors(course.project_budget.as_ref(), |it| it.outer.as_deref());
+        let projects =
+            std::iter::successors(run_state.project_budget.as_ref(), |it| it.outer.as_deref());
         let in_project = projects.map(|it| (it.budget, Some(&*it.project)));
         for (budget, project) in [(config.budget, None)].into_iter().chain(in_project) {
-            let file =
-                || project.map_or_else(|| config.path().display().to_string(), |_| "the project's config".into());
+            let file = || {
+                project.map_or_else(
+                    || config.path().display().to_string(),
+                    |_| "the project's config".into(),
+                )
+            };
             if let Some(cause) = lost_count.as_ref().filter(|_| budget.run.is_some()) {
                 return Some(format!("the run's budget cannot be counted: {cause}"));
             }
             if let Some(why) = budget.run.and_then(|limit| breach(limit, &used, unpriced)) {
-                return Some(format!("the run's budget {why}; see `budget.run` in {}", file()));
+                return Some(format!(
+                    "the run's budget {why}; see `budget.run` in {}",
+                    file()
+                ));
             }
             let Some(limit) = budget.day else { continue };
             let today = match self.today(config, project) {
@@ -91,7 +118,10 @@ impl Ledger {
                 Err(error) => return Some(format!("today's budget cannot be counted: {error:#}")),
             };
             if let Some(why) = breach(limit, &today, unpriced) {
-                return Some(format!("today's budget {why}; see `budget.day` in {}", file()));
+                return Some(format!(
+                    "today's budget {why}; see `budget.day` in {}",
+                    file()
+                ));
             }
         }
         None
@@ -107,20 +137,38 @@ impl Ledger {
         };
         store.check_usage_can_be_saved()?;
         self.save(store)?;
-        let is_budgeted = |row: &UsageRow| !matches!(config.choice(&row.model), Ok(Choice::Login(_) | Choice::Native));
-        let is_within = |row: &UsageRow| project.is_none_or(|project| Path::new(&row.project).starts_with(project));
-        Ok(store.usage(1, None)?.into_iter().filter(is_within).filter(is_budgeted).map(|row| row.usage).sum())
+        let is_budgeted = |row: &UsageRow| {
+            !matches!(
+                config.choice(&row.model),
+                Ok(ModelRef::Cli(_) | ModelRef::Native)
+            )
+        };
+        let is_within = |row: &UsageRow| {
+            project.is_none_or(|project| Path::new(&row.project).starts_with(project))
+        };
+        Ok(store
+            .usage(1, None)?
+            .into_iter()
+            .filter(is_within)
+            .filter(is_budgeted)
+            .map(|row| row.usage)
+            .sum())
     }
 }
 
 /// `unpriced` names the model, if what it costs cannot be known.
 fn breach(limit: Limit, used: &Usage, unpriced: Option<&str>) -> Option<String> {
     if let Some(most) = limit.tokens.filter(|most| used.tokens() >= most.get()) {
-        return Some(format!("of {most} tokens is spent ({} used)", used.tokens()));
+        return Some(format!(
+            "of {most} tokens is spent ({} used)",
+            used.tokens()
+        ));
     }
     let most = limit.cost?.0;
     if let Some(model) = unpriced {
-        return Some(format!("is in money, and `{model}` has no `price`; give it one, 0 if it is free"));
+        return Some(format!(
+            "is in money, and `{model}` has no `price`; give it one, 0 if it is free"
+        ));
     }
     // A budget of 0 still allows what is free.
     (used.known_cost() > 0.0 && used.known_cost() >= most)

@@ -32,23 +32,40 @@ pub async fn respond(exchange: Exchange) -> Response {
     let first = match timeout(LONGEST_HOLD, batches.recv()).await {
         Ok(Some(Err(error))) => return error.into_response(),
         Ok(Some(events)) => events,
-        Ok(None) => return ApiError::new(500, "the gateway failed; please report this").into_response(),
+        Ok(None) => {
+            return ApiError::new(500, "the gateway failed; please report this").into_response();
+        }
         Err(_) => Ok(bytes(Event::Ping)),
     };
     let chunks = stream::unfold((Some(first), batches), async |(first, mut batches)| {
         let next = match first {
             Some(first) => first,
-            None => timeout(PING_INTERVAL, batches.recv()).await.unwrap_or_else(|_| Some(Ok(bytes(Event::Ping))))?,
+            None => timeout(PING_INTERVAL, batches.recv())
+                .await
+                .unwrap_or_else(|_| Some(Ok(bytes(Event::Ping))))?,
         };
         // Lets the exchange work through what has arrived already, so that one write carries all of it. A bare
         // yield would end at once, since hyper polls a body more than once in a turn.
         let _ = tokio::spawn(tokio::task::yield_now()).await;
-        let failed = |error: ApiError| bytes(Event::Error { error: &error.to_json()["error"] });
-        let ready = [next].into_iter().chain(std::iter::from_fn(|| batches.try_recv().ok()));
-        let chunk = ready.map(|batch| batch.unwrap_or_else(failed)).collect::<Vec<_>>().concat();
+        let failed = |error: ApiError| {
+            bytes(Event::Error {
+                error: &error.to_json()["error"],
+            })
+        };
+        let ready = [next]
+            .into_iter()
+            .chain(std::iter::from_fn(|| batches.try_recv().ok()));
+        let chunk = ready
+            .map(|batch| batch.unwrap_or_else(failed))
+            .collect::<Vec<_>>()
+            .concat();
         Some((Ok::<_, Infallible>(chunk), (None, batches)))
     });
-    ([(CONTENT_TYPE, "text/event-stream")], Body::from_stream(chunks)).into_response()
+    (
+        [(CONTENT_TYPE, "text/event-stream")],
+        Body::from_stream(chunks),
+    )
+        .into_response()
 }
 
 fn bytes(event: Event<'_>) -> Vec<u8> {

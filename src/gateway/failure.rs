@@ -2,11 +2,11 @@
 
 use std::time::{Duration, SystemTime};
 
-use crate::config::{Endpoint, Meaning, Model};
+use crate::config::{Endpoint, ErrorKind, Model};
 use crate::text::one_line;
-use crate::wire::{ApiError, Fault, Refusal};
+use crate::wire::{ApiError, DecodeError, ProviderError};
 
-const MOST_RETRIES: u32 = 3;
+const MAX_RETRIES: u32 = 3;
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
@@ -14,8 +14,8 @@ pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
 const LAST_CONNECT: Duration = Duration::from_secs(3);
 
 /// How long throttling is waited out, with a model to fall back on and without.
-const PATIENCE_WITH_FALLBACK: Duration = Duration::from_mins(1);
-const PATIENCE_ALONE: Duration = Duration::from_secs(200);
+const TIME_LIMIT_WITH_FALLBACK: Duration = Duration::from_mins(1);
+const TIME_LIMIT_ALONE: Duration = Duration::from_secs(200);
 /// Cooldowns, where the endpoint names none. A balance can be topped up at any time.
 pub const WHEN_SPENT: Duration = Duration::from_mins(15);
 pub const WHEN_DOWN: Duration = Duration::from_secs(60);
@@ -42,7 +42,7 @@ pub enum Failure {
     /// The server read this many tokens of about that many.
     PromptCut(u64, u64),
     Refused {
-        meaning: Meaning,
+        meaning: ErrorKind,
         status: u16,
         message: String,
         wait: Option<Duration>,
@@ -50,51 +50,82 @@ pub enum Failure {
 }
 
 impl Failure {
-    pub fn of_refusal(refusal: Refusal, endpoint: &Endpoint) -> Self {
+    pub fn of_refusal(refusal: ProviderError, endpoint: &Endpoint) -> Self {
         let meaning = refusal.meaning(endpoint.error_rules());
         let wait = refusal.wait(SystemTime::now(), endpoint.utc_offset, meaning);
         match meaning {
-            Meaning::Overflow => Self::Overflow { sizes: refusal.sizes(), window: refusal.window() },
-            meaning => Self::Refused { meaning, status: refusal.status, message: refusal.message, wait },
+            ErrorKind::Overflow => Self::Overflow {
+                sizes: refusal.sizes(),
+                window: refusal.window(),
+            },
+            meaning => Self::Refused {
+                meaning,
+                status: refusal.status,
+                message: refusal.message,
+                wait,
+            },
         }
     }
 
-    pub fn of_fault(fault: Fault, endpoint: &Endpoint) -> Self {
+    pub fn of_fault(fault: DecodeError, endpoint: &Endpoint) -> Self {
         match fault {
-            Fault::Refused(refusal) => Self::of_refusal(refusal, endpoint),
-            Fault::Foreign => Self::Foreign,
-            Fault::Broken(cause) => Self::Broken(cause),
-            Fault::Overflow => Self::Overflow { sizes: None, window: None },
+            DecodeError::Refused(refusal) => Self::of_refusal(refusal, endpoint),
+            DecodeError::Foreign => Self::Foreign,
+            DecodeError::Broken(cause) => Self::Broken(cause),
+            DecodeError::Overflow => Self::Overflow {
+                sizes: None,
+                window: None,
+            },
         }
     }
 
-    pub fn meaning(&self) -> Meaning {
+    pub fn meaning(&self) -> ErrorKind {
         match self {
-            Self::Unreachable(_) | Self::Silent | Self::Stalled | Self::Broken(_) | Self::Foreign => Meaning::Down,
-            Self::Redirected | Self::PromptCut(..) => Meaning::Rejected,
-            Self::Overflow { .. } => Meaning::Overflow,
+            Self::Unreachable(_)
+            | Self::Silent
+            | Self::Stalled
+            | Self::Broken(_)
+            | Self::Foreign => ErrorKind::Down,
+            Self::Redirected | Self::PromptCut(..) => ErrorKind::Rejected,
+            Self::Overflow { .. } => ErrorKind::Overflow,
             Self::Refused { meaning, .. } => *meaning,
         }
     }
 
     fn wait(&self) -> Option<Duration> {
-        if let Self::Refused { wait, .. } = self { *wait } else { None }
+        if let Self::Refused { wait, .. } = self {
+            *wait
+        } else {
+            None
+        }
     }
 
     /// How long to wait before asking the same model again, if that is worth doing.
     pub fn pause(&self, retries: u32, elapsed: Duration, has_fallback: bool) -> Option<Duration> {
-        let backoff = FIRST_PAUSE.saturating_mul(2_u32.saturating_pow(retries)).min(LONGEST_PAUSE);
+        let backoff = FIRST_PAUSE
+            .saturating_mul(2_u32.saturating_pow(retries))
+            .min(LONGEST_PAUSE);
         match self {
-            Self::Refused { meaning: Meaning::Throttled, wait, .. } => {
+            Self::Refused {
+                meaning: ErrorKind::Throttled,
+                wait,
+                ..
+            } => {
                 // A `Retry-After` of 0 must not become a busy loop.
                 let pause = wait.map_or(backoff, |wait| wait.max(backoff / 8));
-                let patience = if has_fallback { PATIENCE_WITH_FALLBACK } else { PATIENCE_ALONE };
-                (elapsed + pause <= patience).then_some(pause)
+                let time_limit = if has_fallback {
+                    TIME_LIMIT_WITH_FALLBACK
+                } else {
+                    TIME_LIMIT_ALONE
+                };
+                (elapsed + pause <= time_limit).then_some(pause)
             }
-            _ if retries >= MOST_RETRIES => None,
-            Self::Refused { meaning: Meaning::Down, wait, .. } => {
-                Some(wait.unwrap_or(backoff)).filter(|pause| *pause <= LONGEST_PAUSE)
-            }
+            _ if retries >= MAX_RETRIES => None,
+            Self::Refused {
+                meaning: ErrorKind::Down,
+                wait,
+                ..
+            } => Some(wait.unwrap_or(backoff)).filter(|pause| *pause <= LONGEST_PAUSE),
             Self::Unreachable(_) => Some(backoff).filter(|pause| elapsed + *pause <= LAST_CONNECT),
             Self::Broken(_) => Some(backoff),
             Self::Refused { .. } | Self::Overflow { .. } | Self::PromptCut(..) => None,
@@ -105,19 +136,26 @@ impl Failure {
     /// If the next model of a chain should take over: for how long this one is left alone, and why.
     pub fn cooldown(&self) -> Option<(Duration, String)> {
         let cause = match (self.meaning(), self) {
-            (Meaning::Spent, _) => {
-                let reset = self.wait().map(|wait| humantime::format_rfc3339_seconds(SystemTime::now() + wait));
-                let until = reset.map(|time| format!(" until {time}")).unwrap_or_default();
-                return Some((self.wait().unwrap_or(WHEN_SPENT), format!("has spent its quota{until}")));
+            (ErrorKind::Spent, _) => {
+                let reset = self
+                    .wait()
+                    .map(|wait| humantime::format_rfc3339_seconds(SystemTime::now() + wait));
+                let until = reset
+                    .map(|time| format!(" until {time}"))
+                    .unwrap_or_default();
+                return Some((
+                    self.wait().unwrap_or(WHEN_SPENT),
+                    format!("has spent its quota{until}"),
+                ));
             }
-            (Meaning::Throttled, _) => "is being throttled",
-            (Meaning::Down, Self::Silent | Self::Stalled) => "has stalled",
-            (Meaning::Down, Self::Unreachable(_)) => "cannot be reached",
-            (Meaning::Down, _) => "is down",
+            (ErrorKind::Throttled, _) => "is being throttled",
+            (ErrorKind::Down, Self::Silent | Self::Stalled) => "has stalled",
+            (ErrorKind::Down, Self::Unreachable(_)) => "cannot be reached",
+            (ErrorKind::Down, _) => "is down",
             // Another model would hide what the user has to mend.
-            (Meaning::BadKey | Meaning::Rejected | Meaning::Overflow, _) => return None,
-            (Meaning::NeedsReasoning | Meaning::NeedsSignature, _) => return None,
-            (Meaning::NeedsMaxCompletionTokens | Meaning::NeedsTextOnly, _) => return None,
+            (ErrorKind::BadKey | ErrorKind::Rejected | ErrorKind::Overflow, _) => return None,
+            (ErrorKind::NeedsReasoning | ErrorKind::NeedsSignature, _) => return None,
+            (ErrorKind::NeedsMaxCompletionTokens | ErrorKind::NeedsTextOnly, _) => return None,
         };
         Some((self.wait().unwrap_or_default().max(WHEN_DOWN), cause.into()))
     }
@@ -134,40 +172,78 @@ impl Failure {
             Self::Unreachable(cause) => (502, format!("cannot be reached ({cause}); {check_url}")),
             Self::Silent => {
                 let seconds = endpoint.first_byte_timeout.as_secs();
-                (504, format!("sent no answer in {seconds} s; if the model is just slow, raise `first_byte_timeout`"))
+                (
+                    504,
+                    format!(
+                        "sent no answer in {seconds} s; if the model is just slow, raise `first_byte_timeout`"
+                    ),
+                )
             }
             Self::Stalled => {
                 let seconds = endpoint.stall_timeout.as_secs();
-                (504, format!("stalled for {seconds} s; if the model is just slow, raise `stall_timeout`"))
+                (
+                    504,
+                    format!(
+                        "stalled for {seconds} s; if the model is just slow, raise `stall_timeout`"
+                    ),
+                )
             }
             Self::Broken(cause) => (502, format!("broke off its answer ({cause}); try again")),
-            Self::Foreign => {
-                (502, format!("did not answer in the {} format; check its `api` and `base_url`", endpoint.api.title()))
-            }
-            Self::Redirected => (502, format!("redirects, and relay takes a key to no other address; {check_url}")),
+            Self::Foreign => (
+                502,
+                format!(
+                    "did not answer in the {} format; check its `api` and `base_url`",
+                    endpoint.api.title()
+                ),
+            ),
+            Self::Redirected => (
+                502,
+                format!("redirects, and relay takes a key to no other address; {check_url}"),
+            ),
             Self::PromptCut(read, sent) => (424, cut_prompt(*read, *sent, endpoint)),
-            Self::Refused { status, message, .. } => {
-                let what =
-                    format!("answered {status}: {}{}", one_line(message, 400), self.remedy(*status, message, model));
+            Self::Refused {
+                status, message, ..
+            } => {
+                let what = format!(
+                    "answered {status}: {}{}",
+                    one_line(message, 400),
+                    self.remedy(*status, message, model)
+                );
                 // For these two, Claude Code (2.1.358) shows a text of its own instead of ours.
-                (if matches!(status, 404 | 413) { 424 } else { *status }, what)
+                (
+                    if matches!(status, 404 | 413) {
+                        424
+                    } else {
+                        *status
+                    },
+                    what,
+                )
             }
         };
-        ApiError::new(status, format!("endpoint `{}` ({}) {what}", endpoint.name, endpoint.host()))
+        ApiError::new(
+            status,
+            format!("endpoint `{}` ({}) {what}", endpoint.name, endpoint.host()),
+        )
     }
 
     fn remedy(&self, status: u16, message: &str, model: &Model) -> String {
-        let is_about_output =
-            ["max_tokens", "max_completion_tokens", "max_output_tokens"].map(|it| message.contains(it));
+        let is_about_output = ["max_tokens", "max_completion_tokens", "max_output_tokens"]
+            .map(|it| message.contains(it));
         match (self.meaning(), &model.endpoint.key, self.cooldown()) {
-            (Meaning::BadKey, Some(key), _) => format!("; check the key in {key}"),
-            (Meaning::BadKey, None, _) => "; give it a key with `api_key_env`".to_owned(),
-            (Meaning::Spent, _, Some((_, cause))) => {
-                format!("; {} {cause}, so wait, pay or use another model", model.name)
+            (ErrorKind::BadKey, Some(key), _) => format!("; check the key in {key}"),
+            (ErrorKind::BadKey, None, _) => "; give it a key with `api_key_env`".to_owned(),
+            (ErrorKind::Spent, _, Some((_, cause))) => {
+                format!(
+                    "; {} {cause}, so wait, pay or use another model",
+                    model.name
+                )
             }
-            (Meaning::Throttled, ..) => "; set `max_concurrent` for it, or try later".to_owned(),
-            _ if status == 404 => format!("; check its `base_url`, its `api` and the model id `{}`", model.id),
-            (Meaning::Rejected, ..) if is_about_output.contains(&true) => {
+            (ErrorKind::Throttled, ..) => "; set `max_concurrent` for it, or try later".to_owned(),
+            _ if status == 404 => format!(
+                "; check its `base_url`, its `api` and the model id `{}`",
+                model.id
+            ),
+            (ErrorKind::Rejected, ..) if is_about_output.contains(&true) => {
                 format!("; set `max_output_tokens` for `{}`", model.name)
             }
             _ => String::new(),
@@ -176,8 +252,11 @@ impl Failure {
 }
 
 pub fn cut_prompt(read: u64, sent: u64, endpoint: &Endpoint) -> String {
-    let setting = endpoint.preset.and_then(|preset| preset.details().context_setting.as_deref());
-    let setting = setting.unwrap_or("enlarge the server's context (for Ollama, with OLLAMA_CONTEXT_LENGTH)");
+    let setting = endpoint
+        .preset
+        .and_then(|preset| preset.details().context_setting.as_deref());
+    let setting =
+        setting.unwrap_or("enlarge the server's context (for Ollama, with OLLAMA_CONTEXT_LENGTH)");
     format!(
         "cut the prompt: it read {read} tokens of about {sent}; {setting}, and set the model's `context_window` to match"
     )
@@ -187,45 +266,130 @@ pub fn cut_prompt(read: u64, sent: u64, endpoint: &Endpoint) -> String {
 mod tests {
     use super::*;
 
-    fn refused(meaning: Meaning, wait: Option<u64>) -> Failure {
-        Failure::Refused { meaning, status: 429, message: String::new(), wait: wait.map(Duration::from_secs) }
+    fn refused(meaning: ErrorKind, wait: Option<u64>) -> Failure {
+        Failure::Refused {
+            meaning,
+            status: 429,
+            message: String::new(),
+            wait: wait.map(Duration::from_secs),
+        }
     }
 
     #[test]
     fn only_a_passing_failure_is_retried() {
         let (seconds, millis) = (Duration::from_secs, Duration::from_millis);
         for (failure, retries, elapsed, has_fallback, pause) in [
-            (refused(Meaning::Down, None), 0, seconds(60), true, Some(millis(500))),
-            (refused(Meaning::Down, None), 2, seconds(0), true, Some(seconds(2))),
-            (refused(Meaning::Down, None), 3, seconds(0), false, None),
-            (refused(Meaning::Throttled, Some(7)), 5, seconds(0), true, Some(seconds(7))),
-            (refused(Meaning::Throttled, Some(0)), 40, seconds(0), true, Some(millis(3750))),
-            (refused(Meaning::Throttled, Some(120)), 0, seconds(0), false, Some(seconds(120))),
-            (refused(Meaning::Throttled, Some(120)), 0, seconds(0), true, None),
-            (refused(Meaning::Throttled, None), 6, seconds(31), true, None),
-            (refused(Meaning::Spent, Some(1)), 0, seconds(0), false, None),
-            (refused(Meaning::BadKey, Some(1)), 0, seconds(0), false, None),
-            (Failure::Unreachable(String::new()), 1, millis(500), false, Some(seconds(1))),
-            (Failure::Unreachable(String::new()), 0, CONNECT_TIMEOUT, false, None),
+            (
+                refused(ErrorKind::Down, None),
+                0,
+                seconds(60),
+                true,
+                Some(millis(500)),
+            ),
+            (
+                refused(ErrorKind::Down, None),
+                2,
+                seconds(0),
+                true,
+                Some(seconds(2)),
+            ),
+            (refused(ErrorKind::Down, None), 3, seconds(0), false, None),
+            (
+                refused(ErrorKind::Throttled, Some(7)),
+                5,
+                seconds(0),
+                true,
+                Some(seconds(7)),
+            ),
+            (
+                refused(ErrorKind::Throttled, Some(0)),
+                40,
+                seconds(0),
+                true,
+                Some(millis(3750)),
+            ),
+            (
+                refused(ErrorKind::Throttled, Some(120)),
+                0,
+                seconds(0),
+                false,
+                Some(seconds(120)),
+            ),
+            (
+                refused(ErrorKind::Throttled, Some(120)),
+                0,
+                seconds(0),
+                true,
+                None,
+            ),
+            (
+                refused(ErrorKind::Throttled, None),
+                6,
+                seconds(31),
+                true,
+                None,
+            ),
+            (
+                refused(ErrorKind::Spent, Some(1)),
+                0,
+                seconds(0),
+                false,
+                None,
+            ),
+            (
+                refused(ErrorKind::BadKey, Some(1)),
+                0,
+                seconds(0),
+                false,
+                None,
+            ),
+            (
+                Failure::Unreachable(String::new()),
+                1,
+                millis(500),
+                false,
+                Some(seconds(1)),
+            ),
+            (
+                Failure::Unreachable(String::new()),
+                0,
+                CONNECT_TIMEOUT,
+                false,
+                None,
+            ),
             (Failure::Silent, 0, seconds(0), false, None),
         ] {
-            assert_eq!(failure.pause(retries, elapsed, has_fallback), pause, "{failure:?}");
+            assert_eq!(
+                failure.pause(retries, elapsed, has_fallback),
+                pause,
+                "{failure:?}"
+            );
         }
     }
 
     #[test]
     fn only_a_model_that_is_out_of_action_is_left() {
         for (failure, seconds) in [
-            (refused(Meaning::Spent, Some(7200)), Some(7200)),
-            (refused(Meaning::Spent, None), Some(900)),
-            (refused(Meaning::Throttled, Some(120)), Some(120)),
+            (refused(ErrorKind::Spent, Some(7200)), Some(7200)),
+            (refused(ErrorKind::Spent, None), Some(900)),
+            (refused(ErrorKind::Throttled, Some(120)), Some(120)),
             (Failure::Stalled, Some(60)),
-            (refused(Meaning::BadKey, None), None),
-            (refused(Meaning::Rejected, None), None),
-            (Failure::Overflow { sizes: None, window: None }, None),
+            (refused(ErrorKind::BadKey, None), None),
+            (refused(ErrorKind::Rejected, None), None),
+            (
+                Failure::Overflow {
+                    sizes: None,
+                    window: None,
+                },
+                None,
+            ),
             (Failure::Redirected, None),
         ] {
-            assert_eq!(failure.cooldown().map(|(length, _)| length.as_secs()), seconds, "{failure:?}");
+            assert_eq!(
+                failure.cooldown().map(|(length, _)| length.as_secs()),
+                seconds,
+                "{failure:?}"
+            );
         }
     }
 }

@@ -3,13 +3,13 @@
 mod budget;
 mod catalog;
 mod cooldown;
-mod course;
 mod events;
 mod exchange;
 mod failure;
-mod learned;
 mod memory;
 mod queue;
+mod quirks;
+mod run_state;
 mod secrets;
 mod server;
 mod stream;
@@ -20,22 +20,23 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, Weak};
 
 use axum::body::Bytes;
 
-pub use self::budget::{Ledger, ProjectBudget};
+pub use self::budget::{BudgetChecker, ProjectBudget};
 pub use self::catalog::Catalog;
 pub use self::cooldown::Cooldown;
-pub use self::course::Terms;
 pub use self::exchange::Exchange;
 pub use self::failure::{WHEN_DOWN, WHEN_SPENT};
-use self::learned::Learned;
 use self::queue::Queues;
+use self::quirks::KnownQuirks;
+pub use self::run_state::RouteOptions;
 use self::secrets::SharedScreen;
 pub use self::secrets::{Screen, check_folder};
-pub use self::server::{AGENT_HEADER, Address, Server, TERMS_HEADER, behind_token, new_token};
+pub use self::server::{AGENT_HEADER, Address, OPTIONS_HEADER, Server, behind_token, new_token};
 pub use self::upstream::{Listed, Upstream};
 use crate::config::{Config, Tools};
 use crate::secrets::Secrets;
 use crate::store::RunEvent;
-use crate::wire::{ApiError, Usage};
+use crate::types::Usage;
+use crate::wire::ApiError;
 
 /// The largest request, and the largest answer.
 const MAX_BODY: usize = 64_000_000;
@@ -50,8 +51,8 @@ pub struct Gateway {
     common_screen: OnceLock<SharedScreen>,
     upstream: Upstream,
     queues: Queues,
-    ledger: Ledger,
-    learned: Learned,
+    ledger: BudgetChecker,
+    learned: KnownQuirks,
     activity: Arc<tokio::sync::Notify>,
     observer: Option<Box<dyn Fn(Observation) + Send + Sync>>,
 }
@@ -60,7 +61,7 @@ pub struct Gateway {
 #[derive(Debug, Default)]
 pub struct Caller {
     pub agent: Option<String>,
-    pub terms: Terms,
+    pub terms: RouteOptions,
     pub tools: Option<Tools>,
     /// For the observer.
     pub details: Option<String>,
@@ -70,11 +71,11 @@ pub struct Caller {
 #[derive(Debug)]
 pub struct Observation {
     pub agent: Option<String>,
-    pub seen: Seen,
+    pub seen: GatewayEvent,
 }
 
 #[derive(Debug)]
-pub enum Seen {
+pub enum GatewayEvent {
     /// An inline run's first request, with its `x-relay-run` and its task, both masked.
     Start {
         model: String,
@@ -86,6 +87,8 @@ pub enum Seen {
         usage: Usage,
     },
     Event(RunEvent),
+    /// What the request is waiting for, as in [`crate::store::Run::waiting_for`]. `None` when it goes on.
+    Waiting(Option<String>),
 }
 
 fn locked<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -94,10 +97,13 @@ fn locked<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl Gateway {
     pub fn observed_by(observer: impl Fn(Observation) + Send + Sync + 'static) -> Self {
-        Self { observer: Some(Box::new(observer)), ..Self::default() }
+        Self {
+            observer: Some(Box::new(observer)),
+            ..Self::default()
+        }
     }
 
-    pub fn ledger(&self) -> &Ledger {
+    pub fn ledger(&self) -> &BudgetChecker {
         &self.ledger
     }
 

@@ -12,10 +12,11 @@ use anyhow::{Context, Result};
 
 use super::locked;
 use crate::config::Endpoint;
-use crate::{files, text};
+use crate::os::files;
+use crate::text;
 
 /// A blocking lock could not be given up when the caller goes.
-const POLL: Duration = Duration::from_millis(10);
+const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
 /// This process's requests line up in order, and only the first looks for a place.
 #[derive(Default)]
@@ -24,7 +25,9 @@ pub struct Queues(Mutex<HashMap<String, Arc<tokio::sync::Mutex<()>>>>);
 impl Queues {
     /// The place is held until the file is closed.
     pub async fn wait(&self, endpoint: &Endpoint) -> Result<Option<File>> {
-        let Some(places) = endpoint.max_concurrent else { return Ok(None) };
+        let Some(places) = endpoint.max_concurrent else {
+            return Ok(None);
+        };
         let name = text::digest(&format!("{} {}", endpoint.name, endpoint.url()));
         let folder = files::state()?.join("queues").join(&name);
         let line = Arc::clone(locked(&self.0).entry(name).or_default());
@@ -35,20 +38,27 @@ impl Queues {
             let _first_of_all = lock_any(|| [folder.join("next")].into_iter()).await?;
             lock_any(|| (0..places.get()).map(|place| folder.join(place.to_string()))).await
         };
-        place.await.map(Some).with_context(|| format!("cannot queue in {}; check RELAY_HOME", folder.display()))
+        place
+            .await
+            .map(Some)
+            .with_context(|| format!("cannot queue in {}; check RELAY_HOME", folder.display()))
     }
 }
 
 async fn lock_any<P: Iterator<Item = PathBuf>>(paths: impl Fn() -> P) -> io::Result<File> {
     loop {
         for path in paths() {
-            let file = OpenOptions::new().append(true).create(true).mode(0o600).open(path)?;
+            let file = OpenOptions::new()
+                .append(true)
+                .create(true)
+                .mode(0o600)
+                .open(path)?;
             match file.try_lock() {
                 Ok(()) => return Ok(file),
                 Err(TryLockError::WouldBlock) => {}
                 Err(TryLockError::Error(error)) => return Err(error),
             }
         }
-        tokio::time::sleep(POLL).await;
+        tokio::time::sleep(POLL_INTERVAL).await;
     }
 }

@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use futures_util::future::join_all;
 use serde_json::Value;
 
-use super::{Gateway, Terms, locked};
+use super::{Gateway, RouteOptions, locked};
 use crate::config::{Config, Key};
 use crate::error::UserError;
 use crate::secrets::{self, DeniedFiles, Findings, MARKER, Mask, Secrets, ToolCall};
@@ -24,9 +24,13 @@ impl Gateway {
         self.secrets.add_keys(also.map(str::to_owned));
         let mut keys_read_for = self.keys_read_for.lock().await;
         if !keys_read_for.ptr_eq(&Arc::downgrade(config)) {
-            let keys = config.endpoints.values().filter_map(|endpoint| endpoint.key.as_ref());
+            let keys = config
+                .endpoints
+                .values()
+                .filter_map(|endpoint| endpoint.key.as_ref());
             let values = join_all(keys.map(Key::value)).await;
-            self.secrets.add_keys(values.into_iter().flatten().chain(config.keys_at_hand()));
+            self.secrets
+                .add_keys(values.into_iter().flatten().chain(config.keys_at_hand()));
             *keys_read_for = Arc::downgrade(config);
         }
         self.secrets.mask(&config.sent_secrets)
@@ -36,7 +40,11 @@ impl Gateway {
     pub fn search(&self, folder: &Path) -> impl Future<Output = Result<(), UserError>> + use<> {
         let (secrets, folder) = (Arc::clone(&self.secrets), folder.to_owned());
         let search = tokio::task::spawn_blocking(move || secrets.search(&folder));
-        async { search.await.map_err(|error| UserError::new(format!("the search for secrets failed: {error}")))? }
+        async {
+            search.await.map_err(|error| {
+                UserError::new(format!("the search for secrets failed: {error}"))
+            })?
+        }
     }
 }
 
@@ -77,7 +85,7 @@ struct NewResult {
 }
 
 impl Screen {
-    pub fn for_run(terms: &Terms) -> SharedScreen {
+    pub fn for_run(terms: &RouteOptions) -> SharedScreen {
         let folder = terms.folder();
         let screen = Self {
             denied: DeniedFiles::of(&terms.read_rules, &folder),
@@ -92,7 +100,11 @@ impl Screen {
     }
 
     /// Learns what a request's new results say about credential files, and judges them.
-    pub async fn study(shared: &SharedScreen, gateway: &Gateway, request: &mut Object) -> Result<(), UserError> {
+    pub async fn study(
+        shared: &SharedScreen,
+        gateway: &Gateway,
+        request: &mut Object,
+    ) -> Result<(), UserError> {
         let (folder, has_searched) = {
             let screen = locked(shared);
             (screen.folder.clone(), screen.has_searched)
@@ -106,7 +118,11 @@ impl Screen {
             return Ok(());
         }
         let (shared, secrets) = (Arc::clone(shared), Arc::clone(gateway.secrets()));
-        let judging = move || results.into_iter().for_each(|result| locked(&shared).judge(&result, &secrets));
+        let judging = move || {
+            results
+                .into_iter()
+                .for_each(|result| locked(&shared).judge(&result, &secrets))
+        };
         let judged = tokio::task::spawn_blocking(judging).await;
         judged.map_err(|error| UserError::new(format!("the search for secrets failed: {error}")))
     }
@@ -117,7 +133,13 @@ impl Screen {
             let hash = self.hasher.hash_one((result.id, &*result.text));
             if !self.judged.contains_key(&hash) {
                 let (tool, input) = (result.tool.to_owned(), result.input.clone());
-                new.push(NewResult { hash, tool, input, output: result.text.clone(), is_error: result.is_error });
+                new.push(NewResult {
+                    hash,
+                    tool,
+                    input,
+                    output: result.text.clone(),
+                    is_error: result.is_error,
+                });
             }
         });
         new
@@ -129,14 +151,19 @@ impl Screen {
         let is_refusal = result.is_error && !result.output.starts_with("Exit code ");
         secrets.learn_from_call(&call);
         secrets.learn_from_output(&call, &result.output);
-        let replacement = match (secrets.encoded_by(&call).filter(|_| !is_refusal), &mut self.denied) {
+        let replacement = match (
+            secrets.encoded_by(&call).filter(|_| !is_refusal),
+            &mut self.denied,
+        ) {
             (Some(file), _) => {
                 self.findings.kept_back.insert(secrets::Origin::File(file));
                 Some(format!(
                     "{MARKER} This prints a credential file encoded or cut up. Print it plainly to see its names."
                 ))
             }
-            (None, Some(denied)) => denied.filter(&call, &result.output, is_refusal, &mut self.findings),
+            (None, Some(denied)) => {
+                denied.filter(&call, &result.output, is_refusal, &mut self.findings)
+            }
             (None, None) => None,
         };
         self.judged.insert(result.hash, replacement);
@@ -148,7 +175,10 @@ impl Screen {
             return;
         }
         wire::each_result(request, |result| {
-            if let Some(Some(replacement)) = self.judged.get(&self.hasher.hash_one((result.id, &*result.text))) {
+            if let Some(Some(replacement)) = self
+                .judged
+                .get(&self.hasher.hash_one((result.id, &*result.text)))
+            {
                 replacement.clone_into(result.text);
             }
         });

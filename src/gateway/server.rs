@@ -28,14 +28,14 @@ use tokio::net::{TcpListener, UnixListener};
 use tokio::task::AbortHandle;
 
 use super::{Caller, Gateway, MAX_BODY, events, memory};
-use crate::config::Choice;
+use crate::config::ModelRef;
 use crate::text::ascii_json;
 use crate::wire::{self, ApiError};
 
 /// Names the inline agent or the process run that a request belongs to.
 pub const AGENT_HEADER: &str = "x-relay-agent";
-/// The run's [`super::Terms`], as JSON.
-pub const TERMS_HEADER: &str = "x-relay-terms";
+/// The run's [`super::RouteOptions`], as JSON.
+pub const OPTIONS_HEADER: &str = "x-relay-terms";
 /// The only tools that the agent may call, as a JSON list.
 const TOOLS_HEADER: &str = "x-relay-tools";
 /// What the mod knows of an inline run, for its record.
@@ -65,25 +65,47 @@ pub struct Server {
 impl Server {
     /// Serves on a free loopback port.
     pub async fn on_loopback(gateway: Arc<Gateway>) -> Result<Self> {
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.context("cannot listen on loopback")?;
-        let address = Address { url: format!("http://{}", listener.local_addr()?), token: new_token(), socket: None };
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))
+            .await
+            .context("cannot listen on loopback")?;
+        let address = Address {
+            url: format!("http://{}", listener.local_addr()?),
+            token: new_token(),
+            socket: None,
+        };
         // Events are small, and Nagle's algorithm would hold them back.
         let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
-        Ok(Self { task: serve(listener, gateway, Router::new(), &address), address, _socket_folder: None })
+        Ok(Self {
+            task: serve(listener, gateway, Router::new(), &address),
+            address,
+            _socket_folder: None,
+        })
     }
 
     /// Serves `extra` too, on a private socket, which no proxy setting can come between.
     pub fn on_socket(gateway: Arc<Gateway>, extra: Router<Arc<Gateway>>) -> Result<Self> {
-        let folder = crate::files::socket_folder()?;
+        let folder = crate::os::files::socket_folder()?;
         let socket = folder.path().join("gateway");
-        let listener = UnixListener::bind(&socket).with_context(|| format!("cannot listen on {}", socket.display()))?;
-        let address = Address { url: "http://relay".into(), token: new_token(), socket: Some(socket) };
-        Ok(Self { task: serve(listener, gateway, extra, &address), address, _socket_folder: Some(folder) })
+        let listener = UnixListener::bind(&socket)
+            .with_context(|| format!("cannot listen on {}", socket.display()))?;
+        let address = Address {
+            url: "http://relay".into(),
+            token: new_token(),
+            socket: Some(socket),
+        };
+        Ok(Self {
+            task: serve(listener, gateway, extra, &address),
+            address,
+            _socket_folder: Some(folder),
+        })
     }
 
     /// Whether its socket has been deleted, as a cleaner of temporary files may do.
     pub fn has_lost_socket(&self) -> bool {
-        self.address.socket.as_ref().is_some_and(|socket| !socket.exists())
+        self.address
+            .socket
+            .as_ref()
+            .is_some_and(|socket| !socket.exists())
     }
 }
 
@@ -114,59 +136,102 @@ fn serve(
 }
 
 pub fn behind_token<S: Clone + Send + Sync + 'static>(routes: Router<S>, token: &str) -> Router<S> {
-    routes.layer(middleware::from_fn_with_state(Arc::<str>::from(token), admit))
+    routes.layer(middleware::from_fn_with_state(
+        Arc::<str>::from(token),
+        admit,
+    ))
 }
 
 async fn admit(State(token): State<Arc<str>>, request: Request, next: Next) -> Response {
     if carries(request.headers(), &token) {
         return next.run(request).await;
     }
-    ApiError::new(401, "send the token that relay printed, in `x-api-key` or as a bearer token").into_response()
+    ApiError::new(
+        401,
+        "send the token that relay printed, in `x-api-key` or as a bearer token",
+    )
+    .into_response()
 }
 
 fn carries(headers: &HeaderMap, token: &str) -> bool {
     let header = |name| headers.get(name).map(|value| value.as_bytes());
     let bearer = header(AUTHORIZATION.as_str()).and_then(|value| value.strip_prefix(b"Bearer "));
-    [bearer, header("x-api-key")].into_iter().flatten().any(|given| given.ct_eq(token.as_bytes()).into())
+    [bearer, header("x-api-key")]
+        .into_iter()
+        .flatten()
+        .any(|given| given.ct_eq(token.as_bytes()).into())
 }
 
-async fn messages(State(gateway): State<Arc<Gateway>>, headers: HeaderMap, body: Body) -> Result<Response, ApiError> {
+async fn messages(
+    State(gateway): State<Arc<Gateway>>,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Response, ApiError> {
     let header = |name| headers.get(name).and_then(|value| value.to_str().ok());
     let caller = Caller {
         agent: header(AGENT_HEADER).map(str::to_owned),
-        terms: limit_in(&headers, TERMS_HEADER)?.unwrap_or_default(),
+        terms: limit_in(&headers, OPTIONS_HEADER)?.unwrap_or_default(),
         tools: limit_in(&headers, TOOLS_HEADER)?,
         details: header(RUN_HEADER).map(str::to_owned),
     };
     let exchange = gateway.accept(read(body).await?, caller)?;
-    let (course, kind) = (Arc::clone(&exchange.course), if exchange.is_summary { "summary" } else { "step" });
+    let (run_state, kind) = (
+        Arc::clone(&exchange.run_state),
+        if exchange.is_summary {
+            "summary"
+        } else {
+            "step"
+        },
+    );
     let response = match exchange.streams {
         true => events::respond(exchange).await,
-        false => exchange.answer(None).await.map(|answer| Json(answer.message)).into_response(),
+        false => exchange
+            .answer(None)
+            .await
+            .map(|answer| Json(answer.message))
+            .into_response(),
     };
-    let notes = Some(course.take_notes()).filter(|notes| !notes.is_empty()).map(|it| (NOTES_HEADER, ascii_json(&it)));
-    let is_sent_back = !response.status().is_success() && matches!(course.current(), Choice::Native);
-    let native = (is_sent_back && !course.stop.is_cancelled()).then(|| (NATIVE_HEADER, kind.to_owned()));
+    let notes = Some(run_state.take_notes())
+        .filter(|notes| !notes.is_empty())
+        .map(|it| (NOTES_HEADER, ascii_json(&it)));
+    let is_sent_back =
+        !response.status().is_success() && matches!(run_state.current(), ModelRef::Native);
+    let native =
+        (is_sent_back && !run_state.stop.is_cancelled()).then(|| (NATIVE_HEADER, kind.to_owned()));
     Ok((AppendHeaders(notes.into_iter().chain(native)), response).into_response())
 }
 
 /// Reads a header that limits the request. One that cannot be read must not pass for no limit.
 fn limit_in<T: DeserializeOwned>(headers: &HeaderMap, name: &str) -> Result<Option<T>, ApiError> {
-    let Some(value) = headers.get(name) else { return Ok(None) };
-    serde_json::from_slice(value.as_bytes()).map(Some).map_err(|error| {
-        let problem = format!("the limits in the header `{name}` cannot be read ({error})");
-        // Not 400, which Claude Code would send three more times.
-        ApiError::new(424, format!("{problem}; if relay has been updated, start the agent or the run again"))
-    })
+    let Some(value) = headers.get(name) else {
+        return Ok(None);
+    };
+    serde_json::from_slice(value.as_bytes())
+        .map(Some)
+        .map_err(|error| {
+            let problem = format!("the limits in the header `{name}` cannot be read ({error})");
+            // Not 400, which Claude Code would send three more times.
+            ApiError::new(
+                424,
+                format!("{problem}; if relay has been updated, start the agent or the run again"),
+            )
+        })
 }
 
 /// Few endpoints can count, and none in the OpenAI dialects, so this is always an estimate.
 async fn count_tokens(body: Body) -> Result<Json<Value>, ApiError> {
-    Ok(Json(json!({ "input_tokens": wire::estimate_tokens(&wire::parse(&read(body).await?)?.into()) })))
+    Ok(Json(
+        json!({ "input_tokens": wire::estimate_tokens(&wire::parse(&read(body).await?)?.into()) }),
+    ))
 }
 
 async fn read(body: Body) -> Result<Bytes, ApiError> {
-    let too_large = || ApiError::new(413, "the request is over the limit of 64 MB; compact the conversation");
+    let too_large = || {
+        ApiError::new(
+            413,
+            "the request is over the limit of 64 MB; compact the conversation",
+        )
+    };
     if body.size_hint().lower() > MAX_BODY as u64 {
         return Err(too_large());
     }

@@ -8,7 +8,9 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail};
 use axum::body::{Body, Bytes};
 use http_body_util::{BodyExt, Limited};
-use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, RETRY_AFTER};
+use reqwest::header::{
+    AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, RETRY_AFTER,
+};
 use reqwest::{Certificate, Client, Method, redirect};
 use serde_json::Value;
 use url::Url;
@@ -17,8 +19,8 @@ use super::failure::{CONNECT_TIMEOUT, Failure};
 use super::{MAX_BODY, locked};
 use crate::assets::VERSION;
 use crate::config::{Api, Auth, Endpoint};
-use crate::wire::Refusal;
-use crate::{awake, environment};
+use crate::os::{deadline, environment};
+use crate::wire::ProviderError;
 
 /// Where Claude Code's users have their company's certificates. The system's own are trusted too.
 const EXTRA_CERTIFICATES: &str = "NODE_EXTRA_CA_CERTS";
@@ -59,21 +61,39 @@ impl Upstream {
 
     pub async fn list_models(&self, endpoint: &Endpoint) -> Result<Vec<Listed>> {
         let key = endpoint.ready().await?;
-        let fetch =
-            async { collect(self.send(endpoint, key.as_deref(), endpoint.models_url(), None).await?.body).await };
-        let body = match awake::timeout(LIST_TIMEOUT, fetch).await.context("it does not answer")? {
+        let fetch = async {
+            collect(
+                self.send(endpoint, key.as_deref(), endpoint.models_url(), None)
+                    .await?
+                    .body,
+            )
+            .await
+        };
+        let body = match deadline::timeout(LIST_TIMEOUT, fetch)
+            .await
+            .context("it does not answer")?
+        {
             Ok(body) => body,
             Err(Failure::Refused { status, .. }) => bail!("it answers {status}"),
-            Err(Failure::Unreachable(cause) | Failure::Broken(cause)) => bail!("it cannot be reached: {cause}"),
+            Err(Failure::Unreachable(cause) | Failure::Broken(cause)) => {
+                bail!("it cannot be reached: {cause}")
+            }
             Err(_) => Bytes::new(),
         };
         let list: Value = serde_json::from_slice(&body).unwrap_or_default();
-        let models = list["data"].as_array().ok_or_else(|| anyhow!("it gives no list"))?.iter().filter_map(|model| {
-            // OpenRouter's, vLLM's and llama.cpp's.
-            let windows =
-                ["/context_length", "/max_model_len", "/meta/n_ctx"].map(|place| model.pointer(place)?.as_u64());
-            Some(Listed { id: model["id"].as_str()?.to_owned(), context_window: windows.into_iter().flatten().next() })
-        });
+        let models = list["data"]
+            .as_array()
+            .ok_or_else(|| anyhow!("it gives no list"))?
+            .iter()
+            .filter_map(|model| {
+                // OpenRouter's, vLLM's and llama.cpp's.
+                let windows = ["/context_length", "/max_model_len", "/meta/n_ctx"]
+                    .map(|place| model.pointer(place)?.as_u64());
+                Some(Listed {
+                    id: model["id"].as_str()?.to_owned(),
+                    context_window: windows.into_iter().flatten().next(),
+                })
+            });
         Ok(models.collect())
     }
 
@@ -84,18 +104,29 @@ impl Upstream {
         url: Url,
         body: Option<Vec<u8>>,
     ) -> Result<Incoming, Failure> {
-        let client = self.client(endpoint).map_err(|error| Failure::Unreachable(format!("{error:#}")))?;
-        let method = if body.is_some() { Method::POST } else { Method::GET };
+        let client = self
+            .client(endpoint)
+            .map_err(|error| Failure::Unreachable(format!("{error:#}")))?;
+        let method = if body.is_some() {
+            Method::POST
+        } else {
+            Method::GET
+        };
         let request = client.request(method, url).headers(headers(endpoint, key));
-        let request = body.into_iter().fold(request, reqwest::RequestBuilder::body);
-        let response = request.send().await.map_err(|error| match root_cause(&error) {
-            _ if error.is_timeout() => Failure::Unreachable("the connection timed out".into()),
-            cause if cause.contains("UnknownIssuer") => Failure::Unreachable(format!(
-                "its certificate is not trusted; name your company's in {EXTRA_CERTIFICATES}"
-            )),
-            cause if error.is_connect() => Failure::Unreachable(cause),
-            cause => Failure::Broken(cause),
-        })?;
+        let request = body
+            .into_iter()
+            .fold(request, reqwest::RequestBuilder::body);
+        let response = request
+            .send()
+            .await
+            .map_err(|error| match root_cause(&error) {
+                _ if error.is_timeout() => Failure::Unreachable("the connection timed out".into()),
+                cause if cause.contains("UnknownIssuer") => Failure::Unreachable(format!(
+                    "its certificate is not trusted; name your company's in {EXTRA_CERTIFICATES}"
+                )),
+                cause if error.is_connect() => Failure::Unreachable(cause),
+                cause => Failure::Broken(cause),
+            })?;
         let (head, body) = axum::http::Response::from(response).into_parts();
         let body = Body::new(Limited::new(body, MAX_BODY));
         let header = |name| Some(head.headers.get(name)?.to_str().ok()?.to_owned());
@@ -103,15 +134,24 @@ impl Upstream {
             return Err(Failure::Redirected);
         }
         if !head.status.is_success() {
-            let mut refusal = Refusal::from_body(head.status.as_u16(), &collect(body).await.unwrap_or_default());
+            let mut refusal = ProviderError::from_body(
+                head.status.as_u16(),
+                &collect(body).await.unwrap_or_default(),
+            );
             refusal.retry_after = header(RETRY_AFTER);
             return Err(Failure::of_refusal(refusal, endpoint));
         }
-        Ok(Incoming { content_type: header(CONTENT_TYPE).unwrap_or_default(), body })
+        Ok(Incoming {
+            content_type: header(CONTENT_TYPE).unwrap_or_default(),
+            body,
+        })
     }
 
     fn client(&self, endpoint: &Endpoint) -> Result<Client> {
-        let reach = Reach { loopback: endpoint.is_loopback(), tls: endpoint.uses_tls() };
+        let reach = Reach {
+            loopback: endpoint.is_loopback(),
+            tls: endpoint.uses_tls(),
+        };
         let mut clients = locked(&self.0);
         if let Some(client) = clients.get(&reach) {
             return Ok(client.clone());
@@ -128,7 +168,9 @@ impl Upstream {
             builder = builder.tls_certs_only([]);
         } else if let Some(path) = environment::path(EXTRA_CERTIFICATES) {
             let read = || anyhow::Ok(Certificate::from_pem_bundle(&std::fs::read(&path)?)?);
-            builder = builder.tls_certs_merge(read().with_context(|| format!("{EXTRA_CERTIFICATES} cannot be read"))?);
+            builder = builder.tls_certs_merge(
+                read().with_context(|| format!("{EXTRA_CERTIFICATES} cannot be read"))?,
+            );
         }
         Ok(clients.entry(reach).or_insert(builder.build()?).clone())
     }
@@ -136,7 +178,8 @@ impl Upstream {
 
 /// Built from nothing: none of the caller's headers goes on.
 fn headers(endpoint: &Endpoint, key: Option<&str>) -> HeaderMap {
-    let mut headers = HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
+    let mut headers =
+        HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
     if endpoint.api == Api::Anthropic {
         headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
     }
@@ -146,7 +189,8 @@ fn headers(endpoint: &Endpoint, key: Option<&str>) -> HeaderMap {
             Auth::XApiKey => (HeaderName::from_static("x-api-key"), key.to_owned()),
             Auth::ApiKey => (HeaderName::from_static("api-key"), key.to_owned()),
         };
-        let mut value = HeaderValue::try_from(value).expect("the config accepts only keys that fit a header");
+        let mut value =
+            HeaderValue::try_from(value).expect("the config accepts only keys that fit a header");
         value.set_sensitive(true);
         headers.insert(name, value);
     }
@@ -155,7 +199,11 @@ fn headers(endpoint: &Endpoint, key: Option<&str>) -> HeaderMap {
 }
 
 pub async fn collect(body: Body) -> Result<Bytes, Failure> {
-    Ok(body.collect().await.map_err(|error| Failure::Broken(root_cause(&error)))?.to_bytes())
+    Ok(body
+        .collect()
+        .await
+        .map_err(|error| Failure::Broken(root_cause(&error)))?
+        .to_bytes())
 }
 
 /// The innermost error says what happened; the outer ones repeat the address.

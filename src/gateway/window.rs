@@ -3,21 +3,25 @@
 use crate::wire::{ApiError, History};
 
 /// Room for a summary of the conversation, which is asked for with all of it.
-const MOST_RESERVE: u64 = 32_000;
+const MAX_RESERVE: u64 = 32_000;
 const LEAST_OUTPUT: u64 = 256;
 /// No server's context is smaller, so a smaller count says nothing of a cut, or of the tokenizer.
 const LEAST_CONTEXT: u64 = 2040;
 
 /// Corrects relay's estimates by what the endpoint counted last.
-pub struct Gauge {
+pub struct TokenEstimator {
     ratio: f64,
     has_just_compacted: bool,
     has_warned: bool,
 }
 
-impl Default for Gauge {
+impl Default for TokenEstimator {
     fn default() -> Self {
-        Self { ratio: 1.0, has_just_compacted: false, has_warned: false }
+        Self {
+            ratio: 1.0,
+            has_just_compacted: false,
+            has_warned: false,
+        }
     }
 }
 
@@ -38,7 +42,7 @@ pub struct Size {
     pub thinking: u64,
 }
 
-impl Gauge {
+impl TokenEstimator {
     /// The tokens left for the answer, or the error that makes Claude Code compact.
     pub fn fit(
         &mut self,
@@ -48,23 +52,36 @@ impl Gauge {
         can_compact: bool,
     ) -> Result<u64, ApiError> {
         // Claude Code gives up on a second overflow in a row.
-        let was_compacted = std::mem::replace(&mut self.has_just_compacted, history.asks_for_summary());
-        self.measure(window, estimate, can_compact && !was_compacted && is_worth_compacting(history))
+        let was_compacted =
+            std::mem::replace(&mut self.has_just_compacted, history.asks_for_summary());
+        self.measure(
+            window,
+            estimate,
+            can_compact && !was_compacted && is_worth_compacting(history),
+        )
     }
 
     /// The same for a window that the endpoint is left to enforce: `None` where it should.
     pub fn room(&self, window: u64, estimate: u64, history: History<'_>) -> Option<u64> {
-        self.measure(window, estimate, is_worth_compacting(history)).ok()
+        self.measure(window, estimate, is_worth_compacting(history))
+            .ok()
     }
 
     fn measure(&self, window: u64, estimate: u64, keeps_reserve: bool) -> Result<u64, ApiError> {
         let tokens = (estimate as f64 * self.ratio) as u64;
-        let most = window.saturating_sub(if keeps_reserve { MOST_RESERVE.min(window / 6) } else { LEAST_OUTPUT });
+        let most = window.saturating_sub(if keeps_reserve {
+            MAX_RESERVE.min(window / 6)
+        } else {
+            LEAST_OUTPUT
+        });
         if tokens > most {
             return Err(ApiError::too_long(tokens, most));
         }
         // Several servers refuse a request whose prompt and `max_tokens` together exceed the window.
-        Ok(window.saturating_sub(tokens + tokens / 4).max((window - tokens) / 2).max(LEAST_OUTPUT))
+        Ok(window
+            .saturating_sub(tokens + tokens / 4)
+            .max((window - tokens) / 2)
+            .max(LEAST_OUTPUT))
     }
 
     /// A cut leaves the count at the server's context, which is a power of two unless the user has set it.
@@ -104,27 +121,55 @@ mod tests {
 
     fn conversation(answers: usize, last: &str) -> Vec<Value> {
         let last = json!({ "role": "user", "content": [{ "type": "text", "text": last }] });
-        vec![json!({ "role": "assistant" }); answers].into_iter().chain([last]).collect()
+        vec![json!({ "role": "assistant" }); answers]
+            .into_iter()
+            .chain([last])
+            .collect()
     }
 
     #[test]
     fn a_conversation_is_compacted_while_its_summary_still_fits() {
-        let mut gauge = Gauge::default();
-        let mut fit =
-            |estimate, answers, last| gauge.fit(60_000, estimate, History(&conversation(answers, last)), true);
+        let mut estimator = TokenEstimator::default();
+        let mut fit = |estimate, answers, last| {
+            estimator.fit(
+                60_000,
+                estimate,
+                History(&conversation(answers, last)),
+                true,
+            )
+        };
         assert_eq!(fit(40_000, 5, "Go on."), Ok(10_000));
         assert_eq!(fit(55_000, 1, "Go on."), Ok(2500));
-        assert_eq!(fit(55_000, 5, "Go on."), Err(ApiError::too_long(55_000, 50_000)));
-        assert_eq!(fit(56_000, 5, "CRITICAL: Respond with TEXT ONLY."), Ok(2000));
+        assert_eq!(
+            fit(55_000, 5, "Go on."),
+            Err(ApiError::too_long(55_000, 50_000))
+        );
+        assert_eq!(
+            fit(56_000, 5, "CRITICAL: Respond with TEXT ONLY."),
+            Ok(2000)
+        );
         assert_eq!(fit(52_000, 2, "Go on."), Ok(4000));
         assert!(fit(61_000, 0, "Go on.").is_err());
     }
 
     #[test]
     fn the_endpoints_count_corrects_the_estimate() {
-        let mut gauge = Gauge::default();
-        assert_eq!(gauge.compare(30_000, Size { tokens: 20_000, thinking: 0 }, false), Read::Whole);
-        assert_eq!(gauge.fit(60_000, 41_000, History(&[]), false), Err(ApiError::too_long(61_500, 59_744)));
+        let mut estimator = TokenEstimator::default();
+        assert_eq!(
+            estimator.compare(
+                30_000,
+                Size {
+                    tokens: 20_000,
+                    thinking: 0
+                },
+                false
+            ),
+            Read::Whole
+        );
+        assert_eq!(
+            estimator.fit(60_000, 41_000, History(&[]), false),
+            Err(ApiError::too_long(61_500, 59_744))
+        );
     }
 
     #[test]
@@ -140,7 +185,11 @@ mod tests {
             (31_000, 55_000, 0, true, Read::PerhapsCut),
             (1000, 22_714, 0, true, Read::Whole),
         ] {
-            assert_eq!(Gauge::default().compare(counted, Size { tokens, thinking }, cuts_prompts), read, "{counted}");
+            assert_eq!(
+                TokenEstimator::default().compare(counted, Size { tokens, thinking }, cuts_prompts),
+                read,
+                "{counted}"
+            );
         }
     }
 }

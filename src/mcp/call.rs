@@ -12,7 +12,7 @@ use tokio::time::sleep;
 use super::client::Client;
 use super::{Context, Server};
 use crate::config::Config;
-use crate::store::{Answer, Ask, Subject, Time};
+use crate::store::{Answer, Ask, AskKind, Time};
 use crate::text::printable;
 
 /// The least and the most time between two reports of progress.
@@ -38,25 +38,40 @@ struct Words {
 rmcp::elicit_safe!(Consent, Words);
 
 impl Call<'_> {
-    pub(super) fn patience(&self, seconds: Option<u32>) -> Duration {
+    pub(super) fn time_limit(&self, seconds: Option<u32>) -> Duration {
         let asked = seconds.map(|seconds| Duration::from_secs(seconds.into()));
-        asked.unwrap_or(Duration::MAX).min(self.server.longest_wait.unwrap_or(self.client.patience))
+        asked
+            .unwrap_or(Duration::MAX)
+            .min(self.server.longest_wait.unwrap_or(self.client.time_limit))
     }
 
     /// Gives up on `waiting` after `patience`. Fails if the call is cancelled first.
-    pub(super) async fn within(&self, patience: Duration, waiting: impl Future<Output = Result<()>>) -> Result<()> {
+    pub(super) async fn within(
+        &self,
+        time_limit: Duration,
+        waiting: impl Future<Output = Result<()>>,
+    ) -> Result<()> {
         tokio::select! {
             biased;
             () = self.context.ct.cancelled() => Err(anyhow!("the call was cancelled")),
             outcome = waiting => outcome,
-            () = sleep(patience) => Ok(()),
-            () = self.server.client_gone.cancelled(), if !patience.is_zero() => Err(anyhow!("the client has gone")),
+            () = sleep(time_limit) => Ok(()),
+            () = self.server.client_gone.cancelled(), if !time_limit.is_zero() => Err(anyhow!("the client has gone")),
         }
     }
 
     /// The client shows a form to the person, and not to its model. `None` if it cannot, or they put it away.
-    pub(super) async fn consent(&self, question: &str, patience: Option<Duration>) -> Option<bool> {
-        match self.context.peer.elicit_with_timeout(printable(question), patience).await {
+    pub(super) async fn consent(
+        &self,
+        question: &str,
+        time_limit: Option<Duration>,
+    ) -> Option<bool> {
+        match self
+            .context
+            .peer
+            .elicit_with_timeout(printable(question), time_limit)
+            .await
+        {
             Ok(form) => form.map(|Consent { allow }| allow),
             Err(error) => matches!(error, ElicitationError::UserDeclined).then_some(false),
         }
@@ -64,43 +79,73 @@ impl Call<'_> {
 
     /// A question goes to the person only if `questions_too`, since the calling model may know the answer.
     pub(super) async fn put_to_person(&self, ask: &Ask, questions_too: bool) -> Result<()> {
-        let (words, left) =
-            (format!("{} asks for {}", ask.asker(), ask.subject), Some(ask.expires_at.since(Time::now())));
-        let refusal = || Answer::Deny { reason: "The user said no.".into() };
+        let (words, left) = (
+            format!("{} asks for {}", ask.asker(), ask.subject),
+            Some(ask.expires_at.since(Time::now())),
+        );
+        let refusal = || Answer::Deny {
+            reason: "The user said no.".into(),
+        };
         let answer = match ask.subject {
-            Subject::Permission { .. } => {
-                self.consent(&words, left).await.map(|is_allowed| if is_allowed { Answer::Allow } else { refusal() })
-            }
-            Subject::Question { .. } if questions_too => {
-                match self.context.peer.elicit_with_timeout(printable(&words), left).await {
-                    Ok(form) => form.map(|Words { answer }| Answer::Replies { replies: vec![answer] }),
+            AskKind::Permission { .. } => self
+                .consent(&words, left)
+                .await
+                .map(|is_allowed| if is_allowed { Answer::Allow } else { refusal() }),
+            AskKind::Question { .. } if questions_too => {
+                match self
+                    .context
+                    .peer
+                    .elicit_with_timeout(printable(&words), left)
+                    .await
+                {
+                    Ok(form) => form.map(|Words { answer }| Answer::Replies {
+                        replies: vec![answer],
+                    }),
                     Err(error) => matches!(error, ElicitationError::UserDeclined).then(refusal),
                 }
             }
-            Subject::Question { .. } => None,
+            AskKind::Question { .. } => None,
         };
-        answer.iter().try_for_each(|answer| self.server.with_store(|store| store.answer(&ask.id, answer)).map(drop))
+        answer.iter().try_for_each(|answer| {
+            self.server
+                .with_store(|store| store.answer(&ask.id, answer))
+                .map(drop)
+        })
     }
 }
 
 /// Reports progress, to a client that has asked for it.
 #[derive(Default)]
-pub struct Teller {
+pub struct ProgressReporter {
     count: u32,
     last: Option<Instant>,
     said: String,
 }
 
-impl Teller {
-    pub async fn tell(&mut self, call: &Call<'_>, message: impl FnOnce() -> Result<String>) -> Result<()> {
+impl ProgressReporter {
+    pub async fn tell(
+        &mut self,
+        call: &Call<'_>,
+        message: impl FnOnce() -> Result<String>,
+    ) -> Result<()> {
         let since = self.last.map_or(Duration::MAX, |told| told.elapsed());
-        let Some(token) = call.context.meta.get_progress_token().filter(|_| since >= PROGRESS[0]) else {
+        let Some(token) = call
+            .context
+            .meta
+            .get_progress_token()
+            .filter(|_| since >= PROGRESS[0])
+        else {
             return Ok(());
         };
         let message = message()?;
         if message != self.said || since >= PROGRESS[1] {
-            *self = Self { count: self.count + 1, last: Some(Instant::now()), said: message.clone() };
-            let progress = ProgressNotificationParam::new(token, self.count.into()).with_message(message);
+            *self = Self {
+                count: self.count + 1,
+                last: Some(Instant::now()),
+                said: message.clone(),
+            };
+            let progress =
+                ProgressNotificationParam::new(token, self.count.into()).with_message(message);
             // A client that has gone is noticed by the end of its input.
             let _ = call.context.peer.notify_progress(progress).await;
         }

@@ -30,7 +30,10 @@ impl Stdio {
 impl Transport<RoleServer> for Stdio {
     type Error = io::Error;
 
-    fn send(&mut self, message: ServerJsonRpcMessage) -> impl Future<Output = io::Result<()>> + Send + 'static {
+    fn send(
+        &mut self,
+        message: ServerJsonRpcMessage,
+    ) -> impl Future<Output = io::Result<()>> + Send + 'static {
         std::future::ready(write(&message))
     }
 
@@ -47,7 +50,12 @@ fn read_all(messages: &Sender<ClientJsonRpcMessage>) -> io::Result<()> {
     let mut stdin = io::stdin().lock();
     loop {
         let mut line = Vec::new();
-        if stdin.by_ref().take(LONGEST_LINE as u64 + 1).read_until(b'\n', &mut line)? == 0 {
+        if stdin
+            .by_ref()
+            .take(LONGEST_LINE as u64 + 1)
+            .read_until(b'\n', &mut line)?
+            == 0
+        {
             return Ok(());
         }
         if line.len() > LONGEST_LINE && !line.ends_with(b"\n") {
@@ -64,22 +72,38 @@ fn read_all(messages: &Sender<ClientJsonRpcMessage>) -> io::Result<()> {
 fn parse(line: &[u8]) -> Result<ClientJsonRpcMessage, Value> {
     let refusal = |id: &Value, code: ErrorCode, message: &str| json!({ "jsonrpc": "2.0", "id": id, "error": { "code": code, "message": message } });
     if line.len() > LONGEST_LINE {
-        return Err(refusal(&Value::Null, ErrorCode::INVALID_REQUEST, "the message is over the limit of 16 MB"));
+        return Err(refusal(
+            &Value::Null,
+            ErrorCode::INVALID_REQUEST,
+            "the message is over the limit of 16 MB",
+        ));
     }
-    let json: Value =
-        serde_json::from_slice(line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line)).map_err(|error| {
-            refusal(&Value::Null, ErrorCode::PARSE_ERROR, &format!("not JSON ({error}); send one message on each line"))
-        })?;
+    let json: Value = serde_json::from_slice(
+        line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line),
+    )
+    .map_err(|error| {
+        refusal(
+            &Value::Null,
+            ErrorCode::PARSE_ERROR,
+            &format!("not JSON ({error}); send one message on each line"),
+        )
+    })?;
     let has_id = json["id"].is_string() || json["id"].is_i64();
     let (name, arguments) = (&json["params"]["name"], &json["params"]["arguments"]);
-    if has_id && json["method"] == "tools/call" && !(name.is_string() && (arguments.is_object() || arguments.is_null()))
+    if has_id
+        && json["method"] == "tools/call"
+        && !(name.is_string() && (arguments.is_object() || arguments.is_null()))
     {
         let problem = "tools/call takes `name`, a text, and `arguments`, an object";
         return Err(refusal(&json["id"], ErrorCode::INVALID_PARAMS, problem));
     }
     // Told only that the version is wrong, Codex (0.177.4) ends the server, waits 250 ms and starts it again.
     if has_id && json["method"] == "server/discover" {
-        return Err(refusal(&json["id"], ErrorCode::METHOD_NOT_FOUND, "begin with `initialize`"));
+        return Err(refusal(
+            &json["id"],
+            ErrorCode::METHOD_NOT_FOUND,
+            "begin with `initialize`",
+        ));
     }
     let problem = match ClientJsonRpcMessage::deserialize(&json) {
         _ if !json.is_object() => "a message is one JSON object; there are no batches",
@@ -91,12 +115,18 @@ fn parse(line: &[u8]) -> Result<ClientJsonRpcMessage, Value> {
         Err(_) if !json["method"].is_string() => "`method` must be a text",
         Err(_) => "`params` must be an object",
     };
-    Err(refusal(if has_id { &json["id"] } else { &Value::Null }, ErrorCode::INVALID_REQUEST, problem))
+    Err(refusal(
+        if has_id { &json["id"] } else { &Value::Null },
+        ErrorCode::INVALID_REQUEST,
+        problem,
+    ))
 }
 
 /// In one piece, so that the reader's refusals never cut into a reply.
 fn write(message: &impl Serialize) -> io::Result<()> {
-    io::stdout().lock().write_all((serde_json::to_string(message)? + "\n").as_bytes())
+    io::stdout()
+        .lock()
+        .write_all((serde_json::to_string(message)? + "\n").as_bytes())
 }
 
 #[cfg(test)]
@@ -105,15 +135,19 @@ mod tests {
 
     #[test]
     fn fuzzed_lines_are_messages_or_get_an_error_that_json_rpc_allows() {
-        let call =
-            json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": { "name": "a", "arguments": {} } });
+        let call = json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": { "name": "a", "arguments": {} } });
         let line = |random: &mut fastrand::Rng| match random.bool() {
             true => crate::fuzz::json(&call, random).to_string(),
             false => crate::fuzz::text(&[&call.to_string()], random),
         };
         crate::fuzz::each(line, |line| {
-            let Err(Value::Object(refusal)) = parse(line.as_bytes()) else { return };
-            assert!(matches!(refusal["id"], Value::Null | Value::String(_) | Value::Number(_)));
+            let Err(Value::Object(refusal)) = parse(line.as_bytes()) else {
+                return;
+            };
+            assert!(matches!(
+                refusal["id"],
+                Value::Null | Value::String(_) | Value::Number(_)
+            ));
             assert!(refusal["error"]["code"].is_i64());
         });
     }

@@ -9,12 +9,12 @@ use serde::de::DeserializeOwned;
 use super::call::Call;
 use super::client::Client;
 use super::{Context, Server, asks, flow, runs};
+use crate::asks::AskInput;
+use crate::caller::Audience;
 use crate::config::Config;
-use crate::dispatch::Batch;
 use crate::error::UserError;
-use crate::ladder::Query;
-use crate::runs::Audience;
-use crate::schema;
+use crate::runs::batch::Batch;
+use crate::structured_output;
 use crate::tasks::{Archival, Assignment, Board, Changes, Filter, Lookup, NewTask, Transition};
 
 pub struct Tool {
@@ -45,7 +45,7 @@ macro_rules! on_board {
             name: $name,
             about: $about,
             effect: Effect::$effect,
-            schema: schema::of::<$input>,
+            schema: structured_output::of::<$input>,
             audience: Audience::OnBoard,
             work: Work::OnBoard(|board, arguments| json(board.$method(read(arguments)?)?)),
         }
@@ -58,9 +58,11 @@ macro_rules! on_runs {
             name: $name,
             about: $about,
             effect: Effect::$effect,
-            schema: schema::of::<$input>,
+            schema: structured_output::of::<$input>,
             audience: Audience::$audience,
-            work: Work::OnRuns(|call, arguments| Box::pin(async { json(call.$method(read(arguments)?).await?) })),
+            work: Work::OnRuns(|call, arguments| {
+                Box::pin(async { json(call.$method(read(arguments)?).await?) })
+            }),
         }
     };
 }
@@ -75,7 +77,7 @@ pub static TOOLS: [Tool; 15] = [
     on_runs!("answer_ask", Delegating, Records, answer(runs::Reply), "Answer a run's question, or refuse what it asks for; then wait for it."),
     on_runs!("flow", Leading, StartsAgents, flow(flow::Arguments),
         "Plan, implement, test, review and fix a change on a branch of its own, with other models. Do what `next` in the reply says."),
-    on_runs!("ask", Everyone, Records, ask(Query),
+    on_runs!("ask", Everyone, Records, ask(AskInput),
         "Ask instead of guessing, and wait for the answer: for a fact, a choice, a file or an approval that your task does not settle."),
     on_runs!("list_asks", Leading, Reads, list_asks(asks::Nothing), "List the asks that wait for an answer."),
     on_board!("create_task", Records, create(NewTask), "Add a task to this project's board."),
@@ -90,7 +92,8 @@ pub static TOOLS: [Tool; 15] = [
 fn read<T: DeserializeOwned>(mut arguments: JsonObject) -> Result<T, UserError> {
     // Gemini (0.72.0) adds this to every tool, for its own use, and passes it on.
     arguments.retain(|name, value| name != "wait_for_previous" && !value.is_null());
-    schema::read(arguments.into()).map_err(|fault| UserError::new(fault).hint("correct that, and call again"))
+    structured_output::read(arguments.into())
+        .map_err(|fault| UserError::new(fault).hint("correct that, and call again"))
 }
 
 fn json(outcome: impl Serialize) -> Result<String> {
@@ -109,13 +112,35 @@ impl Tool {
     }
 
     /// Gives the outcome as JSON.
-    pub async fn call(&self, server: &Server, arguments: JsonObject, context: &Context) -> Result<String> {
-        let (client, config) = (server.with_store(|store| Client::of(context, store))?, Config::load()?);
+    pub async fn call(
+        &self,
+        server: &Server,
+        arguments: JsonObject,
+        context: &Context,
+    ) -> Result<String> {
+        let (client, config) = (
+            server.with_store(|store| Client::of(context, store))?,
+            Config::load()?,
+        );
         match self.work {
-            Work::OnBoard(work) => {
-                server.with_store(|store| work(&client.caller.board(store, &config, &server.cwd)?, arguments))
+            Work::OnBoard(work) => server.with_store(|store| {
+                work(
+                    &client.caller.board(store, &config, &server.cwd)?,
+                    arguments,
+                )
+            }),
+            Work::OnRuns(work) => {
+                work(
+                    Call {
+                        server,
+                        client,
+                        config,
+                        context,
+                    },
+                    arguments,
+                )
+                .await
             }
-            Work::OnRuns(work) => work(Call { server, client, config, context }, arguments).await,
         }
     }
 }

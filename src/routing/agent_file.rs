@@ -4,12 +4,14 @@ use std::path::Path;
 
 use super::Route;
 use crate::claude_code::agents::Definition;
-use crate::config::{Chain, Choice, Config, Model, ProjectNotes};
+use crate::config::{Chain, Config, Model, ModelRef, ProjectNotes};
 use crate::error::suggest;
 use crate::text::one_line;
 
 /// These mean Claude's models even if the user has given one of their own such a name. `relay/opus` means the user's.
-const CLAUDE_ALIASES: [&str; 7] = ["best", "default", "fable", "haiku", "opus", "opusplan", "sonnet"];
+const CLAUDE_ALIASES: [&str; 7] = [
+    "best", "default", "fable", "haiku", "opus", "opusplan", "sonnet",
+];
 const SETTING: &str = "model";
 
 /// An agent's file that names a model.
@@ -17,14 +19,18 @@ pub struct AgentFile<'a> {
     definition: &'a Definition,
     written: &'a str,
     /// `None` for one of Claude's, and for a name that is not known.
-    pub choice: Option<Choice>,
+    pub choice: Option<ModelRef>,
 }
 
 impl<'a> AgentFile<'a> {
     pub fn of(definition: Option<&'a Definition>, config: &Config) -> Option<Self> {
         let definition = definition?;
         let written = definition.model()?;
-        Some(Self { definition, written, choice: choice(written, config) })
+        Some(Self {
+            definition,
+            written,
+            choice: choice(written, config),
+        })
     }
 
     pub fn path(&self) -> &Path {
@@ -38,7 +44,8 @@ impl<'a> AgentFile<'a> {
     /// For a project's file: the chain that takes the place of `current`, if it may.
     pub fn offer_model(&self, current: &Chain, notes: &mut ProjectNotes) -> Option<Chain> {
         let choice = self.choice.clone()?;
-        let is_narrower = matches!(choice, Choice::Native) || current.choices()[0].name() == choice.name();
+        let is_narrower =
+            matches!(choice, ModelRef::Native) || current.choices()[0].name() == choice.name();
         if self.definition.is_untrusted && !is_narrower {
             notes.ignore(self.path(), SETTING);
             return None;
@@ -49,11 +56,17 @@ impl<'a> AgentFile<'a> {
 
     /// What the user must be told if the agent does not run on the model that its file names.
     pub fn remark(&self, route: &Route, config: &Config) -> Option<String> {
-        let setting = format!("`model: {}` in {}", one_line(self.written, 80), self.path().display());
+        let setting = format!(
+            "`model: {}` in {}",
+            one_line(self.written, 80),
+            self.path().display()
+        );
         let first = &route.chain.choices()[0];
         let is_followed = match &self.choice {
             Some(choice) => choice.name() == first.name(),
-            None if is_claudes(self.written) => route.chain.first_relayed().is_none() || first.name() == self.written,
+            None if is_claudes(self.written) => {
+                route.chain.first_relayed().is_none() || first.name() == self.written
+            }
             None => {
                 let known = config.models.values().map(|model| model.name.as_str());
                 let name = Model::name_in(self.written).unwrap_or(self.written);
@@ -66,12 +79,12 @@ impl<'a> AgentFile<'a> {
 }
 
 /// The user's model, another CLI or `native`, if that is what a file's `model:` names.
-pub fn choice(written: &str, config: &Config) -> Option<Choice> {
+pub fn choice(written: &str, config: &Config) -> Option<ModelRef> {
     let written = written.to_lowercase();
     match Model::name_in(&written) {
-        Some(name) => Choice::among(name, &config.models),
+        Some(name) => ModelRef::among(name, &config.models),
         None if CLAUDE_ALIASES.contains(&written.as_str()) => None,
-        None => Choice::among(&written, &config.models),
+        None => ModelRef::among(&written, &config.models),
     }
 }
 
@@ -82,6 +95,8 @@ pub fn is_top_model(written: &str) -> bool {
 
 fn is_claudes(written: &str) -> bool {
     let written = written.to_lowercase();
-    let has_family = ["claude", "fable", "haiku", "opus", "sonnet"].iter().any(|family| written.contains(family));
+    let has_family = ["claude", "fable", "haiku", "opus", "sonnet"]
+        .iter()
+        .any(|family| written.contains(family));
     Model::name_in(&written).is_none() && (has_family || CLAUDE_ALIASES.contains(&written.as_str()))
 }

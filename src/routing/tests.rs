@@ -13,7 +13,10 @@ fn with_default(chain: &str) -> Config {
 }
 
 fn call(agent_type: &str) -> Call {
-    Call { subagent_type: agent_type.into(), ..Call::default() }
+    Call {
+        subagent_type: agent_type.into(),
+        ..Call::default()
+    }
 }
 
 fn definition(front_matter: &str) -> Definition {
@@ -21,46 +24,123 @@ fn definition(front_matter: &str) -> Definition {
 }
 
 fn with_file(config: &Config, call: &Call, definition: &Definition) -> Route {
-    route(config, call, &Surroundings { definition: Some(definition), ..Surroundings::default() })
+    route(
+        config,
+        call,
+        &Surroundings {
+            definition: Some(definition),
+            ..Surroundings::default()
+        },
+    )
 }
 
 fn in_projects(config: &Config, agent_type: &str, files: &[(&str, bool)]) -> Route {
     let project = project(config, files);
-    route(config, &call(agent_type), &Surroundings { project: Some(&project), ..Surroundings::default() })
+    route(
+        config,
+        &call(agent_type),
+        &Surroundings {
+            project: Some(&project),
+            ..Surroundings::default()
+        },
+    )
 }
 
 #[track_caller]
 fn assert_route(route: &Route, chain: &str, said: &str) {
     assert_eq!(route.chain.to_string(), chain, "{route:?}");
-    assert!(route.notes.concat().contains(said), "{said}: {:?}", route.notes);
-    assert_eq!(route.notes.len(), usize::from(!said.is_empty()), "{:?}", route.notes);
+    assert!(
+        route.notes.concat().contains(said),
+        "{said}: {:?}",
+        route.notes
+    );
+    assert_eq!(
+        route.notes.len(),
+        usize::from(!said.is_empty()),
+        "{:?}",
+        route.notes
+    );
 }
 
 #[test]
 fn the_first_matching_rule_wins() {
     let config = with_default("b");
-    let asking = |agent_type, model: &str| Call { model: Some(model.into()), ..call(agent_type) };
+    let asking = |agent_type, model: &str| Call {
+        model: Some(model.into()),
+        ..call(agent_type)
+    };
     for (call, front_matter, chain, rule) in [
-        (Call { is_teammate: true, ..call("Explore") }, "", "native", Rule::Teammate),
-        (Call { is_remote: true, ..call("Explore") }, "", "native", Rule::Remote),
+        (
+            Call {
+                is_teammate: true,
+                ..call("Explore")
+            },
+            "",
+            "native",
+            Rule::Teammate,
+        ),
+        (
+            Call {
+                is_remote: true,
+                ..call("Explore")
+            },
+            "",
+            "native",
+            Rule::Remote,
+        ),
         (call("far"), "isolation: remote", "native", Rule::Remote),
         (call("statusline-setup"), "", "native", Rule::Passthrough),
         (call("MINE"), "", "native", Rule::Passthrough),
         (asking("explore", "opus"), "", "a, native", Rule::AgentEntry),
         (call("kept"), "", "native", Rule::AgentEntry),
-        (Call { fork: true, ..call("fork") }, "", "native", Rule::Fork),
-        (call("task-relay:relay-planner"), "", "native", Rule::OwnAgent),
+        (
+            Call {
+                fork: true,
+                ..call("fork")
+            },
+            "",
+            "native",
+            Rule::Fork,
+        ),
+        (
+            call("task-relay:relay-planner"),
+            "",
+            "native",
+            Rule::OwnAgent,
+        ),
         (asking("Plan", "fable"), "", "native", Rule::NamesTopModel),
-        (call("big"), "model: claude-opus-5-6", "native", Rule::NamesTopModel),
-        (asking("big", "opus"), "model: c", "native", Rule::NamesTopModel),
+        (
+            call("big"),
+            "model: claude-opus-5-6",
+            "native",
+            Rule::NamesTopModel,
+        ),
+        (
+            asking("big", "opus"),
+            "model: c",
+            "native",
+            Rule::NamesTopModel,
+        ),
         (asking("big", "haiku"), "model: c", "c", Rule::AgentFile),
         (asking("big", "haiku"), "model: opus", "b", Rule::Default),
         (call("Plan"), "model: sonnet", "b", Rule::Default),
     ] {
         let route = with_file(&config, &call, &definition(front_matter));
-        assert_eq!((route.chain.to_string().as_str(), route.rule), (chain, rule), "{call:?}");
+        assert_eq!(
+            (route.chain.to_string().as_str(), route.rule),
+            (chain, rule),
+            "{call:?}"
+        );
     }
-    assert_eq!(route(&parse(MODELS).unwrap(), &call("Plan"), &Surroundings::default()).rule, Rule::NoDefault);
+    assert_eq!(
+        route(
+            &parse(MODELS).unwrap(),
+            &call("Plan"),
+            &Surroundings::default()
+        )
+        .rule,
+        Rule::NoDefault
+    );
 }
 
 #[test]
@@ -76,15 +156,47 @@ fn an_agent_files_model_is_used_or_else_that_is_said() {
         (&relaying, "own", "native", "native", ""),
         (&relaying, "own", "codex", "codex", ""),
         (&relaying, "own", "inherit", "b", ""),
-        (&relaying, "own", "sonnet", "b", "overridden, because `preferences.default`"),
-        (&relaying, "own", "relay/octopos", "b", "did you mean `octopus`?"),
-        (&relaying, "Explore", "c", "a, native", "overridden, because it has an entry"),
-        (&relaying, "mine", "c", "native", "overridden, because it is on the passthrough list"),
+        (
+            &relaying,
+            "own",
+            "sonnet",
+            "b",
+            "overridden, because `preferences.default`",
+        ),
+        (
+            &relaying,
+            "own",
+            "relay/octopos",
+            "b",
+            "did you mean `octopus`?",
+        ),
+        (
+            &relaying,
+            "Explore",
+            "c",
+            "a, native",
+            "overridden, because it has an entry",
+        ),
+        (
+            &relaying,
+            "mine",
+            "c",
+            "native",
+            "overridden, because it is on the passthrough list",
+        ),
         (&choosy, "own", "c", "c", ""),
         (&choosy, "own", "codex", "native", "overridden"),
         (&choosy, "own", "sonnet", "native", ""),
     ] {
-        assert_route(&with_file(config, &call(agent_type), &definition(&format!("model: {model}"))), chain, said);
+        assert_route(
+            &with_file(
+                config,
+                &call(agent_type),
+                &definition(&format!("model: {model}")),
+            ),
+            chain,
+            said,
+        );
     }
 }
 
@@ -106,14 +218,21 @@ fn a_projects_agent_file_needs_trust_to_choose_and_never_turns_relaying_on() {
         (&relaying, "opus", true, "native", ""),
         (&choosy, "c", false, "native", "overridden"),
     ] {
-        assert_route(&with_file(config, &call("own"), &projects(model, is_untrusted)), chain, said);
+        assert_route(
+            &with_file(config, &call("own"), &projects(model, is_untrusted)),
+            chain,
+            said,
+        );
     }
 
     let untrusted = projects("inherit", true);
     for (users_model, chain) in [("a", "a"), ("opus", "native")] {
         let users = definition(&format!("model: {users_model}"));
-        let surroundings =
-            Surroundings { definition: Some(&untrusted), shadowed: Some(&users), ..Surroundings::default() };
+        let surroundings = Surroundings {
+            definition: Some(&untrusted),
+            shadowed: Some(&users),
+            ..Surroundings::default()
+        };
         assert_route(&route(&relaying, &call("own"), &surroundings), chain, "");
     }
 }
@@ -135,22 +254,44 @@ passthrough: [secret]";
         (&choosy, "Plan", "native", ""),
         (&choosy, "other", "native", ""),
     ] {
-        assert_route(&in_projects(config, agent_type, &[(text, true)]), chain, said);
+        assert_route(
+            &in_projects(config, agent_type, &[(text, true)]),
+            chain,
+            said,
+        );
     }
-    assert_eq!(in_projects(&relaying, "Explore", &[(text, true)]).tools.unwrap().names(), ["Read"]);
+    assert_eq!(
+        in_projects(&relaying, "Explore", &[(text, true)])
+            .tools
+            .unwrap()
+            .names(),
+        ["Read"]
+    );
 }
 
 #[test]
 fn an_untrusted_project_can_only_shorten_a_chain_or_keep_the_call_on_claude() {
     let config = with_default("[a, b]");
     for (text, chain, said) in [
-        ("preferences: { default: codex }", "a, b", "ignored `preferences.default`"),
+        (
+            "preferences: { default: codex }",
+            "a, b",
+            "ignored `preferences.default`",
+        ),
         ("preferences: { default: b }", "a, b", "to trust it"),
         ("preferences: { default: [a, b, c] }", "a, b", "ignored"),
-        ("agents: { Plan: { model: fable } }", "a, b", "ignored `agents.Plan.model`"),
+        (
+            "agents: { Plan: { model: fable } }",
+            "a, b",
+            "ignored `agents.Plan.model`",
+        ),
         ("preferences: { default: a }", "a", "chose a"),
         ("preferences: { default: [a, b] }", "a, b", ""),
-        ("preferences: { default: [native, codex] }", "native", "chose native"),
+        (
+            "preferences: { default: [native, codex] }",
+            "native",
+            "chose native",
+        ),
         ("passthrough: ['*']", "native", "chose native"),
     ] {
         assert_route(&in_projects(&config, "Plan", &[(text, false)]), chain, said);
@@ -160,10 +301,15 @@ fn an_untrusted_project_can_only_shorten_a_chain_or_keep_the_call_on_claude() {
 #[test]
 fn an_inner_project_lifts_no_limit_of_an_outer_one() {
     let config = with_default("a");
-    let outer = "passthrough: [Plan]\nagents: { other: { tools: Read } }\npreferences: { default: b }";
+    let outer =
+        "passthrough: [Plan]\nagents: { other: { tools: Read } }\npreferences: { default: b }";
     let inner = "agents: { Plan: { model: c }, other: { tools: '*' } }";
     let files = [(outer, true), (inner, true)];
-    assert_route(&in_projects(&config, "Plan", &files), "native", "`passthrough`");
+    assert_route(
+        &in_projects(&config, "Plan", &files),
+        "native",
+        "`passthrough`",
+    );
     let other = in_projects(&config, "other", &files);
     assert_route(&other, "b", "chose b");
     assert_eq!(other.tools.unwrap().names(), ["Read"]);
@@ -172,14 +318,21 @@ fn an_inner_project_lifts_no_limit_of_an_outer_one() {
 #[test]
 fn while_relaying_is_off_no_chain_with_another_provider_is_used() {
     let off = Off::TurnedOff("/work".into());
-    let surroundings = Surroundings { off: Some(&off), ..Surroundings::default() };
+    let surroundings = Surroundings {
+        off: Some(&off),
+        ..Surroundings::default()
+    };
     for (default, chain, said) in [
         ("a", "native", "relaying is off for /work"),
         ("[sonnet, codex]", "native", "`relay on`"),
         ("sonnet", "sonnet", ""),
         ("native", "native", ""),
     ] {
-        assert_route(&route(&with_default(default), &call("Plan"), &surroundings), chain, said);
+        assert_route(
+            &route(&with_default(default), &call("Plan"), &surroundings),
+            chain,
+            said,
+        );
     }
     let limited = route(&with_default("a"), &call("Explore"), &surroundings);
     assert_eq!(limited.tools.unwrap().names(), ["Read", "Bash"]);

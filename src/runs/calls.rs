@@ -5,14 +5,15 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
-use crate::backend::{self, Flag, Launch};
+use crate::backend::{self, Flag, WorkerConfig};
 use crate::claude_code::agents::{BUILT_IN, Definition};
-use crate::config::{Choice, Config};
+use crate::config::{Config, ModelRef};
 use crate::error::UserError;
-use crate::policy::Policy;
+use crate::os::{environment, files};
+use crate::permissions::policy::Policy;
 use crate::routing::Found;
-use crate::store::{Store, Tickets};
-use crate::{assets, environment, files, secrets, text};
+use crate::store::{OneTimeTokens, Store};
+use crate::{assets, secrets, text};
 
 const TICKET: &str = "call";
 
@@ -33,7 +34,7 @@ pub(super) struct StoredCall {
     session: String,
     pub title: String,
     pub task: String,
-    pub launch: Launch,
+    pub launch: WorkerConfig,
     /// What the caller is to be told of its route.
     #[serde(default)]
     pub notes: Vec<String>,
@@ -41,14 +42,25 @@ pub(super) struct StoredCall {
 
 impl AgentCall<'_> {
     /// Stores the call, and gives the words to refuse it with: they name the command that runs it.
-    pub fn store(&self, config: &Config, Found { route, definition, .. }: &Found, model: &Choice) -> Result<String> {
+    pub fn store(
+        &self,
+        config: &Config,
+        Found {
+            route, definition, ..
+        }: &Found,
+        model: &ModelRef,
+    ) -> Result<String> {
         self.check_definition(definition.as_ref())?;
         // A call that could not be run is better left to Claude.
         Store::check_header()?;
         Policy::load(self.cwd)?;
 
-        let field = |name| definition.as_ref().and_then(|definition| definition.field(name));
-        let mut launch = Launch {
+        let field = |name| {
+            definition
+                .as_ref()
+                .and_then(|definition| definition.field(name))
+        };
+        let mut launch = WorkerConfig {
             cwd: self.cwd.to_owned(),
             agent_type: Some(self.agent_type.to_owned()),
             tools: route.tools.clone(),
@@ -57,10 +69,13 @@ impl AgentCall<'_> {
             depth: 1,
             max_depth: u32::MAX,
             is_for_claude: true,
-            ..Launch::default()
+            ..WorkerConfig::default()
         };
         let own_mode = field("permissionMode").filter(|mode| ["plan", "dontAsk"].contains(mode));
-        launch.flags.push(Flag::new("--permission-mode", [own_mode.unwrap_or(inherited_mode(self.permission_mode))]));
+        launch.flags.push(Flag::new(
+            "--permission-mode",
+            [own_mode.unwrap_or(inherited_mode(self.permission_mode))],
+        ));
         if self.isolation.or(field("isolation")) == Some("worktree") {
             launch.flags.push(Flag::new("--worktree", []));
         }
@@ -68,15 +83,19 @@ impl AgentCall<'_> {
         let mask = secrets::mask_for_keys(config);
         let stored = StoredCall {
             session: self.session.to_owned(),
-            title: mask.hidden(self.description),
-            task: mask.hidden(self.prompt),
+            title: mask.redact(self.description),
+            task: mask.redact(self.prompt),
             launch,
             notes: route.notes.clone(),
         };
-        let id = Tickets::open()?.add(TICKET, &stored)?;
-        let in_background =
-            (self.in_background || field("background") == Some("true")) && environment::has_background_tasks();
-        let how = if in_background { "run_in_background" } else { "timeout 600000" };
+        let id = OneTimeTokens::open()?.add(TICKET, &stored)?;
+        let in_background = (self.in_background || field("background") == Some("true"))
+            && environment::has_background_tasks();
+        let how = if in_background {
+            "run_in_background"
+        } else {
+            "timeout 600000"
+        };
         Ok(format!(
             "task-relay has this {} task for {}. To start it and get its report, run this in Bash as it is, with \
              {how}:\n{} run --call {id}",
@@ -90,9 +109,13 @@ impl AgentCall<'_> {
     fn check_definition(&self, definition: Option<&Definition>) -> Result<()> {
         let name = self.agent_type;
         match definition {
-            None if !BUILT_IN.contains(&name) => bail!("relay finds no file that defines the agent `{name}`"),
+            None if !BUILT_IN.contains(&name) => {
+                bail!("relay finds no file that defines the agent `{name}`")
+            }
             Some(found) if found.is_untrusted => {
-                bail!("`{name}` is defined in a folder that is not trusted; start `claude` there once to trust it")
+                bail!(
+                    "`{name}` is defined in a folder that is not trusted; start `claude` there once to trust it"
+                )
             }
             _ => Ok(()),
         }
@@ -102,7 +125,8 @@ impl AgentCall<'_> {
 impl StoredCall {
     /// The call has its parent's permission mode, so it is good only in that session.
     pub fn take(id: &str, session: Option<&str>) -> Result<Self> {
-        let call = Tickets::open()?.take(TICKET, id, |call: &Self| session == Some(&call.session));
+        let call =
+            OneTimeTokens::open()?.take(TICKET, id, |call: &Self| session == Some(&call.session));
         Ok(call.ok_or_else(|| {
             UserError::new(format!("`{id}` is not a waiting Agent call of this session"))
                 .hint("if it has been started, find it with `relay runs`; otherwise make the Agent call again")
@@ -112,7 +136,7 @@ impl StoredCall {
 
 /// What the hook knows of a call to one of the server's tools, and Claude Code does not tell the server.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct SpawnTicket {
+pub struct CallToken {
     call: String,
     pub session: String,
     /// Set for a subagent's call.
@@ -121,7 +145,7 @@ pub struct SpawnTicket {
     pub mode: Option<String>,
 }
 
-impl SpawnTicket {
+impl CallToken {
     pub fn leave(call: &str, session: String, mode: &str, agent: Option<String>) -> Result<()> {
         let mode = match inherited_mode(mode) {
             mode @ ("plan" | "dontAsk") => Some(mode),
@@ -129,12 +153,23 @@ impl SpawnTicket {
             _ if agent.is_some() => Some("default"),
             mode => Some(mode).filter(|mode| *mode != "default"),
         };
-        let ticket = Self { call: call.to_owned(), session, agent, mode: mode.map(Into::into) };
-        Tickets::open()?.add_as(Self::id(call), &ticket).map(drop)
+        let ticket = Self {
+            call: call.to_owned(),
+            session,
+            agent,
+            mode: mode.map(Into::into),
+        };
+        OneTimeTokens::open()?
+            .add_as(Self::id(call), &ticket)
+            .map(drop)
     }
 
     pub fn take(call: &str) -> Option<Self> {
-        Tickets::open().ok()?.take("spawn", &Self::id(call), |ticket: &Self| ticket.call == call)
+        OneTimeTokens::open()
+            .ok()?
+            .take("spawn", &Self::id(call), |ticket: &Self| {
+                ticket.call == call
+            })
     }
 
     fn id(call: &str) -> String {
@@ -154,7 +189,9 @@ fn inherited_mode(parent: &str) -> &str {
 /// `relay` if that leads to this binary, so that the user's allow rule for it applies; else the whole path.
 fn program() -> Result<String> {
     let own = files::own_program()?;
-    let is_ours = |found: PathBuf| found.ends_with(assets::LAUNCHER) || found.canonicalize().is_ok_and(|it| it == own);
+    let is_ours = |found: PathBuf| {
+        found.ends_with(assets::LAUNCHER) || found.canonicalize().is_ok_and(|it| it == own)
+    };
     if which::which("relay").is_ok_and(is_ours) {
         return Ok("relay".into());
     }

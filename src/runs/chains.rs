@@ -1,7 +1,9 @@
 //! Choosing the chain for a process run that names no model.
 
 use crate::backend;
-use crate::config::{Backend, Chain, Choice, Config, Login, NATIVE, ProjectConfig, ProjectNotes, TaskType};
+use crate::config::{
+    Backend, Chain, CliModel, Config, ModelRef, NATIVE, ProjectConfig, ProjectNotes, TaskType,
+};
 use crate::error::{UserError, suggest};
 
 const DEFAULT: &str = "default";
@@ -20,7 +22,8 @@ impl Chains<'_> {
         match chain.first() {
             None => {
                 let known = self.config.rules.preferences.keys().map(String::as_str);
-                let usual_hint = || suggest(name, known, "run `relay models` to see the preferences");
+                let usual_hint =
+                    || suggest(name, known, "run `relay models` to see the preferences");
                 let hint = self.notes.lines().pop().unwrap_or_else(usual_hint);
                 Err(UserError::new(format!("no preference named `{name}`")).hint(hint))
             }
@@ -31,7 +34,10 @@ impl Chains<'_> {
 
     /// The chain for a task type, else the default one, else the installed CLIs.
     pub fn automatic(&mut self, task_type: Option<TaskType>) -> Result<Vec<String>, UserError> {
-        let installed: Vec<_> = Backend::ALL.into_iter().filter(|it| backend::program(*it).is_ok()).collect();
+        let installed: Vec<_> = Backend::ALL
+            .into_iter()
+            .filter(|it| backend::program(*it).is_ok())
+            .collect();
         if let Some(task_type) = task_type {
             return Ok(self.routed(task_type, &installed));
         }
@@ -49,9 +55,17 @@ impl Chains<'_> {
     /// Empty if nobody has set it.
     fn preference(&mut self, key: &str) -> Vec<String> {
         let setting = format!("preferences.{key}");
-        let mut chain = self.config.rules.preferences.get(key).map(Chain::names).unwrap_or_default();
+        let mut chain = self
+            .config
+            .rules
+            .preferences
+            .get(key)
+            .map(Chain::names)
+            .unwrap_or_default();
         for file in ProjectConfig::files_of(self.project) {
-            let Some(wanted) = file.rules.preferences.get(key) else { continue };
+            let Some(wanted) = file.rules.preferences.get(key) else {
+                continue;
+            };
             if wanted.first_relayed().is_none() {
                 self.notes.chose(&file.path, &setting, NATIVE);
                 return wanted.names();
@@ -65,13 +79,24 @@ impl Chains<'_> {
 
     fn routed(&mut self, task_type: TaskType, installed: &[Backend]) -> Vec<String> {
         let setting = format!("routing.{task_type}");
-        let usual = [Choice::Login(Login::from(task_type.usual_backend()))];
-        let users = self.config.rules.routing.get(&task_type).map_or(&usual[..], Chain::choices);
+        let usual = [ModelRef::Cli(CliModel::from(task_type.usual_backend()))];
+        let users = self
+            .config
+            .rules
+            .routing
+            .get(&task_type)
+            .map_or(&usual[..], Chain::choices);
         let mut chain = with_spares(users, installed);
         for file in ProjectConfig::files_of(self.project) {
-            let Some(written) = file.rules.routing.get(&task_type) else { continue };
+            let Some(written) = file.rules.routing.get(&task_type) else {
+                continue;
+            };
             // Spares could bring in a CLI that the user's own chain does not have.
-            let wanted = if file.is_trusted { with_spares(written.choices(), installed) } else { written.names() };
+            let wanted = if file.is_trusted {
+                with_spares(written.choices(), installed)
+            } else {
+                written.names()
+            };
             if file.offer_chain(&setting, &wanted, &chain, self.notes) {
                 chain = wanted;
             }
@@ -80,18 +105,38 @@ impl Chains<'_> {
     }
 
     fn kept_on_claude(&self, preference: &str) -> UserError {
-        let causes: String = self.notes.lines().iter().map(|line| format!(" ({line})")).collect();
-        UserError::new(format!("the preference `{preference}` keeps this work on Claude{causes}"))
-            .hint("use the Agent tool, or name a model")
+        let causes: String = self
+            .notes
+            .lines()
+            .iter()
+            .map(|line| format!(" ({line})"))
+            .collect();
+        UserError::new(format!(
+            "the preference `{preference}` keeps this work on Claude{causes}"
+        ))
+        .hint("use the Agent tool, or name a model")
     }
 }
 
 /// Work that the user has sent to an endpoint, perhaps to keep it on their machine, goes nowhere else.
-fn with_spares(chosen: &[Choice], installed: &[Backend]) -> Vec<String> {
-    let is_for_logins = chosen.iter().all(|choice| matches!(choice, Choice::Login(_)));
-    let spares = installed.iter().filter(|it| is_for_logins && chosen.iter().all(|choice| choice.backend() != **it));
-    let names: Vec<_> = chosen.iter().map(Choice::name).chain(spares.map(|it| it.name())).map(Into::into).collect();
-    if names.is_empty() { vec![Backend::Claude.to_string()] } else { names }
+fn with_spares(chosen: &[ModelRef], installed: &[Backend]) -> Vec<String> {
+    let is_for_logins = chosen
+        .iter()
+        .all(|choice| matches!(choice, ModelRef::Cli(_)));
+    let spares = installed
+        .iter()
+        .filter(|it| is_for_logins && chosen.iter().all(|choice| choice.backend() != **it));
+    let names: Vec<_> = chosen
+        .iter()
+        .map(ModelRef::name)
+        .chain(spares.map(|it| it.name()))
+        .map(Into::into)
+        .collect();
+    if names.is_empty() {
+        vec![Backend::Claude.to_string()]
+    } else {
+        names
+    }
 }
 
 #[cfg(test)]
@@ -106,35 +151,81 @@ preferences: { default: [local, sonnet] }\nrouting: { research: [codex, local] }
         let config = parse(config).unwrap();
         let research = Some(TaskType::Research);
         for (text, is_trusted, task_type, expected) in [
-            ("preferences: { default: codex }", false, None, Some("local sonnet")),
-            ("preferences: { default: sonnet }", false, None, Some("local sonnet")),
-            ("preferences: { default: local }", false, None, Some("local")),
+            (
+                "preferences: { default: codex }",
+                false,
+                None,
+                Some("local sonnet"),
+            ),
+            (
+                "preferences: { default: sonnet }",
+                false,
+                None,
+                Some("local sonnet"),
+            ),
+            (
+                "preferences: { default: local }",
+                false,
+                None,
+                Some("local"),
+            ),
             ("preferences: { default: native }", false, None, None),
             ("preferences: { default: codex }", true, None, Some("codex")),
-            ("routing: { research: native }", false, research, Some("codex local")),
-            ("routing: { research: codex }", false, research, Some("codex")),
-            ("routing: { research: local }", true, research, Some("local")),
+            (
+                "routing: { research: native }",
+                false,
+                research,
+                Some("codex local"),
+            ),
+            (
+                "routing: { research: codex }",
+                false,
+                research,
+                Some("codex"),
+            ),
+            (
+                "routing: { research: local }",
+                true,
+                research,
+                Some("local"),
+            ),
         ] {
             let project = project(&config, &[(text, is_trusted)]);
-            let mut chains = Chains { config: &config, project: Some(&project), notes: &mut ProjectNotes::default() };
-            let chain = chains.automatic(task_type).ok().map(|names| names.join(" "));
+            let mut chains = Chains {
+                config: &config,
+                project: Some(&project),
+                notes: &mut ProjectNotes::default(),
+            };
+            let chain = chains
+                .automatic(task_type)
+                .ok()
+                .map(|names| names.join(" "));
             assert_eq!(chain.as_deref(), expected, "{text}");
         }
     }
 
     #[test]
     fn installed_clis_stand_behind_a_login_but_not_behind_an_endpoint() {
-        let config = parse("endpoints: { e: { base_url: 'http://localhost:1' } }\nmodels: { local: { endpoint: e } }");
+        let config = parse(
+            "endpoints: { e: { base_url: 'http://localhost:1' } }\nmodels: { local: { endpoint: e } }",
+        );
         let config = config.unwrap();
         for (chosen, installed, expected) in [
             (&[][..], &Backend::ALL[..], "claude codex gemini"),
             (&[], &Backend::ALL[1..], "codex gemini"),
             (&[], &[], "claude"),
-            (&["codex"], &[Backend::Claude, Backend::Gemini], "codex claude gemini"),
+            (
+                &["codex"],
+                &[Backend::Claude, Backend::Gemini],
+                "codex claude gemini",
+            ),
             (&["gemini", "opus"], &Backend::ALL, "gemini opus codex"),
             (&["local"], &Backend::ALL, "local"),
         ] {
-            let chosen: Vec<_> = chosen.iter().map(|name| config.choice(name).unwrap()).collect();
+            let chosen: Vec<_> = chosen
+                .iter()
+                .map(|name| config.choice(name).unwrap())
+                .collect();
             assert_eq!(with_spares(&chosen, installed).join(" "), expected);
         }
     }

@@ -1,29 +1,27 @@
 //! Runs: deciding what a process run may do, supervising it, and keeping the record of inline ones.
 
-pub mod asks;
-mod caller;
+pub mod batch;
 mod calls;
+mod chain_runner;
 mod chains;
-mod conversation;
 mod fork;
 mod handoff;
-pub mod hatch;
-mod legs;
-pub mod link;
+pub mod mcp_bridge;
 pub mod off;
-mod order;
 mod recorder;
 mod request;
-mod scribe;
+mod spec;
+mod store_writer;
 pub mod supervisor;
+pub mod supervisor_handle;
+mod turn;
 
 use std::time::Duration;
 
-pub use self::caller::{APPROVAL_TICKET, Audience, Caller};
-pub use self::calls::{AgentCall, SpawnTicket};
-pub use self::order::Order;
+pub use self::calls::{AgentCall, CallToken};
 pub use self::recorder::{Recorder, Turn, count_denials};
-pub use self::request::{Request, Spawned, Target};
+pub use self::request::{RunRequest, Spawned, Target};
+pub use self::spec::RunSpec;
 
 /// How often the store is read for what another process may have written.
-pub const POLL: Duration = Duration::from_millis(100);
+pub const POLL_INTERVAL: Duration = Duration::from_millis(100);

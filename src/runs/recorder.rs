@@ -6,22 +6,31 @@ use std::sync::mpsc::{self, Sender};
 use anyhow::Result;
 use tokio::sync::oneshot;
 
-use super::scribe::{Job, Scribe};
-use crate::gateway::{Gateway, Ledger, Seen};
+use super::store_writer::{Job, StoreWriter};
+use crate::gateway::{BudgetChecker, Gateway, GatewayEvent};
 use crate::store::{Ending, RunEvent, Status, Store, Time};
+use crate::types::RunId;
 
-pub(super) fn note(store: &Store, ledger: &Ledger, run: Option<&str>, seen: Seen) -> Result<()> {
+pub(super) fn note(
+    store: &Store,
+    ledger: &BudgetChecker,
+    run: Option<&RunId>,
+    seen: GatewayEvent,
+) -> Result<()> {
     match (seen, run) {
-        (Seen::Used { model, usage }, _) => {
+        (GatewayEvent::Used { model, usage }, _) => {
             ledger.add(run, model, usage);
             ledger.save(store)
         }
-        (Seen::Event(event), Some(run)) => save_event(store, run, &event),
-        (Seen::Start { .. } | Seen::Event(_), _) => Ok(()),
+        (GatewayEvent::Event(event), Some(run)) => save_event(store, run, &event),
+        (GatewayEvent::Waiting(reason), Some(run)) => store.set_waiting_for(run, reason.as_deref()),
+        (GatewayEvent::Start { .. } | GatewayEvent::Event(_) | GatewayEvent::Waiting(_), _) => {
+            Ok(())
+        }
     }
 }
 
-pub(super) fn save_event(store: &Store, run: &str, event: &RunEvent) -> Result<()> {
+pub(super) fn save_event(store: &Store, run: &RunId, event: &RunEvent) -> Result<()> {
     if let RunEvent::FellBack { to, .. } = event {
         store.set_model(run, to)?;
     }
@@ -38,16 +47,28 @@ pub fn count_denials(denied: &[String]) -> Option<String> {
 }
 
 /// Claude Code knows only that a request failed. The record knows why.
-pub(super) fn explain(store: &Store, run: &str, ending: Ending) -> Ending {
-    let events = store.events(run, 0).ok().filter(|_| ending.status == Status::Failed).unwrap_or_default();
-    let last = events
-        .into_iter()
-        .rev()
-        .map(|it| it.event)
-        .find(|event| !matches!(event, RunEvent::Denied { .. } | RunEvent::Note { .. } | RunEvent::Changed { .. }));
+pub(super) fn explain(store: &Store, run: &RunId, ending: Ending) -> Ending {
+    let events = store
+        .events(run, 0)
+        .ok()
+        .filter(|_| ending.status == Status::Failed)
+        .unwrap_or_default();
+    let last = events.into_iter().rev().map(|it| it.event).find(|event| {
+        !matches!(
+            event,
+            RunEvent::Denied { .. } | RunEvent::Note { .. } | RunEvent::Changed { .. }
+        )
+    });
     match last {
-        Some(RunEvent::Stopped { reason }) => Ending { status: Status::Incomplete, problem: Some(reason), ..ending },
-        Some(RunEvent::RequestFailed { message }) => Ending { problem: Some(message), ..ending },
+        Some(RunEvent::Stopped { reason }) => Ending {
+            status: Status::Incomplete,
+            problem: Some(reason),
+            ..ending
+        },
+        Some(RunEvent::RequestFailed { message }) => Ending {
+            problem: Some(message),
+            ..ending
+        },
         _ => ending,
     }
 }
@@ -74,7 +95,7 @@ impl Recorder {
         let gateway = Arc::new(Gateway::observed_by(move |observation| {
             let _ = observer.send(Box::new(|scribe| scribe.observe(observation)));
         }));
-        let scribe = Scribe::new(Arc::downgrade(&gateway));
+        let scribe = StoreWriter::new(Arc::downgrade(&gateway));
         std::thread::spawn(move || scribe.work(&jobs));
         (Self(sender), gateway)
     }
@@ -86,12 +107,14 @@ impl Recorder {
 
     /// Records that an action was denied. Gives all that have been in the turn.
     pub async fn deny(&self, turn: Turn, action: String) -> Result<Vec<String>> {
-        self.wait_for(move |scribe| scribe.deny(&turn, action)).await
+        self.wait_for(move |scribe| scribe.deny(&turn, action))
+            .await
     }
 
     /// Ends the turn's run, and waits until that is saved.
     pub async fn end(&self, turn: Turn, ending: Ending) -> Result<()> {
-        self.wait_for(move |scribe| scribe.end(&turn, ending)).await?
+        self.wait_for(move |scribe| scribe.end(&turn, ending))
+            .await?
     }
 
     /// Whether a run would be interrupted if this process ended now.
@@ -101,12 +124,17 @@ impl Recorder {
 
     /// Waits until all that has been seen is saved, as far as it can be.
     pub async fn flush(&self) -> Result<()> {
-        self.wait_for(Scribe::save_leftovers).await
+        self.wait_for(StoreWriter::save_leftovers).await
     }
 
-    async fn wait_for<T: Send + 'static>(&self, job: impl FnOnce(&mut Scribe) -> T + Send + 'static) -> Result<T> {
+    async fn wait_for<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&mut StoreWriter) -> T + Send + 'static,
+    ) -> Result<T> {
         let (sender, outcome) = oneshot::channel();
-        let _ = self.0.send(Box::new(|scribe| drop(sender.send(job(scribe)))));
+        let _ = self
+            .0
+            .send(Box::new(|scribe| drop(sender.send(job(scribe)))));
         Ok(outcome.await?)
     }
 }

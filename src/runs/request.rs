@@ -5,20 +5,20 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::order::launch_of;
-use crate::backend::{Flags, Launch};
+use crate::backend::{Flags, WorkerConfig};
 use crate::config::TaskType;
 use crate::git;
 use crate::store::{Store, TaskId};
+use crate::types::{RunId, SessionId};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Request {
+pub struct RunRequest {
     pub target: Target,
     pub task: String,
     /// The session to continue, or one of its runs.
     pub session: Option<String>,
     /// Other sessions, oldest first, that a handoff tells of too. A new session has the last one's folder and limits.
-    pub handoff_from: Vec<String>,
+    pub handoff_from: Vec<SessionId>,
     /// The task on the board that the run claims.
     pub task_id: Option<TaskId>,
     pub flags: Flags,
@@ -52,16 +52,23 @@ pub struct Spawned {
     /// The caller's permission mode, as its CLI reported it. The run takes it on.
     pub callers_mode: Option<String>,
     /// The runs that the same server started before it.
-    pub ahead: Vec<String>,
+    pub ahead: Vec<RunId>,
 }
 
-impl Request {
+impl RunRequest {
     /// What the request would do that a model may not decide, in the words that the person is shown.
     pub fn needs_person(&self, cwd: &Path) -> Result<Option<String>> {
-        let (mut kept, mut previous) = (Launch::default(), None);
-        if let Some(session) = self.session.as_ref().or(self.handoff_from.last()) {
+        let (mut kept, mut previous) = (WorkerConfig::default(), None);
+        if let Some(session) = self
+            .session
+            .as_deref()
+            .or(self.handoff_from.last().map(SessionId::as_str))
+        {
             let store = Store::open()?;
-            kept = launch_of(&store, previous.insert(store.run(&store.run(session)?.session)?))?;
+            kept = WorkerConfig::of_run(
+                &store,
+                previous.insert(store.latest_run(&store.run_named(session)?.session)?),
+            )?;
         }
         let mut flags = kept.flags.then(self.flags.clone());
         flags.confine_reading();
@@ -69,9 +76,17 @@ impl Request {
             flags.take("--permission-mode");
         }
         let elsewhere = previous.filter(|run| Path::new(&run.project) != git::project_of(cwd));
-        let mut parts: Vec<_> = flags.widening().map(|flags| format!("with {flags}")).into_iter().collect();
+        let mut parts: Vec<_> = flags
+            .widening()
+            .map(|flags| format!("with {flags}"))
+            .into_iter()
+            .collect();
         parts.extend(elsewhere.map(|run| format!("in another project, {}", run.project)));
-        if let Target::Fork { from: Some(session), .. } = &self.target {
+        if let Target::Fork {
+            from: Some(session),
+            ..
+        } = &self.target
+        {
             parts.push(format!("on a copy of session {session}"));
         }
         Ok((!parts.is_empty()).then(|| format!("start a worker {}", parts.join(", and "))))

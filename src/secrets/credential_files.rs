@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::known::read_text;
-use crate::files;
+use crate::os::files;
 
 /// What a file may hold.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -37,22 +37,25 @@ pub fn kind_of_name(folder: &str, name: &str) -> Option<FileKind> {
     if extension == "env" || name.starts_with(".env") || name.starts_with(".dev.vars") {
         return kind_of_env_file(name, extension);
     }
-    let by_name = match extension {
-        "pem" | "key" | "p8" | "ppk" | "p12" | "pfx" | "jks" | "keystore" => Some(FileKind::Credentials),
-        "tfvars" | "tfstate" | "kubeconfig" => Some(FileKind::Settings),
-        "json" | "yaml" | "yml" | "toml" | "ini" | "txt" | "csv" | "properties" | "xml" | ""
-            if is_named_secret(stem) =>
-        {
-            Some(FileKind::Credentials)
-        }
-        _ => kind_of_known_file(name),
-    };
+    let by_name =
+        match extension {
+            "pem" | "key" | "p8" | "ppk" | "p12" | "pfx" | "jks" | "keystore" => {
+                Some(FileKind::Credentials)
+            }
+            "tfvars" | "tfstate" | "kubeconfig" => Some(FileKind::Settings),
+            "json" | "yaml" | "yml" | "toml" | "ini" | "txt" | "csv" | "properties" | "xml"
+            | "" if is_named_secret(stem) => Some(FileKind::Credentials),
+            _ => kind_of_known_file(name),
+        };
     by_name.or_else(|| kind_by_folder(folder, name, extension))
 }
 
 pub fn kind_of(path: &Path) -> Option<FileKind> {
     let folder = path.parent().and_then(Path::file_name).unwrap_or_default();
-    kind_of_name(&folder.to_string_lossy(), &path.file_name()?.to_string_lossy())
+    kind_of_name(
+        &folder.to_string_lossy(),
+        &path.file_name()?.to_string_lossy(),
+    )
 }
 
 /// The same for a path in a command's output.
@@ -64,14 +67,23 @@ pub fn kind_of_text(path: &str) -> Option<FileKind> {
 
 /// Whether it holds keys in a form that is no text.
 pub fn is_key_store(path: &Path) -> bool {
-    let has_extension = ["p12", "pfx", "jks", "keystore", "db"].iter().any(|it| path.extension() == Some(it.as_ref()));
-    has_extension || path.parent().is_some_and(|folder| folder.ends_with("private-keys-v1.d"))
+    let has_extension = ["p12", "pfx", "jks", "keystore", "db"]
+        .iter()
+        .any(|it| path.extension() == Some(it.as_ref()));
+    has_extension
+        || path
+            .parent()
+            .is_some_and(|folder| folder.ends_with("private-keys-v1.d"))
 }
 
 fn kind_of_env_file(name: &str, extension: &str) -> Option<FileKind> {
     let mut words = name.split(['.', '-', '_']);
-    if words.any(|word| ["example", "examples", "sample", "template", "tmpl", "tpl", "dist", "schema"].contains(&word))
-    {
+    if words.any(|word| {
+        [
+            "example", "examples", "sample", "template", "tmpl", "tpl", "dist", "schema",
+        ]
+        .contains(&word)
+    }) {
         Some(FileKind::Example)
     } else if name.starts_with(".envrc") {
         Some(FileKind::Settings)
@@ -84,20 +96,29 @@ fn kind_of_env_file(name: &str, extension: &str) -> Option<FileKind> {
 fn is_named_secret(stem: &str) -> bool {
     let stem = stem.trim_start_matches('.');
     let first_word = stem.split('.').next().unwrap_or_default();
-    let is_named = matches!(first_word, "credentials" | "secrets" | "secret" | "passwords")
-        || stem.starts_with("client_secret")
+    let is_named = matches!(
+        first_word,
+        "credentials" | "secrets" | "secret" | "passwords"
+    ) || stem.starts_with("client_secret")
         || stem.ends_with("_credentials")
         || stem.ends_with("-credentials")
         || stem.ends_with("accessKeys")
-        || ["service-account", "service_account", "serviceAccount"].iter().any(|start| stem.starts_with(start));
-    is_named && ![".example", ".sample", ".template", ".schema"].iter().any(|end| stem.ends_with(end))
+        || ["service-account", "service_account", "serviceAccount"]
+            .iter()
+            .any(|start| stem.starts_with(start));
+    is_named
+        && ![".example", ".sample", ".template", ".schema"]
+            .iter()
+            .any(|end| stem.ends_with(end))
 }
 
 fn kind_of_known_file(name: &str) -> Option<FileKind> {
     match name {
-        "id_rsa" | "id_dsa" | "id_ecdsa" | "id_ed25519" | ".netrc" | "_netrc" | ".pgpass" | ".git-credentials"
-        | ".htpasswd" | ".vault-token" | ".vault_pass" | ".vault-password" | ".token" | ".flaskenv" | ".secrets"
-        | ".secret" | ".credentials" | ".tokens" => Some(FileKind::Credentials),
+        "id_rsa" | "id_dsa" | "id_ecdsa" | "id_ed25519" | ".netrc" | "_netrc" | ".pgpass"
+        | ".git-credentials" | ".htpasswd" | ".vault-token" | ".vault_pass" | ".vault-password"
+        | ".token" | ".flaskenv" | ".secrets" | ".secret" | ".credentials" | ".tokens" => {
+            Some(FileKind::Credentials)
+        }
         ".npmrc"
         | ".yarnrc"
         | ".yarnrc.yml"
@@ -142,18 +163,30 @@ fn kind_of_known_file(name: &str) -> Option<FileKind> {
 fn kind_by_folder(folder: &str, name: &str, extension: &str) -> Option<FileKind> {
     match folder {
         ".ssh" => {
-            let is_public = ["known_hosts", "authorized_keys", "allowed_signers", "config"];
-            let is_public = extension == "pub" || is_public.iter().any(|start| name.starts_with(start));
-            Some(if is_public { FileKind::Settings } else { FileKind::Credentials })
+            let is_public = [
+                "known_hosts",
+                "authorized_keys",
+                "allowed_signers",
+                "config",
+            ];
+            let is_public =
+                extension == "pub" || is_public.iter().any(|start| name.starts_with(start));
+            Some(if is_public {
+                FileKind::Settings
+            } else {
+                FileKind::Credentials
+            })
         }
         ".secrets" | ".credentials" => Some(FileKind::Credentials),
         // Other files there may be the code that handles secrets.
         "secrets" | "credentials" if matches!(extension, "" | "txt") => {
-            let is_shouted =
-                name.starts_with("README") || ["BUILD", "OWNERS", "Makefile", "Dockerfile"].contains(&name);
+            let is_shouted = name.starts_with("README")
+                || ["BUILD", "OWNERS", "Makefile", "Dockerfile"].contains(&name);
             (!is_shouted).then_some(FileKind::Credentials)
         }
-        ".aws" | ".docker" | ".kube" | ".git" if matches!(name, "config" | "config.json") => Some(FileKind::Settings),
+        ".aws" | ".docker" | ".kube" | ".git" if matches!(name, "config" | "config.json") => {
+            Some(FileKind::Settings)
+        }
         _ => None,
     }
 }
@@ -161,10 +194,16 @@ fn kind_by_folder(folder: &str, name: &str, extension: &str) -> Option<FileKind>
 /// The files in the well-known places under `home`.
 pub fn in_home(home: &Path) -> Vec<(PathBuf, FileKind)> {
     let top = glob::Pattern::escape(&home.to_string_lossy());
-    let patterns = IN_HOME.split_whitespace().filter_map(|place| glob::glob(&format!("{top}/{place}")).ok());
+    let patterns = IN_HOME
+        .split_whitespace()
+        .filter_map(|place| glob::glob(&format!("{top}/{place}")).ok());
     let with_kind = |path: PathBuf| {
         let is_bare_secret = path.ends_with("huggingface/token") || path.ends_with("age/keys.txt");
-        let otherwise = if is_bare_secret { FileKind::Credentials } else { FileKind::Settings };
+        let otherwise = if is_bare_secret {
+            FileKind::Credentials
+        } else {
+            FileKind::Settings
+        };
         let kind = kind_of(&path).unwrap_or(otherwise);
         (path, kind)
     };
@@ -175,23 +214,50 @@ pub fn in_home(home: &Path) -> Vec<(PathBuf, FileKind)> {
 pub fn sourced_by(file: &Path) -> Vec<PathBuf> {
     const LONGEST_SOURCED: u64 = 20_000;
     let home = files::home().unwrap_or_default();
-    let is_start_up_file = |name: &str| [".bash", ".profile", ".z"].iter().any(|start| name.starts_with(start));
-    if !file.strip_prefix(&home).is_ok_and(|name| is_start_up_file(&name.to_string_lossy())) {
+    let is_start_up_file = |name: &str| {
+        [".bash", ".profile", ".z"]
+            .iter()
+            .any(|start| name.starts_with(start))
+    };
+    if !file
+        .strip_prefix(&home)
+        .is_ok_and(|name| is_start_up_file(&name.to_string_lossy()))
+    {
         return Vec::new();
     }
     let script = read_text(file).unwrap_or_default();
-    let words: Vec<_> = script.split_whitespace().map(|word| word.trim_matches(['"', '\'', ';'])).collect();
-    let named = words.array_windows().filter(|[verb, _]| [".", "source"].contains(verb)).map(|[_, path]| *path);
-    let in_home =
-        named.filter_map(|path| ["~/", "$HOME/", "${HOME}/"].iter().find_map(|start| path.strip_prefix(start)));
-    let is_short = |path: &PathBuf| path.metadata().is_ok_and(|file| file.len() <= LONGEST_SOURCED);
-    in_home.map(|path| home.join(path)).filter(is_short).collect()
+    let words: Vec<_> = script
+        .split_whitespace()
+        .map(|word| word.trim_matches(['"', '\'', ';']))
+        .collect();
+    let named = words
+        .array_windows()
+        .filter(|[verb, _]| [".", "source"].contains(verb))
+        .map(|[_, path]| *path);
+    let in_home = named.filter_map(|path| {
+        ["~/", "$HOME/", "${HOME}/"]
+            .iter()
+            .find_map(|start| path.strip_prefix(start))
+    });
+    let is_short = |path: &PathBuf| {
+        path.metadata()
+            .is_ok_and(|file| file.len() <= LONGEST_SOURCED)
+    };
+    in_home
+        .map(|path| home.join(path))
+        .filter(is_short)
+        .collect()
 }
 
 /// Whether a path from the top of a repository is in a folder of tests or examples.
 pub fn is_in_sample_folder(path: &Path) -> bool {
-    let is_listed = |folder: &std::ffi::OsStr| SAMPLE_FOLDERS.split_whitespace().any(|listed| folder == listed);
-    path.parent().is_some_and(|folders| folders.iter().any(is_listed))
+    let is_listed = |folder: &std::ffi::OsStr| {
+        SAMPLE_FOLDERS
+            .split_whitespace()
+            .any(|listed| folder == listed)
+    };
+    path.parent()
+        .is_some_and(|folders| folders.iter().any(is_listed))
 }
 
 #[cfg(test)]
@@ -206,9 +272,18 @@ mod tests {
                  secrets/db_password .secrets client_secret_1.json secrets.dev.toml",
                 Some(FileKind::Credentials),
             ),
-            (".npmrc .envrc prod.tfvars .kube/config .git/config .zshrc .ssh/work.pub", Some(FileKind::Settings)),
-            (".env.example .env.local.sample example.env", Some(FileKind::Example)),
-            ("Cargo.lock src/secrets.rs src/secrets/mod.rs .env.d.ts env.ts secrets.example.yml config", None),
+            (
+                ".npmrc .envrc prod.tfvars .kube/config .git/config .zshrc .ssh/work.pub",
+                Some(FileKind::Settings),
+            ),
+            (
+                ".env.example .env.local.sample example.env",
+                Some(FileKind::Example),
+            ),
+            (
+                "Cargo.lock src/secrets.rs src/secrets/mod.rs .env.d.ts env.ts secrets.example.yml config",
+                None,
+            ),
         ] {
             for path in paths.split_whitespace() {
                 assert_eq!(kind_of(Path::new(path)), kind, "{path}");

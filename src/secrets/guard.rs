@@ -26,7 +26,11 @@ const HARMLESS_TOOLS: [&str; 14] = [
     "WebSearch",
 ];
 /// The same holds for relay's own tools.
-const OWN_TOOLS: [&str; 3] = ["mcp__relay__", "mcp__task-relay__", "mcp__plugin_task-relay_relay__"];
+const OWN_TOOLS: [&str; 3] = [
+    "mcp__relay__",
+    "mcp__task-relay__",
+    "mcp__plugin_task-relay_relay__",
+];
 
 /// Why a call by a worker in `folder` must not run, if it must not. `mask` gives the one that the worker is behind.
 pub fn objection(
@@ -48,11 +52,15 @@ pub fn objection(
     let loses_secret = || {
         secrets.learn_from_call(&ToolCall::of(tool, input, folder));
         let content = input["content"].as_str().unwrap_or_default();
-        mask().lost_in(&saved).any(|secret| !content.contains(secret))
+        mask()
+            .lost_in(&saved)
+            .any(|secret| !content.contains(secret))
     };
     // A file may have the marker as text of its own, as relay's documents do.
     if has_marker && !saved.contains(MARKER) {
-        Some(format!("{MARKER} stands for a secret, which this would lose. Edit only the text around it."))
+        Some(format!(
+            "{MARKER} stands for a secret, which this would lose. Edit only the text around it."
+        ))
     } else if tool == "Write" && loses_secret() {
         Some(format!(
             "This file holds a secret that you see as {MARKER}, and writing it anew would lose that. Use Edit on the \

@@ -14,15 +14,32 @@ const LONGEST_LOG: u64 = 8_000_000;
 
 /// Those of the `files` that the checkout's last commit has.
 pub fn committed(checkout: &Path, files: &[&Path]) -> Vec<PathBuf> {
-    let names = files.iter().filter_map(|file| file.strip_prefix(checkout).ok()?.to_str());
-    let arguments: Vec<_> = ["ls-tree", "-r", "-z", "--name-only", "HEAD", "--"].into_iter().chain(names).collect();
+    let names = files
+        .iter()
+        .filter_map(|file| file.strip_prefix(checkout).ok()?.to_str());
+    let arguments: Vec<_> = ["ls-tree", "-r", "-z", "--name-only", "HEAD", "--"]
+        .into_iter()
+        .chain(names)
+        .collect();
     let listing = git::git(checkout, &arguments).unwrap_or_default();
-    listing.split('\0').filter(|name| !name.is_empty()).map(|name| checkout.join(name)).collect()
+    listing
+        .split('\0')
+        .filter(|name| !name.is_empty())
+        .map(|name| checkout.join(name))
+        .collect()
 }
 
 /// A file's text in the last commit.
 pub fn committed_text(file: &Path) -> Option<String> {
-    git::git(file.parent()?, &["cat-file", "blob", &format!("HEAD:./{}", file.file_name()?.to_str()?)]).ok()
+    git::git(
+        file.parent()?,
+        &[
+            "cat-file",
+            "blob",
+            &format!("HEAD:./{}", file.file_name()?.to_str()?),
+        ],
+    )
+    .ok()
 }
 
 /// Every change that any branch, stash or earlier HEAD has made to the files that fit these globs, as diffs.
@@ -35,10 +52,29 @@ pub fn changes(checkout: &Path, globs: &[String]) -> String {
         return String::new();
     }
     let mut log = git::command(checkout);
-    log.args(["-c", "core.quotePath=false", "log", "--all", "--reflog", "--full-history", "--format=", "--patch"]);
-    log.args(["--text", "--no-color", "--no-ext-diff", "--no-textconv", "--no-renames", "--no-show-signature", "--"]);
+    log.args([
+        "-c",
+        "core.quotePath=false",
+        "log",
+        "--all",
+        "--reflog",
+        "--full-history",
+        "--format=",
+        "--patch",
+    ]);
+    log.args([
+        "--text",
+        "--no-color",
+        "--no-ext-diff",
+        "--no-textconv",
+        "--no-renames",
+        "--no-show-signature",
+        "--",
+    ]);
     log.args(patterns.iter().map(|pattern| format!(":(glob){pattern}")));
-    let Ok(mut child) = log.stdout(Stdio::piped()).stderr(Stdio::null()).spawn() else { return String::new() };
+    let Ok(mut child) = log.stdout(Stdio::piped()).stderr(Stdio::null()).spawn() else {
+        return String::new();
+    };
     let stdout = child.stdout.take().expect("it was piped");
     let (done, finished) = mpsc::channel();
     let reading = std::thread::spawn(move || {
@@ -55,6 +91,10 @@ pub fn changes(checkout: &Path, globs: &[String]) -> String {
 
 /// The part of a glob that applies within the folder `top`.
 fn within<'a>(glob: &'a str, top: &str) -> Option<&'a str> {
-    let from_above = || glob.find("**").filter(|at| top.starts_with(&glob[..*at])).map(|at| &glob[at..]);
+    let from_above = || {
+        glob.find("**")
+            .filter(|at| top.starts_with(&glob[..*at]))
+            .map(|at| &glob[at..])
+    };
     glob.strip_prefix(top).or_else(from_above)
 }

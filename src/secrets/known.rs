@@ -11,11 +11,14 @@ use std::time::{Duration, Instant};
 use indexmap::{IndexMap, IndexSet};
 
 use super::credential_files::{self, FileKind};
-use super::{Mask, Origin, Secret, StandIn, ToolCall, history, output, read_rules, values, walk, words};
+use super::{
+    Mask, Origin, Secret, Substitute, ToolCall, history, output, read_rules, values, walk, words,
+};
 use crate::claude_code::{identity, rules};
 use crate::config::{Config, SentSecrets};
 use crate::error::UserError;
-use crate::{files, git, text};
+use crate::os::files;
+use crate::{git, text};
 
 /// Agents that start within this time share one search.
 const SEARCH_IS_FRESH: Duration = Duration::from_secs(2);
@@ -37,7 +40,7 @@ pub struct Secrets {
 #[derive(Default)]
 struct Known {
     secrets: IndexSet<(Secret, Origin)>,
-    stand_ins: IndexSet<StandIn>,
+    substitutes: IndexSet<Substitute>,
     /// The passwords in example files.
     examples: IndexSet<String>,
     /// What is read again when it changes.
@@ -83,7 +86,10 @@ pub fn is_real_key(key: &str) -> bool {
 /// A mask for providers' keys and Claude's credentials alone. It reads no file and runs no key command.
 pub fn mask_for_keys(config: &Config) -> Mask {
     let mut known = Known::default();
-    known.add_keys(config.keys_at_hand().chain(identity::in_environment()), &Origin::ProviderKey);
+    known.add_keys(
+        config.keys_at_hand().chain(identity::in_environment()),
+        &Origin::ProviderKey,
+    );
     Mask::of_values(known.secrets)
 }
 
@@ -107,24 +113,48 @@ impl Secrets {
         let root = checkout.unwrap_or(folder);
         let mut searched = locked(&self.searched);
         locked(&self.known).add_folder(folder);
-        if searched.get(root).is_some_and(|when| when.elapsed() < SEARCH_IS_FRESH) {
+        if searched
+            .get(root)
+            .is_some_and(|when| when.elapsed() < SEARCH_IS_FRESH)
+        {
             return Ok(());
         }
         let is_at_home = home.starts_with(root);
-        let listing = credential_files_under(root, if is_at_home { LEVELS_AT_HOME } else { usize::MAX });
+        let listing = credential_files_under(
+            root,
+            if is_at_home {
+                LEVELS_AT_HOME
+            } else {
+                usize::MAX
+            },
+        );
         if !is_at_home && !listing.folders.is_empty() {
-            let problem =
-                format!("{} has over {} folders, too many to search for secrets", root.display(), walk::MOST_FOLDERS);
+            let problem = format!(
+                "{} has over {} folders, too many to search for secrets",
+                root.display(),
+                walk::MAX_FOLDERS
+            );
             return Err(UserError::new(problem).hint("work in a smaller checkout"));
         }
-        let samples = checkout.map(|checkout| samples_among(&listing.files, checkout)).unwrap_or_default();
+        let samples = checkout
+            .map(|checkout| samples_among(&listing.files, checkout))
+            .unwrap_or_default();
         let project = git::project_of(folder);
         // Tools look for `.env` in the folders above too.
-        let above = root.ancestors().skip(1).map(|parent| parent.join(".env")).chain([project.join(".git/config")]);
+        let above = root
+            .ancestors()
+            .skip(1)
+            .map(|parent| parent.join(".env"))
+            .chain([project.join(".git/config")]);
 
         let mut known = locked(&self.known);
         known.samples.extend(samples);
-        listing.files.iter().cloned().chain(above).for_each(|path| known.add_file(path));
+        listing
+            .files
+            .iter()
+            .cloned()
+            .chain(above)
+            .for_each(|path| known.add_file(path));
         for (path, kind) in credential_files::in_home(&home) {
             known.watch(path, Subject::File(kind));
         }
@@ -138,49 +168,86 @@ impl Secrets {
     /// Finds the credential files that a call names, or may have printed. It blocks.
     pub fn learn_from_call(&self, call: &ToolCall) {
         let mut paths: Vec<_> = call.paths().cloned().collect();
-        for pipeline in call.pipelines.iter().filter(|pipeline| pipeline.prints_unnamed_files()) {
-            let named = pipeline.named.iter().chain(&pipeline.matched).filter(|path| path.is_dir());
+        for pipeline in call
+            .pipelines
+            .iter()
+            .filter(|pipeline| pipeline.prints_unnamed_files())
+        {
+            let named = pipeline
+                .named
+                .iter()
+                .chain(&pipeline.matched)
+                .filter(|path| path.is_dir());
             for folder in named.chain(&call.folders[1..]) {
-                paths.extend(credential_files_under(&files::real(folder), usize::MAX).files);
+                paths.extend(
+                    credential_files_under(&files::resolve_symlinks(folder), usize::MAX).files,
+                );
             }
         }
         let mut known = locked(&self.known);
-        paths.into_iter().for_each(|path| known.add_named_file(&path));
+        paths
+            .into_iter()
+            .for_each(|path| known.add_named_file(&path));
     }
 
     /// Takes the secrets of credential files that a call's output names, or shows from git's history.
     pub fn learn_from_output(&self, call: &ToolCall, output: &str) {
-        let is_credential_file = |path: &str| !path.contains(' ') && credential_files::kind_of_text(path).is_some();
+        let is_credential_file =
+            |path: &str| !path.contains(' ') && credential_files::kind_of_text(path).is_some();
         let mut on_disk = IndexSet::new();
         let mut from_history: IndexMap<&str, Vec<&str>> = IndexMap::new();
         for line in output::lines(output) {
             if let Some(names) = line.diff_of {
                 if let Some(name) = names.into_iter().find(|name| is_credential_file(name)) {
-                    from_history.entry(name).or_default().extend(line.changed_text());
+                    from_history
+                        .entry(name)
+                        .or_default()
+                        .extend(line.changed_text());
                 }
-            } else if let Some((name, _)) = line.named_first().filter(|(name, _)| is_credential_file(name)) {
+            } else if let Some((name, _)) = line
+                .named_first()
+                .filter(|(name, _)| is_credential_file(name))
+            {
                 on_disk.insert(name);
-            } else if let Some((name, text)) = line.named_second().filter(|(name, _)| is_credential_file(name)) {
+            } else if let Some((name, text)) = line
+                .named_second()
+                .filter(|(name, _)| is_credential_file(name))
+            {
                 from_history.entry(name).or_default().push(text);
             }
         }
         let mut known = locked(&self.known);
-        on_disk.into_iter().flat_map(|name| call.places(name)).for_each(|path| known.add_file(path));
+        on_disk
+            .into_iter()
+            .flat_map(|name| call.places(name))
+            .for_each(|path| known.add_file(path));
         for (name, lines) in from_history {
             known.add_old_text(&call.places_in_repository(name)[0], &lines.join("\n"));
         }
-        for path in call.pipelines.iter().flat_map(|pipeline| &pipeline.in_history) {
+        for path in call
+            .pipelines
+            .iter()
+            .flat_map(|pipeline| &pipeline.in_history)
+        {
             known.add_old_text(path, output);
         }
     }
 
     /// A credential file that the call has printed in a form in which its secrets cannot be found.
     pub fn encoded_by(&self, call: &ToolCall) -> Option<PathBuf> {
-        let encoding = call.pipelines.iter().filter(|pipeline| pipeline.encodes() || pipeline.cuts_lines());
-        let mut paths = encoding.filter(|it| !it.prints_no_contents()).flat_map(|it| it.paths()).peekable();
+        let encoding = call
+            .pipelines
+            .iter()
+            .filter(|pipeline| pipeline.encodes() || pipeline.cuts_lines());
+        let mut paths = encoding
+            .filter(|it| !it.prints_no_contents())
+            .flat_map(|it| it.paths())
+            .peekable();
         paths.peek()?;
         let with_secrets = locked(&self.known).files_with_secrets();
-        paths.map(|path| files::real(path)).find(|path| with_secrets.contains(path))
+        paths
+            .map(|path| files::resolve_symlinks(path))
+            .find(|path| with_secrets.contains(path))
     }
 
     /// The mask for all that is known, after reading whatever has changed.
@@ -192,7 +259,10 @@ impl Secrets {
             known.mask = None;
         }
         known.refresh();
-        let mask = known.mask.take().unwrap_or_else(|| Arc::new(known.new_mask()));
+        let mask = known
+            .mask
+            .take()
+            .unwrap_or_else(|| Arc::new(known.new_mask()));
         Arc::clone(known.mask.insert(mask))
     }
 
@@ -200,7 +270,13 @@ impl Secrets {
     pub fn key_mask(&self) -> Mask {
         let mut known = locked(&self.known);
         known.refresh();
-        Mask::of_values(known.secrets.iter().filter(|(_, origin)| origin.is_never_sent()).cloned())
+        Mask::of_values(
+            known
+                .secrets
+                .iter()
+                .filter(|(_, origin)| origin.is_never_sent())
+                .cloned(),
+        )
     }
 
     /// The mask that was last asked for, after reading whatever has changed.
@@ -217,46 +293,72 @@ impl Secrets {
     /// The real paths of all credential files, whether or not they hold anything.
     pub(super) fn credential_files(&self) -> Vec<PathBuf> {
         let known = locked(&self.known);
-        let files = known.watched.iter().filter(|(_, watch)| matches!(watch.subject, Subject::File(_)));
-        files.map(|(path, _)| files::real(path)).collect()
+        let files = known
+            .watched
+            .iter()
+            .filter(|(_, watch)| matches!(watch.subject, Subject::File(_)));
+        files
+            .map(|(path, _)| files::resolve_symlinks(path))
+            .collect()
     }
 
     /// The variables that hold a secret which may not be sent.
     pub(super) fn variables_with_secrets(&self) -> IndexSet<String> {
         let mask = self.current_mask();
-        let with_secrets = variables().filter(|(name, value)| mask.finds_in(&format!("{name}={value}")));
+        let with_secrets =
+            variables().filter(|(name, value)| mask.finds_in(&format!("{name}={value}")));
         with_secrets.map(|(name, _)| name).collect()
     }
 }
 
 fn variables() -> impl Iterator<Item = (String, String)> {
-    std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
+    std::env::vars_os()
+        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
 }
 
 fn credential_files_under(root: &Path, levels: usize) -> walk::Listing {
-    walk::find(root, levels, &|_, folder, name| credential_files::kind_of_name(folder, name).is_some())
+    walk::find(root, levels, &|_, folder, name| {
+        credential_files::kind_of_name(folder, name).is_some()
+    })
 }
 
 fn samples_among(found: &[PathBuf], checkout: &Path) -> Vec<PathBuf> {
     let is_in_sample_folder = |path: &&Path| {
         let is_example = credential_files::kind_of(path) == Some(FileKind::Example);
-        !is_example && path.strip_prefix(checkout).is_ok_and(credential_files::is_in_sample_folder)
+        !is_example
+            && path
+                .strip_prefix(checkout)
+                .is_ok_and(credential_files::is_in_sample_folder)
     };
-    let candidates: Vec<_> = found.iter().map(PathBuf::as_path).filter(is_in_sample_folder).collect();
-    if candidates.is_empty() { Vec::new() } else { history::committed(checkout, &candidates) }
+    let candidates: Vec<_> = found
+        .iter()
+        .map(PathBuf::as_path)
+        .filter(is_in_sample_folder)
+        .collect();
+    if candidates.is_empty() {
+        Vec::new()
+    } else {
+        history::committed(checkout, &candidates)
+    }
 }
 
 /// `None` for what is no plain file: a password manager may serve `.env` through a pipe, which would block.
 pub(super) fn read_text(path: &Path) -> Option<String> {
     let mut bytes = Vec::new();
     path.is_file().then_some(())?;
-    fs::File::open(path).ok()?.take(LONGEST_FILE).read_to_end(&mut bytes).ok()?;
+    fs::File::open(path)
+        .ok()?
+        .take(LONGEST_FILE)
+        .read_to_end(&mut bytes)
+        .ok()?;
     // Unlike the standard library, it heeds the mark of UTF-16, in which PowerShell saves.
     Some(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
 }
 
 fn stamp(path: &Path) -> Option<Stamp> {
-    path.metadata().ok().map(|file| (file.ino(), file.size(), file.ctime(), file.ctime_nsec()))
+    path.metadata()
+        .ok()
+        .map(|file| (file.ino(), file.size(), file.ctime(), file.ctime_nsec()))
 }
 
 impl Known {
@@ -281,14 +383,20 @@ impl Known {
     }
 
     fn add_file(&mut self, path: PathBuf) {
-        if let Some(kind) = credential_files::kind_of(&path).filter(|_| !self.samples.contains(&path)) {
+        if let Some(kind) =
+            credential_files::kind_of(&path).filter(|_| !self.samples.contains(&path))
+        {
             self.watch(path, Subject::File(kind));
         }
     }
 
     /// Takes any path that a call names. It may be a link to a credential file, or a file that may be sent.
     fn add_named_file(&mut self, path: &Path) {
-        let path = if credential_files::kind_of(path).is_some() { path.to_owned() } else { files::real(path) };
+        let path = if credential_files::kind_of(path).is_some() {
+            path.to_owned()
+        } else {
+            files::resolve_symlinks(path)
+        };
         if credential_files::kind_of(&path).is_none() && self.is_sent(&path) && path.is_file() {
             self.watch(path, Subject::SentFile);
         } else {
@@ -306,19 +414,36 @@ impl Known {
 
     fn watch(&mut self, path: PathBuf, subject: Subject) {
         if !self.watched.contains_key(&path) && (subject == Subject::Identity || path.exists()) {
-            self.watched.insert(path, Watch { subject, stamp: None });
+            self.watched.insert(
+                path,
+                Watch {
+                    subject,
+                    stamp: None,
+                },
+            );
         }
     }
 
     fn is_sent(&mut self, path: &Path) -> bool {
-        let globs = || self.folders.iter().flat_map(|folder| read_rules::globs(&self.sent.files, folder));
-        !self.sent.files.is_empty() && self.is_sent.get_or_insert_with(|| rules::matcher(globs()))(path)
+        let globs = || {
+            self.folders
+                .iter()
+                .flat_map(|folder| read_rules::globs(&self.sent.files, folder))
+        };
+        !self.sent.files.is_empty()
+            && self.is_sent.get_or_insert_with(|| rules::matcher(globs()))(path)
     }
 
     fn refresh(&mut self) {
-        if !self.watched.values().any(|watch| watch.subject == Subject::Identity) {
+        if !self
+            .watched
+            .values()
+            .any(|watch| watch.subject == Subject::Identity)
+        {
             self.read_environment();
-            identity::files().into_iter().for_each(|path| self.watch(path, Subject::Identity));
+            identity::files()
+                .into_iter()
+                .for_each(|path| self.watch(path, Subject::Identity));
         }
         // Reading a folder adds to the list.
         let mut next = 0;
@@ -342,11 +467,15 @@ impl Known {
 
     fn read(&mut self, path: &Path, subject: Subject) {
         match subject {
-            Subject::Folder => credential_files_under(path, 1).files.into_iter().for_each(|file| self.add_file(file)),
+            Subject::Folder => credential_files_under(path, 1)
+                .files
+                .into_iter()
+                .for_each(|file| self.add_file(file)),
             Subject::Identity => self.read_identity(path),
             Subject::SentFile => self.mask = None,
             Subject::File(FileKind::Example) => {
-                self.examples.extend(values::url_passwords(&read_text(path).unwrap_or_default()));
+                self.examples
+                    .extend(values::url_passwords(&read_text(path).unwrap_or_default()));
                 self.mask = None;
             }
             Subject::File(kind) => {
@@ -364,31 +493,52 @@ impl Known {
 
     /// A login's tokens are renewed during a session.
     fn read_identity(&mut self, path: &Path) {
-        let identity::Identity { values, email, servers } = identity::in_file(path);
-        if let Some(real) = email.filter(|email| !self.stand_ins.iter().any(|known| known.real == *email)) {
+        let identity::Identity {
+            values,
+            email,
+            servers,
+        } = identity::in_file(path);
+        if let Some(real) =
+            email.filter(|email| !self.substitutes.iter().any(|known| known.real == *email))
+        {
             // The ids keep the digest from confirming a guess at the address.
-            let sent = format!("user-{}@hidden-by-relay.invalid", text::digest(&format!("{real}{values:?}")));
-            self.stand_ins.insert(StandIn { real, sent });
+            let sent = format!(
+                "user-{}@hidden-by-relay.invalid",
+                text::digest(&format!("{real}{values:?}"))
+            );
+            self.substitutes.insert(Substitute { real, sent });
             self.mask = None;
         }
         self.add_keys(values, &Origin::Account);
-        self.add(values::in_file(&servers.to_string(), FileKind::Settings), &Origin::File(path.to_owned()));
+        self.add(
+            values::in_file(&servers.to_string(), FileKind::Settings),
+            &Origin::File(path.to_owned()),
+        );
     }
 
     fn new_mask(&mut self) -> Mask {
         let watched: Vec<_> = self.watched.keys().cloned().collect();
-        let sent_files = watched.iter().filter(|path| self.is_sent(path)).filter_map(|path| read_text(path));
+        let sent_files = watched
+            .iter()
+            .filter(|path| self.is_sent(path))
+            .filter_map(|path| read_text(path));
         let mut sent_texts: Vec<_> = sent_files.collect();
         let sent_variables = variables().filter(|(name, _)| self.sent.variables.contains(name));
         sent_texts.extend(sent_variables.map(|(name, value)| format!("{name}={value}")));
 
         // A worker that is shown a masked path could open none of its files.
-        let is_in_path = |value: &str| self.folders.iter().any(|folder| folder.to_string_lossy().contains(value));
-        let hidden =
-            self.secrets.iter().filter(|(secret, origin)| origin.is_never_sent() || !is_in_path(&secret.value));
+        let is_in_path = |value: &str| {
+            self.folders
+                .iter()
+                .any(|folder| folder.to_string_lossy().contains(value))
+        };
+        let hidden = self
+            .secrets
+            .iter()
+            .filter(|(secret, origin)| origin.is_never_sent() || !is_in_path(&secret.value));
         Mask::of_values(hidden.cloned())
             .with_shapes(self.examples.iter().cloned())
-            .with_stand_ins(self.stand_ins.iter().cloned())
+            .with_stand_ins(self.substitutes.iter().cloned())
             .sending(&sent_texts)
     }
 
@@ -398,24 +548,41 @@ impl Known {
             Origin::File(path) => Some(path),
             _ => None,
         });
-        let key_stores = self.watched.keys().filter(|path| credential_files::is_key_store(path));
-        let all: IndexSet<_> = with_values.chain(key_stores).filter(|path| path.is_file()).cloned().collect();
-        all.into_iter().filter(|path| !self.is_sent(path)).map(|path| files::real(&path)).collect()
+        let key_stores = self
+            .watched
+            .keys()
+            .filter(|path| credential_files::is_key_store(path));
+        let all: IndexSet<_> = with_values
+            .chain(key_stores)
+            .filter(|path| path.is_file())
+            .cloned()
+            .collect();
+        all.into_iter()
+            .filter(|path| !self.is_sent(path))
+            .map(|path| files::resolve_symlinks(&path))
+            .collect()
     }
 }
 
 /// The secrets in a credential file, less the values that the repository's own example gives.
 fn secrets_in(path: &Path, kind: FileKind) -> Vec<Secret> {
-    let text = read_text(path).filter(|text| !text.contains('\0')).unwrap_or_default();
+    let text = read_text(path)
+        .filter(|text| !text.contains('\0'))
+        .unwrap_or_default();
     // A script may be called `secrets` too.
-    let kind = if text.starts_with("#!") { FileKind::Settings } else { kind };
+    let kind = if text.starts_with("#!") {
+        FileKind::Settings
+    } else {
+        kind
+    };
     let mut secrets = values::in_file(&text, kind);
     if secrets.is_empty() {
         return secrets;
     }
     for name in [".env.example", ".env.sample", ".env.template", ".env.dist"] {
         let example = path.with_file_name(name);
-        let saved = read_text(&example).filter(|saved| secrets.iter().any(|secret| saved.contains(&secret.value)));
+        let saved = read_text(&example)
+            .filter(|saved| secrets.iter().any(|secret| saved.contains(&secret.value)));
         // Only as it is committed: a worker may have made it by copying the real file.
         if let Some(committed) = saved.and_then(|_| history::committed_text(&example)) {
             let public = values::in_file(&committed, FileKind::Credentials);

@@ -23,8 +23,12 @@ const SHORTEST_WITHIN_WORD: usize = 12;
 const SHORTEST_PART: usize = 20;
 /// What was found in a text of this length is remembered, since each request repeats the conversation.
 const SHORTEST_REMEMBERED: usize = 200;
-const MOST_REMEMBERED: usize = 100_000;
-const ESCAPED_IN_URL: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+const MAX_REMEMBERED: usize = 100_000;
+const ESCAPED_IN_URL: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'_')
+    .remove(b'.')
+    .remove(b'~');
 
 /// A set of secrets that can be hidden in any text.
 pub struct Mask {
@@ -33,7 +37,7 @@ pub struct Mask {
     sent: HashSet<String>,
     /// Passwords that stand in example files.
     examples: HashSet<String>,
-    stand_ins: Vec<StandIn>,
+    substitutes: Vec<Substitute>,
     /// By the hash of a text.
     remembered: Mutex<HashMap<u64, Arc<[Hit]>>>,
     hasher: foldhash::quality::RandomState,
@@ -41,7 +45,7 @@ pub struct Mask {
 
 /// A value that is sent as another, and is put back wherever the model uses that one.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub struct StandIn {
+pub struct Substitute {
     pub real: String,
     pub sent: String,
 }
@@ -70,8 +74,14 @@ pub struct Findings {
 impl Findings {
     /// For the user of a run in `folder`: what was kept back after the first `told` things, if anything was.
     pub fn notice(&self, told: usize, folder: &Path, config: &Config) -> Option<String> {
-        let new = self.kept_back.get_range(told..).filter(|new| !new.is_empty())?;
-        let mut notice = format!("kept back: {}", some_of(new.iter().map(|origin| origin.describe(folder))));
+        let new = self
+            .kept_back
+            .get_range(told..)
+            .filter(|new| !new.is_empty())?;
+        let mut notice = format!(
+            "kept back: {}",
+            some_of(new.iter().map(|origin| origin.describe(folder)))
+        );
         if new.iter().any(Origin::can_be_sent) {
             notice += &format!("; {}", how_to_send(config));
         }
@@ -92,7 +102,7 @@ impl Mask {
             starts,
             sent: HashSet::default(),
             examples: HashSet::default(),
-            stand_ins: Vec::new(),
+            substitutes: Vec::new(),
             remembered: Mutex::default(),
             hasher: foldhash::quality::RandomState::default(),
         }
@@ -102,17 +112,21 @@ impl Mask {
     #[must_use]
     pub fn with_shapes(mut self, examples: impl IntoIterator<Item = String>) -> Self {
         for shape in SHAPES {
-            self.starts.add_for_any_ending(shape.prefix, || Candidate::Shape(shape));
+            self.starts
+                .add_for_any_ending(shape.prefix, || Candidate::Shape(shape));
         }
         self.examples.extend(examples);
         self
     }
 
     #[must_use]
-    pub fn with_stand_ins(mut self, stand_ins: impl IntoIterator<Item = StandIn>) -> Self {
-        for stand_in in stand_ins {
-            self.starts.add(&stand_in.real, Candidate::Value(Secret::anywhere(&stand_in.real), Origin::Account));
-            self.stand_ins.push(stand_in);
+    pub fn with_stand_ins(mut self, substitutes: impl IntoIterator<Item = Substitute>) -> Self {
+        for substitute in substitutes {
+            self.starts.add(
+                &substitute.real,
+                Candidate::Value(Secret::anywhere(&substitute.real), Origin::Account),
+            );
+            self.substitutes.push(substitute);
         }
         self
     }
@@ -120,13 +134,17 @@ impl Mask {
     /// Lets through every secret that stands in one of these texts.
     #[must_use]
     pub fn sending(mut self, texts: &[String]) -> Self {
-        let found = texts.iter().flat_map(|text| self.search(text).into_iter().map(|hit| text[hit.range].to_owned()));
+        let found = texts.iter().flat_map(|text| {
+            self.search(text)
+                .into_iter()
+                .map(|hit| text[hit.range].to_owned())
+        });
         self.sent = found.collect();
         self
     }
 
-    pub fn stand_ins(&self) -> &[StandIn] {
-        &self.stand_ins
+    pub fn substitutes(&self) -> &[Substitute] {
+        &self.substitutes
     }
 
     /// Whether the text has a secret that would be lost, since nothing stands in for it.
@@ -136,8 +154,17 @@ impl Mask {
 
     /// The secrets in a text that nothing stands in for.
     pub fn lost_in<'a>(&self, text: &'a str) -> impl Iterator<Item = &'a str> {
-        let found: Vec<_> = self.find(text).iter().map(|hit| &text[hit.range.clone()]).collect();
-        found.into_iter().filter(|secret| !self.stand_ins.iter().any(|stand_in| stand_in.real == *secret))
+        let found: Vec<_> = self
+            .find(text)
+            .iter()
+            .map(|hit| &text[hit.range.clone()])
+            .collect();
+        found.into_iter().filter(|secret| {
+            !self
+                .substitutes
+                .iter()
+                .any(|substitute| substitute.real == *secret)
+        })
     }
 
     /// The secrets in a text, in order.
@@ -146,30 +173,49 @@ impl Mask {
             return self.search(text).into();
         }
         let hash = self.hasher.hash_one(text);
-        let mut remembered = self.remembered.lock().unwrap_or_else(PoisonError::into_inner);
-        if remembered.len() >= MOST_REMEMBERED {
+        let mut remembered = self
+            .remembered
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        if remembered.len() >= MAX_REMEMBERED {
             remembered.clear();
         }
-        Arc::clone(remembered.entry(hash).or_insert_with(|| self.search(text).into()))
+        Arc::clone(
+            remembered
+                .entry(hash)
+                .or_insert_with(|| self.search(text).into()),
+        )
     }
 
     fn search(&self, text: &str) -> Vec<Hit> {
         let mut hits = Vec::new();
-        self.starts.each_in(text, |start, candidate| match candidate {
-            Candidate::Value(secret, origin) => {
-                hits.extend(value_at(text, start, secret).map(|range| Hit { range, origin: origin.clone() }));
-            }
-            Candidate::Shape(shape) => {
-                let mut ranges = shape.find_at(text, start);
-                ranges.retain(|range| !(shape.name == URL_PASSWORD && self.examples.contains(&text[range.clone()])));
-                hits.extend(ranges.into_iter().map(|range| Hit { range, origin: Origin::Shape(shape.name) }));
-            }
+        self.starts
+            .each_in(text, |start, candidate| match candidate {
+                Candidate::Value(secret, origin) => {
+                    hits.extend(value_at(text, start, secret).map(|range| Hit {
+                        range,
+                        origin: origin.clone(),
+                    }));
+                }
+                Candidate::Shape(shape) => {
+                    let mut ranges = shape.find_at(text, start);
+                    ranges.retain(|range| {
+                        !(shape.name == URL_PASSWORD
+                            && self.examples.contains(&text[range.clone()]))
+                    });
+                    hits.extend(ranges.into_iter().map(|range| Hit {
+                        range,
+                        origin: Origin::Shape(shape.name),
+                    }));
+                }
+            });
+        hits.retain(|hit| {
+            hit.origin.is_never_sent() || !self.sent.contains(&text[hit.range.clone()])
         });
-        hits.retain(|hit| hit.origin.is_never_sent() || !self.sent.contains(&text[hit.range.clone()]));
         joined(hits)
     }
 
-    pub fn hidden(&self, text: &str) -> String {
+    pub fn redact(&self, text: &str) -> String {
         self.hide(text, &mut Findings::default()).into_owned()
     }
 
@@ -181,15 +227,22 @@ impl Mask {
             if matches!(origin, Origin::Shape(_)) && findings.made_up.contains(secret) {
                 continue;
             }
-            let stand_in = self.stand_ins.iter().find(|stand_in| stand_in.real == secret);
+            let substitute = self
+                .substitutes
+                .iter()
+                .find(|substitute| substitute.real == secret);
             hidden += &text[copied..range.start];
-            hidden += stand_in.map_or(MARKER, |stand_in| &stand_in.sent);
+            hidden += substitute.map_or(MARKER, |substitute| &substitute.sent);
             copied = range.end;
-            if stand_in.is_none() && !findings.kept_back.contains(origin) {
+            if substitute.is_none() && !findings.kept_back.contains(origin) {
                 findings.kept_back.insert(origin.clone());
             }
         }
-        if copied == 0 { text.into() } else { (hidden + &text[copied..]).into() }
+        if copied == 0 {
+            text.into()
+        } else {
+            (hidden + &text[copied..]).into()
+        }
     }
 
     /// Hides the secrets in each text of a JSON value.
@@ -200,9 +253,13 @@ impl Mask {
                     *text = hidden;
                 }
             }
-            Value::Array(items) => items.iter_mut().for_each(|item| self.hide_in(item, findings)),
+            Value::Array(items) => items
+                .iter_mut()
+                .for_each(|item| self.hide_in(item, findings)),
             Value::Object(fields) if fields.get("type").is_some_and(is_opaque) => {}
-            Value::Object(fields) => fields.values_mut().for_each(|field| self.hide_in(field, findings)),
+            Value::Object(fields) => fields
+                .values_mut()
+                .for_each(|field| self.hide_in(field, findings)),
             Value::Null | Value::Bool(_) | Value::Number(_) => {}
         }
     }
@@ -218,39 +275,63 @@ impl Mask {
 
     /// The text with each real value in the place of its stand-in.
     pub fn restored(&self, text: &str) -> String {
-        self.stand_ins.iter().fold(text.to_owned(), |text, stand_in| text.replace(&stand_in.sent, &stand_in.real))
+        self.substitutes
+            .iter()
+            .fold(text.to_owned(), |text, substitute| {
+                text.replace(&substitute.sent, &substitute.real)
+            })
     }
 }
 
 /// Whether a block of this type is an image's bytes, or a thought that goes back to its maker under a signature.
 fn is_opaque(kind: &Value) -> bool {
-    matches!(kind.as_str(), Some("base64" | "thinking" | "redacted_thinking"))
+    matches!(
+        kind.as_str(),
+        Some("base64" | "thinking" | "redacted_thinking")
+    )
 }
 
 /// A value as it is, and as programs print it: in JSON, in a URL and in base64.
 fn printed_forms(secret: Secret) -> Vec<Secret> {
     let in_json = Value::from(secret.value.as_str()).to_string();
-    let mut values = IndexSet::from([secret.value.clone(), in_json[1..in_json.len() - 1].to_owned()]);
+    let mut values = IndexSet::from([
+        secret.value.clone(),
+        in_json[1..in_json.len() - 1].to_owned(),
+    ]);
     if secret.reach == Reach::Anywhere {
         values.insert(utf8_percent_encode(&secret.value, ESCAPED_IN_URL).to_string());
         values.insert(BASE64_STANDARD.encode(&secret.value));
         values.insert(BASE64_STANDARD.encode(format!("{}\n", secret.value)));
     }
-    values.into_iter().map(|value| Secret { value, reach: secret.reach.clone() }).collect()
+    values
+        .into_iter()
+        .map(|value| Secret {
+            value,
+            reach: secret.reach.clone(),
+        })
+        .collect()
 }
 
 /// Where `secret` is, if it begins at `start`.
 fn value_at(text: &str, start: usize, secret: &Secret) -> Option<Range<usize>> {
-    let shared = text.bytes().skip(start).zip(secret.value.bytes()).take_while(|(a, b)| a == b).count();
+    let shared = text
+        .bytes()
+        .skip(start)
+        .zip(secret.value.bytes())
+        .take_while(|(a, b)| a == b)
+        .count();
     let end = text.floor_char_boundary(start + shared);
     if shared < secret.value.len() {
         let is_cut_off = shared >= SHORTEST_PART && words::looks_random(&text[start..end]);
-        return (is_cut_off && secret.reach == Reach::Anywhere && !is_within_word(text, end)).then_some(start..end);
+        return (is_cut_off && secret.reach == Reach::Anywhere && !is_within_word(text, end))
+            .then_some(start..end);
     }
     let is_whole_word = !is_within_word(text, start) && !is_within_word(text, end);
     let is_secret = match &secret.reach {
         Reach::Anywhere => is_whole_word || shared >= SHORTEST_WITHIN_WORD,
-        Reach::BesideName(name) => is_whole_word && (follows_name(&text[..start], name) || is_alone(text, start..end)),
+        Reach::BesideName(name) => {
+            is_whole_word && (follows_name(&text[..start], name) || is_alone(text, start..end))
+        }
     };
     is_secret.then_some(start..end)
 }
@@ -260,8 +341,13 @@ fn is_within_word(text: &str, at: usize) -> bool {
 }
 
 fn follows_name(before: &str, name: &str) -> bool {
-    let before = before.trim_end_matches([' ', '\t', '"', '\'', '\\', '=', ':', '>', ',']).as_bytes();
-    let end = before.len().checked_sub(name.len()).map(|start| &before[start..]);
+    let before = before
+        .trim_end_matches([' ', '\t', '"', '\'', '\\', '=', ':', '>', ','])
+        .as_bytes();
+    let end = before
+        .len()
+        .checked_sub(name.len())
+        .map(|start| &before[start..]);
     !name.is_empty() && end.is_some_and(|end| end.eq_ignore_ascii_case(name.as_bytes()))
 }
 
@@ -269,7 +355,8 @@ fn follows_name(before: &str, name: &str) -> bool {
 fn is_alone(text: &str, range: Range<usize>) -> bool {
     let before = text[..range.start].trim_end_matches(['"', '\'']);
     let after = text[range.end..].trim_start_matches(['"', '\'', '\r']);
-    (matches!(before, "" | "1\t") || before.ends_with('\n')) && (after.is_empty() || after.starts_with('\n'))
+    (matches!(before, "" | "1\t") || before.ends_with('\n'))
+        && (after.is_empty() || after.starts_with('\n'))
 }
 
 /// In order, with hits that overlap made into one. A known value says more about its origin than a shape does.

@@ -30,11 +30,11 @@ pub use self::denied::DeniedFiles;
 pub use self::guard::objection;
 pub use self::hidden::Hidden;
 pub use self::known::{Secrets, is_real_key, mask_for, mask_for_keys};
-pub use self::mask::{Findings, Mask, StandIn};
+pub use self::mask::{Findings, Mask, Substitute};
 pub use self::read_rules::ReadRules;
 pub use self::tool_call::ToolCall;
 use crate::config::Config;
-use crate::files;
+use crate::os::files;
 use crate::text::one_line;
 
 /// Stands in a secret's place.
@@ -70,7 +70,10 @@ pub enum Origin {
 
 impl Secret {
     fn anywhere(value: &str) -> Self {
-        Self { value: value.to_owned(), reach: Reach::Anywhere }
+        Self {
+            value: value.to_owned(),
+            reach: Reach::Anywhere,
+        }
     }
 }
 
@@ -93,7 +96,9 @@ impl Origin {
             Self::File(path) => format!("secrets in {}", ShortPath(path, folder)),
             Self::Variable(name) => format!("${}", one_line(name, 80)),
             Self::Shape(name) => (*name).into(),
-            Self::DeniedFile(path) => format!("{}, which your rules protect", ShortPath(path, folder)),
+            Self::DeniedFile(path) => {
+                format!("{}, which your rules protect", ShortPath(path, folder))
+            }
         }
     }
 }
@@ -105,8 +110,15 @@ impl fmt::Display for ShortPath<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self(path, folder) = *self;
         let in_home = || Some(Path::new("~").join(path.strip_prefix(files::home().ok()?).ok()?));
-        let short = path.strip_prefix(folder).map(Path::to_owned).ok().or_else(in_home);
-        f.write_str(&one_line(&short.as_deref().unwrap_or(path).to_string_lossy(), 200))
+        let short = path
+            .strip_prefix(folder)
+            .map(Path::to_owned)
+            .ok()
+            .or_else(in_home);
+        f.write_str(&one_line(
+            &short.as_deref().unwrap_or(path).to_string_lossy(),
+            200,
+        ))
     }
 }
 
@@ -120,10 +132,12 @@ pub fn how_to_send(config: &Config) -> String {
 
 /// The first few of a list, for a notice.
 pub fn some_of(items: impl IntoIterator<Item = String>) -> String {
-    const MOST_NAMED: usize = 5;
+    const MAX_NAMED: usize = 5;
     let items: Vec<_> = items.into_iter().collect();
-    match items.split_at_checked(MOST_NAMED) {
-        Some((named, rest)) if !rest.is_empty() => format!("{} and {} more", named.join(", "), rest.len()),
+    match items.split_at_checked(MAX_NAMED) {
+        Some((named, rest)) if !rest.is_empty() => {
+            format!("{} and {} more", named.join(", "), rest.len())
+        }
         _ => items.join(", "),
     }
 }

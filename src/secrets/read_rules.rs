@@ -37,7 +37,15 @@ impl ReadRules {
 /// The globs for paths in a run's `folder`. What is said of a project holds in each of its checkouts.
 pub fn globs<'a>(patterns: impl IntoIterator<Item = &'a String>, folder: &Path) -> Vec<String> {
     let checkout = git::checkout_of(folder).unwrap_or(folder);
-    let anchors = IndexSet::from([folder.to_owned(), checkout.to_owned(), git::project_of(folder)]);
-    let each = patterns.into_iter().flat_map(|pattern| anchors.iter().flat_map(|anchor| rules::globs(pattern, anchor)));
+    let anchors = IndexSet::from([
+        folder.to_owned(),
+        checkout.to_owned(),
+        git::project_of(folder),
+    ]);
+    let each = patterns.into_iter().flat_map(|pattern| {
+        anchors
+            .iter()
+            .flat_map(|anchor| rules::globs(pattern, anchor))
+    });
     each.collect::<IndexSet<_>>().into_iter().collect()
 }

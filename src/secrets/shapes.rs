@@ -42,22 +42,61 @@ enum Form {
 const LONGEST_TOKEN: usize = 8192;
 pub const URL_PASSWORD: &str = "a password in a URL";
 
-const fn token(name: &'static str, prefix: &'static str, least: usize, signs: &'static str) -> Shape {
-    Shape { name, prefix, form: Form::Token { least, signs } }
+const fn token(
+    name: &'static str,
+    prefix: &'static str,
+    least: usize,
+    signs: &'static str,
+) -> Shape {
+    Shape {
+        name,
+        prefix,
+        form: Form::Token { least, signs },
+    }
 }
 
-const fn token_with_digits(name: &'static str, prefix: &'static str, least: usize, signs: &'static str) -> Shape {
-    Shape { name, prefix, form: Form::TokenWithDigits { least, signs } }
+const fn token_with_digits(
+    name: &'static str,
+    prefix: &'static str,
+    least: usize,
+    signs: &'static str,
+) -> Shape {
+    Shape {
+        name,
+        prefix,
+        form: Form::TokenWithDigits { least, signs },
+    }
 }
 
-const fn after(name: &'static str, prefix: &'static str, least: usize, signs: &'static str) -> Shape {
-    Shape { name, prefix, form: Form::After { least, signs } }
+const fn after(
+    name: &'static str,
+    prefix: &'static str,
+    least: usize,
+    signs: &'static str,
+) -> Shape {
+    Shape {
+        name,
+        prefix,
+        form: Form::After { least, signs },
+    }
 }
 
 pub static SHAPES: &[Shape] = &[
-    Shape { name: "a private key", prefix: "PRIVATE KEY", form: Form::PrivateKey },
-    Shape { name: URL_PASSWORD, prefix: "://", form: Form::UrlPassword },
-    Shape { name: "a JSON web token", prefix: "eyJ", form: Form::JsonWebToken },
+    Shape {
+        name: "a private key",
+        prefix: "PRIVATE KEY",
+        form: Form::PrivateKey,
+    },
+    Shape {
+        name: URL_PASSWORD,
+        prefix: "://",
+        form: Form::UrlPassword,
+    },
+    Shape {
+        name: "a JSON web token",
+        prefix: "eyJ",
+        form: Form::JsonWebToken,
+    },
     token("a private key", "AGE-SECRET-KEY-1", 50, ""),
     // A PEM file's first words in base64, as Kubernetes keeps them, up to where a certificate would differ.
     token("a private key", "LS0tLS1CRUdJTiBQUklWQVRF", 40, "+/="),
@@ -143,9 +182,13 @@ impl Shape {
         let found = match self.form {
             Form::PrivateKey => return private_keys::find_body(text, start, body),
             Form::UrlPassword => url_password(text, body),
-            Form::After { least, signs } => token_end(text, body, least, signs).map(|end| body..end),
+            Form::After { least, signs } => {
+                token_end(text, body, least, signs).map(|end| body..end)
+            }
             _ if is_within_word(text, start) => None,
-            Form::Token { least, signs } => token_end(text, body, least, signs).map(|end| start..end),
+            Form::Token { least, signs } => {
+                token_end(text, body, least, signs).map(|end| start..end)
+            }
             Form::TokenWithDigits { least, signs } => token_end(text, body, least, signs)
                 .filter(|end| text[body..*end].bytes().filter(u8::is_ascii_digit).count() > 1)
                 .map(|end| start..end),
@@ -167,7 +210,13 @@ fn is_within_word(text: &str, start: usize) -> bool {
 /// Where the letters, digits and `signs` end that begin at `start`.
 fn run_end(text: &str, start: usize, signs: &str) -> usize {
     let is_part = |byte: &u8| byte.is_ascii_alphanumeric() || signs.as_bytes().contains(byte);
-    start + text.bytes().skip(start).take(LONGEST_TOKEN).take_while(is_part).count()
+    start
+        + text
+            .bytes()
+            .skip(start)
+            .take(LONGEST_TOKEN)
+            .take_while(is_part)
+            .count()
 }
 
 fn token_end(text: &str, start: usize, least: usize, signs: &str) -> Option<usize> {
@@ -178,7 +227,9 @@ fn token_end(text: &str, start: usize, least: usize, signs: &str) -> Option<usiz
 
 fn is_from_documentation(body: &str) -> bool {
     let lower_case = body.to_ascii_lowercase();
-    ["example", "xxxxxxxx", "your_", "your-"].iter().any(|sign| lower_case.contains(sign))
+    ["example", "xxxxxxxx", "your_", "your-"]
+        .iter()
+        .any(|sign| lower_case.contains(sign))
 }
 
 /// A header, a payload and a signature, with full stops between them.
@@ -194,11 +245,15 @@ fn web_token_end(text: &str, header: usize) -> Option<usize> {
 /// The password in what follows a URL's `://`.
 fn url_password(text: &str, start: usize) -> Option<Range<usize>> {
     let rest = &text[start..];
-    let length = rest.find(|c: char| c.is_whitespace() || "/\"'`\\".contains(c)).unwrap_or(rest.len());
+    let length = rest
+        .find(|c: char| c.is_whitespace() || "/\"'`\\".contains(c))
+        .unwrap_or(rest.len());
     let (credentials, host) = rest[..length].rsplit_once('@')?;
     let (user, password) = credentials.split_once(':')?;
     // As in `http://host:3000?to=a@b`, or in a list such as `http://a:80,me@b`.
-    let follows_port = password.trim_start_matches(|c: char| c.is_ascii_digit()).starts_with(['?', '#', ',']);
+    let follows_port = password
+        .trim_start_matches(|c: char| c.is_ascii_digit())
+        .starts_with(['?', '#', ',']);
     let is_port = follows_port && password.starts_with(|c: char| c.is_ascii_digit());
     let is_pattern = user.contains(['(', '[', '?']) || host.starts_with([')', ']']);
     let is_secret = password != user && !is_port && !is_pattern && !words::is_placeholder(password);

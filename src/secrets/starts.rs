@@ -18,7 +18,10 @@ pub struct Starts<T> {
 
 impl<T> Default for Starts<T> {
     fn default() -> Self {
-        Self { slots: Box::new([false; SLOTS]), items: HashMap::default() }
+        Self {
+            slots: Box::new([false; SLOTS]),
+            items: HashMap::default(),
+        }
     }
 }
 
@@ -53,7 +56,12 @@ impl<T> Starts<T> {
         while let Some(skipped) = windows.position(|start| slots[slot(*start)]) {
             let at = next + skipped;
             next = at + 1;
-            for item in self.items.get(&text.as_bytes()[at..at + LENGTH]).into_iter().flatten() {
+            for item in self
+                .items
+                .get(&text.as_bytes()[at..at + LENGTH])
+                .into_iter()
+                .flatten()
+            {
                 visit(at, item);
             }
         }

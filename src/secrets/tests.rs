@@ -7,7 +7,12 @@ use super::*;
 
 fn mask_of(name: &str, text: &str) -> Mask {
     let secrets = values::in_file(text, kind_of_text(name).unwrap());
-    Mask::of_values(secrets.into_iter().map(|secret| (secret, Origin::File(name.into())))).with_shapes([])
+    Mask::of_values(
+        secrets
+            .into_iter()
+            .map(|secret| (secret, Origin::File(name.into()))),
+    )
+    .with_shapes([])
 }
 
 fn shapes() -> Mask {
@@ -23,34 +28,84 @@ fn made_up(length: usize) -> String {
 #[track_caller]
 fn assert_hides(mask: impl Fn(&str) -> Mask, marked: &str) {
     let text = marked.replace("<<", "").replace(">>", "");
-    let expected = regex_lite::Regex::new("<<.*?>>").unwrap().replace_all(marked, MARKER);
-    assert_eq!(mask(&text).hidden(&text), expected);
+    let expected = regex_lite::Regex::new("<<.*?>>")
+        .unwrap()
+        .replace_all(marked, MARKER);
+    assert_eq!(mask(&text).redact(&text), expected);
 }
 
 #[test]
 fn each_format_shows_its_names_and_hides_its_secrets() {
     for (name, marked) in [
-        (".env", "API_KEY=<<made-up-1>>\nexport DB_PASS=\"<<two words!>>\" # note\nSTRIPE='<<made-up-2>>'\n"),
-        (".env", "A_SECRET=<<made-up-1>>\r\nB_SECRET = <<made-up-2>>  \r\n"),
+        (
+            ".env",
+            "API_KEY=<<made-up-1>>\nexport DB_PASS=\"<<two words!>>\" # note\nSTRIPE='<<made-up-2>>'\n",
+        ),
+        (
+            ".env",
+            "A_SECRET=<<made-up-1>>\r\nB_SECRET = <<made-up-2>>  \r\n",
+        ),
         (".env", "A_SECRET=<<made-up-1>>\rB_SECRET=<<made-up-2>>"),
-        (".env", "# Rotate this: it is old\n# OLD_TOKEN=<<made-up-1>>\nPIN=<<4711>>\nPASSWORD=<<swordfish>>\n"),
-        (".env", "TOKEN=\"<<made-up-unclosed>>\nPASSWORD=<<it's#made-up>>\n"),
-        (".env", "DATABASE_URL=postgres://app:<<made/up@1>>@db.internal:5432/app?sslmode=require\n"),
-        (".env", "HOOK_URL=https://example.org/in/<<a1b2c3d4e5f6a7b8c9>>?apikey=<<made-up-1>>\n"),
+        (
+            ".env",
+            "# Rotate this: it is old\n# OLD_TOKEN=<<made-up-1>>\nPIN=<<4711>>\nPASSWORD=<<swordfish>>\n",
+        ),
+        (
+            ".env",
+            "TOKEN=\"<<made-up-unclosed>>\nPASSWORD=<<it's#made-up>>\n",
+        ),
+        (
+            ".env",
+            "DATABASE_URL=postgres://app:<<made/up@1>>@db.internal:5432/app?sslmode=require\n",
+        ),
+        (
+            ".env",
+            "HOOK_URL=https://example.org/in/<<a1b2c3d4e5f6a7b8c9>>?apikey=<<made-up-1>>\n",
+        ),
         (".env", "DB=Server=db;User Id=app;Password=<<made-up-1>>;\n"),
-        (".env", "ACCOUNT='{\"region\":\"eu\",\"client_secret\":\"<<made-up-1>>\"}'\n"),
-        (".env", "SECRET=\"<<made-up line one>>\n<<made-up line two>>\"\nPORT=1\n"),
+        (
+            ".env",
+            "ACCOUNT='{\"region\":\"eu\",\"client_secret\":\"<<made-up-1>>\"}'\n",
+        ),
+        (
+            ".env",
+            "SECRET=\"<<made-up line one>>\n<<made-up line two>>\"\nPORT=1\n",
+        ),
         (".env", "<<made-up-bare-line>>\n"),
-        (".aws/credentials", "[work]\naws_secret_access_key = <<made/up+1>>\nregion = eu-west-1\n"),
-        (".netrc", "machine example.org login me password <<made-up-1>>\n"),
+        (
+            ".aws/credentials",
+            "[work]\naws_secret_access_key = <<made/up+1>>\nregion = eu-west-1\n",
+        ),
+        (
+            ".netrc",
+            "machine example.org login me password <<made-up-1>>\n",
+        ),
         (".pgpass", "<<db:5432:app:me:made-up-1>>\n"),
         (".git-credentials", "https://me:<<made-up-1>>@example.org\n"),
-        (".npmrc", "fund=false\n//example.org/:_authToken=<<made-up-1>>\n"),
-        (".docker/config.json", "{\"auths\":{\"example.org\":{\"auth\":\"<<bWFkZTp1cA==>>\"}},\"detachKeys\":\"\"}"),
-        (".kube/config", "users:\n- name: me\n  user:\n    token: <<made-up-1>>\n"),
-        ("secrets.yml", "production:\n  stripe: <<made-up-1>>\n  signing_key: |\n    <<made-up-2>>\n"),
-        ("prod.tfvars", "size = \"t3.micro\"\ndb_password = \"<<made-up-1>>\"\n"),
-        ("secrets.xml", "<server><id>a</id><password><<made-up-1>></password></server>\n"),
+        (
+            ".npmrc",
+            "fund=false\n//example.org/:_authToken=<<made-up-1>>\n",
+        ),
+        (
+            ".docker/config.json",
+            "{\"auths\":{\"example.org\":{\"auth\":\"<<bWFkZTp1cA==>>\"}},\"detachKeys\":\"\"}",
+        ),
+        (
+            ".kube/config",
+            "users:\n- name: me\n  user:\n    token: <<made-up-1>>\n",
+        ),
+        (
+            "secrets.yml",
+            "production:\n  stripe: <<made-up-1>>\n  signing_key: |\n    <<made-up-2>>\n",
+        ),
+        (
+            "prod.tfvars",
+            "size = \"t3.micro\"\ndb_password = \"<<made-up-1>>\"\n",
+        ),
+        (
+            "secrets.xml",
+            "<server><id>a</id><password><<made-up-1>></password></server>\n",
+        ),
         (
             ".zshrc",
             "alias l='ls -l'\nexport GH_TOKEN=<<made-up-1>>\nset -gx A_KEY <<made-up-2>>\nexport B_KEY=$(pass b)\n",
@@ -68,12 +123,15 @@ fn ordinary_values_stay_whole() {
                 API_URL=http://localhost:3000/api/v1\nREDIS=cache.internal:6379\nKEY_FILE=./keys/a.pem\nEMPTY_KEY=\n\
                 DB_PASSWORD=postgres\nAPI_KEY=your-key-here\nTOKEN=${OTHER}\nMODEL=claude-3-5-sonnet-20241022\n\
                 DATABASE_URL=postgres://postgres:postgres@localhost/shop\nGREETING=\"Hello there\"\nTOKEN_TTL=3600\n";
-    assert_eq!(mask_of(".env", text).hidden(text), text);
+    assert_eq!(mask_of(".env", text).redact(text), text);
 }
 
 #[test]
 fn a_secret_is_found_in_the_forms_in_which_programs_print_it() {
-    let text = format!("A_KEY=made\"up/1\nB_KEY={}\nPASSWORD=swordfish\nFLAVOUR=plain-one\n", made_up(40));
+    let text = format!(
+        "A_KEY=made\"up/1\nB_KEY={}\nPASSWORD=swordfish\nFLAVOUR=plain-one\n",
+        made_up(40)
+    );
     let mask = mask_of(".env", &text);
     for marked in [
         "401 for <<made\"up/1>>.",
@@ -96,7 +154,10 @@ fn well_known_shapes_are_hidden_wherever_they_stand() {
     for marked in [
         format!("token = '<<ghp_{long}>>'; // and <<glpat-{short}>>."),
         format!("-<<sk-{long}>>\n+<<sk-ant-api03-{long}>>\\n<<sk_live_{short}>>"),
-        format!("id=<<AKIA{}>> <<AIza{long}>> <<xoxb-123-456-{short}>>", made_up(16).to_uppercase()),
+        format!(
+            "id=<<AKIA{}>> <<AIza{long}>> <<xoxb-123-456-{short}>>",
+            made_up(16).to_uppercase()
+        ),
         format!("Bearer <<eyJ{short}.eyJ{long}.{short}>>"),
         format!("https://hooks.slack.com/services/<<T000/B000/{short}>>"),
         "git clone https://me:<<made@up>>@example.org/a.git, redis://:<<made-up>>@cache".into(),
@@ -117,9 +178,12 @@ fn hashes_lock_files_and_documentation_stay_whole() {
         made_up(42),
         "x".repeat(36),
     );
-    assert_eq!(shapes().hidden(&text), text);
+    assert_eq!(shapes().redact(&text), text);
     let certificate = &text[text.find("-----BEGIN CERT").unwrap()..];
-    assert_eq!(mask_of("ca.pem", certificate).hidden(certificate), certificate);
+    assert_eq!(
+        mask_of("ca.pem", certificate).redact(certificate),
+        certificate
+    );
 }
 
 #[test]
@@ -139,22 +203,35 @@ fn a_private_key_is_hidden_however_its_lines_are_printed() {
         assert_hides(|_| shapes(), &marked);
     }
     let mask = mask_of("id_rsa", &format!("{begin}\n{}\n{end}\n", made_up(64)));
-    assert_eq!(mask.hidden(&made_up(64)), MARKER, "a line of a known key needs no header");
+    assert_eq!(
+        mask.redact(&made_up(64)),
+        MARKER,
+        "a line of a known key needs no header"
+    );
 }
 
 #[test]
 fn a_sent_file_lets_its_secrets_through_but_never_a_providers_key() {
-    let sent = format!("A_KEY=made-up-1\nB_KEY=ghp_{}\nC_KEY=made-up-provider\n", made_up(36));
-    let known = [("made-up-1", Origin::File(".env".into())), ("made-up-provider", Origin::ProviderKey)];
-    let mask = Mask::of_values(known.map(|(value, origin)| (Secret::anywhere(value), origin))).with_shapes([]);
-    assert_eq!(mask.sending(std::slice::from_ref(&sent)).hidden(&sent), sent.replace("made-up-provider", MARKER));
+    let sent = format!(
+        "A_KEY=made-up-1\nB_KEY=ghp_{}\nC_KEY=made-up-provider\n",
+        made_up(36)
+    );
+    let known = [
+        ("made-up-1", Origin::File(".env".into())),
+        ("made-up-provider", Origin::ProviderKey),
+    ];
+    let mask = Mask::of_values(known.map(|(value, origin)| (Secret::anywhere(value), origin)))
+        .with_shapes([]);
+    assert_eq!(
+        mask.sending(std::slice::from_ref(&sent)).redact(&sent),
+        sent.replace("made-up-provider", MARKER)
+    );
 }
 
 #[test]
 fn images_and_signed_thoughts_are_left_as_they_are() {
     let token = format!("ghp_{}", made_up(36));
-    let mut blocks =
-        json!([{ "type": "thinking", "signature": token }, { "source": { "type": "base64", "data": token } }]);
+    let mut blocks = json!([{ "type": "thinking", "signature": token }, { "source": { "type": "base64", "data": token } }]);
     let before = blocks.clone();
     shapes().hide_in(&mut blocks, &mut Findings::default());
     assert_eq!(blocks, before);
@@ -162,16 +239,33 @@ fn images_and_signed_thoughts_are_left_as_they_are() {
 
 #[test]
 fn fuzzed_files_and_commands_are_read_without_a_panic_and_masked_for_good() {
-    let key = format!("-----BEGIN PRIVATE KEY-----\n{}\né-----END PRIVATE KEY-----", made_up(64));
-    let samples = ["A_KEY=\"mé\\\"de-up\nB\" # c\nURL=a://b:c%40d@e/?key=f;g=h\n<a>b</a>", &key, "cat 'a' $(b|c) >d"];
+    let key = format!(
+        "-----BEGIN PRIVATE KEY-----\n{}\né-----END PRIVATE KEY-----",
+        made_up(64)
+    );
+    let samples = [
+        "A_KEY=\"mé\\\"de-up\nB\" # c\nURL=a://b:c%40d@e/?key=f;g=h\n<a>b</a>",
+        &key,
+        "cat 'a' $(b|c) >d",
+    ];
     crate::fuzz::texts(&samples, |text| {
         let mask = mask_of(".env", text);
-        let hidden = mask.hidden(text);
+        let hidden = mask.redact(text);
         for secret in values::in_file(text, kind_of_text(".env").unwrap()) {
             let is_long = secret.reach == Reach::Anywhere && secret.value.len() >= 12;
-            assert!(!is_long || !hidden.contains(&secret.value), "{secret:?} is in {hidden:?}");
+            assert!(
+                !is_long || !hidden.contains(&secret.value),
+                "{secret:?} is in {hidden:?}"
+            );
         }
-        ToolCall::of("Bash", &json!({ "command": text.replace(['/', '~', '.'], "") }), Path::new("/absent"));
-        assert!(output::lines(text).all(|line| line.possible_paths().all(|path| line.text.starts_with(path))));
+        ToolCall::of(
+            "Bash",
+            &json!({ "command": text.replace(['/', '~', '.'], "") }),
+            Path::new("/absent"),
+        );
+        assert!(output::lines(text).all(|line| {
+            line.possible_paths()
+                .all(|path| line.text.starts_with(path))
+        }));
     });
 }

@@ -9,21 +9,27 @@ use std::str::Chars;
 
 use serde_json::Value;
 
-use crate::{files, git};
+use crate::git;
+use crate::os::files;
 
-const MOST_WORDS: usize = 1000;
-const MOST_MATCHES: usize = 2000;
-const MOST_FOLDERS: usize = 8;
+const MAX_WORDS: usize = 1000;
+const MAX_MATCHES: usize = 2000;
+const MAX_FOLDERS: usize = 8;
 
 /// Words that a program's name follows.
-const WRAPPERS: [&str; 12] =
-    ["!", "{", "command", "do", "else", "env", "if", "nohup", "sudo", "then", "time", "timeout"];
+const WRAPPERS: [&str; 12] = [
+    "!", "{", "command", "do", "else", "env", "if", "nohup", "sudo", "then", "time", "timeout",
+];
 /// What these print cannot be searched for a secret.
-const ENCODERS: [&str; 10] = ["base32", "base64", "basenc", "dd", "fold", "gzip", "hexdump", "od", "rev", "xxd"];
+const ENCODERS: [&str; 10] = [
+    "base32", "base64", "basenc", "dd", "fold", "gzip", "hexdump", "od", "rev", "xxd",
+];
 const SEARCHERS: [&str; 6] = ["ack", "ag", "egrep", "fgrep", "grep", "rg"];
 /// These print no file's contents.
-const LISTERS: [&str; 14] =
-    ["[", "cd", "chmod", "cp", "du", "file", "find", "ls", "mv", "realpath", "rm", "stat", "test", "tree"];
+const LISTERS: [&str; 14] = [
+    "[", "cd", "chmod", "cp", "du", "file", "find", "ls", "mv", "realpath", "rm", "stat", "test",
+    "tree",
+];
 
 pub struct ToolCall {
     pub is_command: bool,
@@ -70,7 +76,9 @@ enum Token {
 impl ToolCall {
     /// A call by a worker in `folder`.
     pub fn of(tool: &str, input: &Value, folder: &Path) -> Self {
-        let command = input["command"].as_str().filter(|_| ["Bash", "Monitor"].contains(&tool));
+        let command = input["command"]
+            .as_str()
+            .filter(|_| ["Bash", "Monitor"].contains(&tool));
         let mut call = Self {
             is_command: command.is_some(),
             is_read: tool == "Read",
@@ -82,28 +90,47 @@ impl ToolCall {
         } else {
             let listed = input["paths"].as_array().into_iter().flatten();
             let fields = ["file_path", "notebook_path", "path"].map(|field| &input[field]);
-            let named = fields.into_iter().chain(listed).filter_map(Value::as_str).flat_map(|path| call.places(path));
+            let named = fields
+                .into_iter()
+                .chain(listed)
+                .filter_map(Value::as_str)
+                .flat_map(|path| call.places(path));
             let named = named.collect();
-            call.pipelines.push(Pipeline { named, ..Pipeline::default() });
+            call.pipelines.push(Pipeline {
+                named,
+                ..Pipeline::default()
+            });
         }
         call
     }
 
     /// Where a path that the call names or prints may be.
     pub fn places(&self, path: &str) -> Vec<PathBuf> {
-        let in_home = ["~/", "$HOME/", "${HOME}/"].iter().find_map(|start| path.strip_prefix(start));
+        let in_home = ["~/", "$HOME/", "${HOME}/"]
+            .iter()
+            .find_map(|start| path.strip_prefix(start));
         if let Some(rest) = in_home.or(["~", "$HOME"].contains(&path).then_some("")) {
-            return files::home().into_iter().map(|home| home.join(rest)).collect();
+            return files::home()
+                .into_iter()
+                .map(|home| home.join(rest))
+                .collect();
         }
         let path = path.strip_prefix("$PWD/").unwrap_or(path);
-        let mut places: Vec<PathBuf> = self.folders.iter().map(|it| it.join(path).components().collect()).collect();
+        let mut places: Vec<PathBuf> = self
+            .folders
+            .iter()
+            .map(|it| it.join(path).components().collect())
+            .collect();
         places.dedup();
         places
     }
 
     /// The same for a path from the top of a repository, as git prints them.
     pub fn places_in_repository(&self, path: &str) -> Vec<PathBuf> {
-        let from_top = self.folders.iter().filter_map(|folder| Some(git::checkout_of(folder)?.join(path)));
+        let from_top = self
+            .folders
+            .iter()
+            .filter_map(|folder| Some(git::checkout_of(folder)?.join(path)));
         from_top.chain(self.places(path)).collect()
     }
 
@@ -115,7 +142,11 @@ impl ToolCall {
     fn read_command(&mut self, command: &str) {
         let mut pipeline = Pipeline::default();
         let mut words = Vec::new();
-        for token in tokens(command).into_iter().take(MOST_WORDS).chain([Token::End]) {
+        for token in tokens(command)
+            .into_iter()
+            .take(MAX_WORDS)
+            .chain([Token::End])
+        {
             if let Token::Word(word) = token {
                 words.push(word);
                 continue;
@@ -129,18 +160,23 @@ impl ToolCall {
 
     fn read_program(&mut self, words: &[Word], pipeline: &mut Pipeline) {
         let is_program = |word: &Word| {
-            let is_argument =
-                word.text.starts_with(|c: char| c == '-' || c.is_ascii_digit()) || word.text.contains('=');
+            let is_argument = word
+                .text
+                .starts_with(|c: char| c == '-' || c.is_ascii_digit())
+                || word.text.contains('=');
             !is_argument && !WRAPPERS.contains(&word.text.as_str())
         };
-        let Some(first) = words.iter().position(is_program) else { return };
+        let Some(first) = words.iter().position(is_program) else {
+            return;
+        };
         let program = words[first].text.rsplit('/').next().unwrap_or_default();
         let mut arguments = &words[first + 1..];
         let mut inner: &[Word] = &[];
         if program == "xargs" {
             inner = std::mem::take(&mut arguments);
-        } else if let Some(at) =
-            arguments.iter().position(|word| ["-exec", "-execdir", "--exec"].contains(&&*word.text))
+        } else if let Some(at) = arguments
+            .iter()
+            .position(|word| ["-exec", "-execdir", "--exec"].contains(&&*word.text))
         {
             (arguments, inner) = arguments.split_at(at);
         }
@@ -153,24 +189,42 @@ impl ToolCall {
             _ => {}
         }
         for (at, word) in arguments.iter().enumerate() {
-            let is_copied_to = program == "tee" || ["cp", "mv"].contains(&program) && at + 1 == arguments.len();
+            let is_copied_to =
+                program == "tee" || ["cp", "mv"].contains(&program) && at + 1 == arguments.len();
             self.read_argument(word, program, is_copied_to, pipeline);
         }
-        let options = arguments.iter().map(|word| word.text.clone()).filter(|text| text.starts_with('-'));
-        pipeline.programs.push((program.to_owned(), options.collect()));
-        pipeline.reads_git_objects |=
-            program == "git" && arguments.iter().any(|word| ["cat-file", "show"].contains(&word.text.as_str()));
+        let options = arguments
+            .iter()
+            .map(|word| word.text.clone())
+            .filter(|text| text.starts_with('-'));
+        pipeline
+            .programs
+            .push((program.to_owned(), options.collect()));
+        pipeline.reads_git_objects |= program == "git"
+            && arguments
+                .iter()
+                .any(|word| ["cat-file", "show"].contains(&word.text.as_str()));
         pipeline.runs_on_found_files |= !inner.is_empty();
         self.read_program(inner, pipeline);
     }
 
     fn enter(&mut self, folder: &str) {
-        if self.folders.len() < MOST_FOLDERS {
-            self.folders.extend(self.places(folder).pop().map(|place| files::real(&place)));
+        if self.folders.len() < MAX_FOLDERS {
+            self.folders.extend(
+                self.places(folder)
+                    .pop()
+                    .map(|place| files::resolve_symlinks(&place)),
+            );
         }
     }
 
-    fn read_argument(&self, word: &Word, program: &str, is_copied_to: bool, pipeline: &mut Pipeline) {
+    fn read_argument(
+        &self,
+        word: &Word,
+        program: &str,
+        is_copied_to: bool,
+        pipeline: &mut Pipeline,
+    ) {
         if word.text.is_empty() || word.text.starts_with('-') {
             return;
         }
@@ -178,24 +232,46 @@ impl ToolCall {
         if word.is_redirected_to || is_copied_to {
             pipeline.written.extend(places);
         } else if word.has_wildcard {
-            let patterns = places.iter().filter_map(|place| glob::glob(&self.pattern(place)).ok());
-            pipeline.matched.extend(patterns.flatten().flatten().take(MOST_MATCHES));
+            let patterns = places
+                .iter()
+                .filter_map(|place| glob::glob(&self.pattern(place)).ok());
+            pipeline
+                .matched
+                .extend(patterns.flatten().flatten().take(MAX_MATCHES));
         } else if let Some((_, path)) = word.text.rsplit_once(':').filter(|_| program == "git") {
             pipeline.in_history.extend(self.places_in_repository(path));
         } else if word.text.contains(['\'', '"']) {
             // A script on the command line, as in `python -c "open('.env')"`.
-            let quoted = word.text.split(['\'', '"']).take(MOST_WORDS).filter(|part| !part.is_empty());
-            pipeline.named.extend(quoted.flat_map(|part| self.places(part)).filter(|place| place.is_file()));
+            let quoted = word
+                .text
+                .split(['\'', '"'])
+                .take(MAX_WORDS)
+                .filter(|part| !part.is_empty());
+            pipeline.named.extend(
+                quoted
+                    .flat_map(|part| self.places(part))
+                    .filter(|place| place.is_file()),
+            );
         } else {
-            pipeline.named.extend(places.into_iter().filter(|place| place.exists()));
+            pipeline
+                .named
+                .extend(places.into_iter().filter(|place| place.exists()));
         }
     }
 
     /// A path with wildcards, in which the name of the run's folder has none.
     fn pattern(&self, place: &Path) -> String {
-        let split = self.folders.iter().rev().find_map(|folder| Some((folder, place.strip_prefix(folder).ok()?)));
+        let split = self
+            .folders
+            .iter()
+            .rev()
+            .find_map(|folder| Some((folder, place.strip_prefix(folder).ok()?)));
         match split {
-            Some((folder, rest)) => format!("{}/{}", glob::Pattern::escape(&folder.to_string_lossy()), rest.display()),
+            Some((folder, rest)) => format!(
+                "{}/{}",
+                glob::Pattern::escape(&folder.to_string_lossy()),
+                rest.display()
+            ),
             None => place.display().to_string(),
         }
     }
@@ -203,17 +279,27 @@ impl ToolCall {
 
 impl Pipeline {
     pub fn paths(&self) -> impl Iterator<Item = &PathBuf> {
-        self.named.iter().chain(&self.matched).chain(&self.in_history)
+        self.named
+            .iter()
+            .chain(&self.matched)
+            .chain(&self.in_history)
     }
 
     fn runs_any(&self, names: &[&str]) -> bool {
-        self.programs.iter().any(|(program, _)| names.contains(&program.as_str()))
+        self.programs
+            .iter()
+            .any(|(program, _)| names.contains(&program.as_str()))
     }
 
     /// Whether one of these programs has one of these one-letter options.
     fn has_option(&self, names: &[&str], letters: &[char]) -> bool {
-        let programs = self.programs.iter().filter(|(program, _)| names.contains(&program.as_str()));
-        programs.flat_map(|(_, options)| options).any(|option| !option.starts_with("--") && option.contains(letters))
+        let programs = self
+            .programs
+            .iter()
+            .filter(|(program, _)| names.contains(&program.as_str()));
+        programs
+            .flat_map(|(_, options)| options)
+            .any(|option| !option.starts_with("--") && option.contains(letters))
     }
 
     /// Whether it prints a file in another form, such as base64.
@@ -228,30 +314,42 @@ impl Pipeline {
 
     /// Whether it may print what a file held once, without saying which file.
     pub fn may_show_history(&self) -> bool {
-        self.runs_any(&["git"]) && (self.programs.len() > 1 || self.reads_git_objects || self.prints_unnamed_files())
+        self.runs_any(&["git"])
+            && (self.programs.len() > 1 || self.reads_git_objects || self.prints_unnamed_files())
     }
 
     /// Whether it prints only names or counts.
     pub fn prints_no_contents(&self) -> bool {
         let is_lister = |(program, _): &(String, _)| LISTERS.contains(&program.as_str());
-        let counts = self.programs.last().is_some_and(|(program, _)| program == "wc");
+        let counts = self
+            .programs
+            .last()
+            .is_some_and(|(program, _)| program == "wc");
         counts || self.programs.first().is_some_and(is_lister) && !self.reads_found_files()
     }
 
     fn reads_found_files(&self) -> bool {
-        let readers = ["awk", "cat", "cut", "egrep", "grep", "head", "jq", "sed", "strings", "tail"];
+        let readers = [
+            "awk", "cat", "cut", "egrep", "grep", "head", "jq", "sed", "strings", "tail",
+        ];
         let has_reader = self.runs_any(&readers) || self.encodes();
         has_reader && self.runs_on_found_files || self.has_option(&["tar"], &['O'])
     }
 
     /// Whether it may print files that it does not name, without saying which.
     pub fn prints_unnamed_files(&self) -> bool {
-        let is_recursive =
-            self.runs_any(&["ack", "ag", "rg"]) || self.has_option(&SEARCHERS, &['r', 'R']) || self.runs_any(&["git"]);
-        let is_long_option = |option: &String| ["--no-filename", "--heading", "--json"].contains(&option.as_str());
+        let is_recursive = self.runs_any(&["ack", "ag", "rg"])
+            || self.has_option(&SEARCHERS, &['r', 'R'])
+            || self.runs_any(&["git"]);
+        let is_long_option =
+            |option: &String| ["--no-filename", "--heading", "--json"].contains(&option.as_str());
         let drops_names = self.has_option(&["egrep", "git", "grep"], &['h'])
             || self.has_option(&["rg"], &['I'])
-            || self.programs.iter().flat_map(|(_, options)| options).any(is_long_option)
+            || self
+                .programs
+                .iter()
+                .flat_map(|(_, options)| options)
+                .any(is_long_option)
             || self.runs_any(&["awk", "perl", "sed"])
             || self.has_option(&["cut"], &['d', 'f'])
             || self.encodes();
@@ -266,7 +364,10 @@ fn tokens(command: &str) -> Vec<Token> {
     let mut is_redirected_to = false;
     while let Some(&next) = rest.peek() {
         if !next.is_whitespace() && !";&|()<>`".contains(next) {
-            tokens.push(Token::Word(Word { is_redirected_to, ..word(&mut rest) }));
+            tokens.push(Token::Word(Word {
+                is_redirected_to,
+                ..word(&mut rest)
+            }));
             is_redirected_to = false;
             continue;
         }

@@ -25,39 +25,60 @@ static SHAPES: LazyLock<Mask> = LazyLock::new(|| Mask::of_values([]).with_shapes
 
 /// The secrets in the text of a file.
 pub fn in_file(text: &str, kind: FileKind) -> Vec<Secret> {
-    let mut reader = Reader { kind, depth: 0, secrets: with_shapes(text) };
+    let mut reader = Reader {
+        kind,
+        depth: 0,
+        secrets: with_shapes(text),
+    };
     reader.document(&text.replace("\r\n", "\n").replace('\r', "\n"));
     reader.finish()
 }
 
 /// The secrets in the value of an environment variable.
 pub fn in_variable(name: &str, value: &str) -> Vec<Secret> {
-    let mut reader = Reader { kind: FileKind::Settings, depth: 0, secrets: with_shapes(value) };
+    let mut reader = Reader {
+        kind: FileKind::Settings,
+        depth: 0,
+        secrets: with_shapes(value),
+    };
     reader.setting(name, value);
     reader.finish()
 }
 
 /// Whether a line sets something that its name or its shape marks as a secret.
 pub fn has_named_secret(line: &str) -> bool {
-    in_file(line, FileKind::Settings).iter().any(|secret| secret.reach == Reach::Anywhere)
+    in_file(line, FileKind::Settings)
+        .iter()
+        .any(|secret| secret.reach == Reach::Anywhere)
 }
 
 /// The passwords in a text's URLs.
 pub fn url_passwords(text: &str) -> Vec<String> {
     let hits = SHAPES.find(text);
-    let passwords = hits.iter().filter(|hit| hit.origin == Origin::Shape(URL_PASSWORD));
-    passwords.map(|hit| text[hit.range.clone()].to_owned()).collect()
+    let passwords = hits
+        .iter()
+        .filter(|hit| hit.origin == Origin::Shape(URL_PASSWORD));
+    passwords
+        .map(|hit| text[hit.range.clone()].to_owned())
+        .collect()
 }
 
 fn with_shapes(text: &str) -> Vec<Secret> {
-    SHAPES.find(text).iter().map(|hit| Secret::by_strength("", &text[hit.range.clone()])).collect()
+    SHAPES
+        .find(text)
+        .iter()
+        .map(|hit| Secret::by_strength("", &text[hit.range.clone()]))
+        .collect()
 }
 
 impl Secret {
     /// A word or a small number is a secret only beside its name, since ordinary text has it too.
     pub fn by_strength(name: &str, value: &str) -> Self {
         if words::is_plain(value) || value.len() < SHORTEST_ANYWHERE {
-            Self { value: value.to_owned(), reach: Reach::BesideName(name.to_owned()) }
+            Self {
+                value: value.to_owned(),
+                reach: Reach::BesideName(name.to_owned()),
+            }
         } else {
             Self::anywhere(value)
         }
@@ -72,7 +93,8 @@ struct Reader {
 
 impl Reader {
     fn finish(mut self) -> Vec<Secret> {
-        self.secrets.retain(|secret| secret.value.len() >= starts::LENGTH);
+        self.secrets
+            .retain(|secret| secret.value.len() >= starts::LENGTH);
         self.secrets
     }
 
@@ -93,7 +115,9 @@ impl Reader {
             Value::String(text) => self.setting(name, text),
             Value::Number(number) => self.setting(name, &number.to_string()),
             Value::Array(items) => items.iter().for_each(|item| self.json(name, item)),
-            Value::Object(fields) => fields.iter().for_each(|(name, field)| self.json(name, field)),
+            Value::Object(fields) => fields
+                .iter()
+                .for_each(|(name, field)| self.json(name, field)),
             Value::Null | Value::Bool(_) => {}
         }
     }
@@ -102,8 +126,7 @@ impl Reader {
     fn line(&mut self, text: &str, is_only_line: bool) -> usize {
         static IN_WORDS: LazyLock<Regex> = LazyLock::new(|| {
             // As in `.netrc`, in XML, and in the shells fish and csh.
-            let pattern =
-                r"(?:^|\s)(password)\s+([^\s=:]\S*)|<([\w.-]+)>([^<]+)</|^(?:set(?:\s+-\w+)+|setenv)\s+(\w+)\s+(.+)";
+            let pattern = r"(?:^|\s)(password)\s+([^\s=:]\S*)|<([\w.-]+)>([^<]+)</|^(?:set(?:\s+-\w+)+|setenv)\s+(\w+)\s+(.+)";
             Regex::new(pattern).expect("the pattern is valid")
         });
         let line_length = text.find('\n').map_or(text.len(), |end| end + 1);
@@ -115,13 +138,24 @@ impl Reader {
         let is_comment = line.starts_with(['#', ';']) || line.starts_with("// ");
 
         if let Some((name, value_start)) = split_setting(&text[..line_length]) {
-            let reach = if is_comment { line_length } else { text.floor_char_boundary(value_start + LONGEST_QUOTED) };
+            let reach = if is_comment {
+                line_length
+            } else {
+                text.floor_char_boundary(value_start + LONGEST_QUOTED)
+            };
             let (value, length) = unquoted(&text[value_start..reach.max(line_length)]);
             // A setting that is commented out may still be valid, but a sentence is no setting.
-            if !is_comment || !value.contains(' ') && text[..value_start].trim_end().ends_with('=') {
+            if !is_comment || !value.contains(' ') && text[..value_start].trim_end().ends_with('=')
+            {
                 self.setting(name, value);
                 if value.contains('\\') {
-                    self.setting(name, &value.replace("\\\"", "\"").replace("\\$", "$").replace("\\\\", "\\"));
+                    self.setting(
+                        name,
+                        &value
+                            .replace("\\\"", "\"")
+                            .replace("\\$", "$")
+                            .replace("\\\\", "\\"),
+                    );
                 }
             }
             return line_length.max(value_start + length);
@@ -131,7 +165,12 @@ impl Reader {
         }
         let mut has_settings = false;
         for found in IN_WORDS.captures_iter(line) {
-            if let [Some(name), Some(value)] = found.iter().skip(1).filter(Option::is_some).collect::<Vec<_>>()[..] {
+            if let [Some(name), Some(value)] = found
+                .iter()
+                .skip(1)
+                .filter(Option::is_some)
+                .collect::<Vec<_>>()[..]
+            {
                 self.setting(name.as_str(), unquoted(value.as_str()).0);
                 has_settings = true;
             }
@@ -144,9 +183,12 @@ impl Reader {
 
     /// Takes a line of a credential file that has no name, as in a file that holds one token.
     fn bare_line(&mut self, line: &str, is_only_line: bool) {
-        let value = line.trim_start_matches("- ").trim_end_matches(',').trim_matches(['"', '\'']);
-        let is_structure =
-            value.starts_with("-----") || value.ends_with([':', '{', '[', '=']) && !words::looks_random(value);
+        let value = line
+            .trim_start_matches("- ")
+            .trim_end_matches(',')
+            .trim_matches(['"', '\'']);
+        let is_structure = value.starts_with("-----")
+            || value.ends_with([':', '{', '[', '=']) && !words::looks_random(value);
         let is_public_key = value.starts_with("ssh-") || value.starts_with("ecdsa-");
         let is_prose = value.contains(' ') && !is_only_line;
         if is_structure || is_public_key || is_prose {
@@ -154,48 +196,72 @@ impl Reader {
         }
         self.secret_setting("", value);
         // As in `.pgpass`, or in a table of users and keys.
-        if let Some((_, last_field)) = value.rsplit_once([':', ',']).filter(|_| !value.contains("://")) {
+        if let Some((_, last_field)) = value
+            .rsplit_once([':', ','])
+            .filter(|_| !value.contains("://"))
+        {
             self.secret_setting("", last_field);
         }
     }
 
     fn setting(&mut self, name: &str, value: &str) {
         let value = value.trim();
-        let has_parts = value.contains('\n') || value.starts_with(['{', '[']) && value.contains('"');
+        let has_parts =
+            value.contains('\n') || value.starts_with(['{', '[']) && value.contains('"');
         if value.contains("-----BEGIN ") {
             self.secrets.extend(with_shapes(value));
         } else if has_parts && self.depth < DEEPEST {
             self.depth += 1;
             self.document(value);
             if words::kind_of_name(name) == NameKind::Secret && !value.starts_with(['{', '[']) {
-                value.lines().for_each(|line| self.secret_setting(name, line.trim()));
+                value
+                    .lines()
+                    .for_each(|line| self.secret_setting(name, line.trim()));
             }
             self.depth -= 1;
         } else if !self.parts_of_connection(value) {
             match words::kind_of_name(name) {
                 NameKind::Secret => self.secret_setting(name, value),
-                NameKind::Unknown if self.kind == FileKind::Credentials => self.unknown_setting(name, value),
+                NameKind::Unknown if self.kind == FileKind::Credentials => {
+                    self.unknown_setting(name, value)
+                }
                 NameKind::Unknown | NameKind::Ordinary => {}
             }
         }
     }
 
     fn secret_setting(&mut self, name: &str, value: &str) {
-        let value = ["Bearer ", "Basic "].iter().find_map(|scheme| value.strip_prefix(scheme)).unwrap_or(value);
-        if !self.parts_of_connection(value) && !words::is_placeholder(value) && !words::is_path(value) {
+        let value = ["Bearer ", "Basic "]
+            .iter()
+            .find_map(|scheme| value.strip_prefix(scheme))
+            .unwrap_or(value);
+        if !self.parts_of_connection(value)
+            && !words::is_placeholder(value)
+            && !words::is_path(value)
+        {
             self.secrets.push(Secret::by_strength(name, value));
         }
     }
 
     fn unknown_setting(&mut self, name: &str, value: &str) {
-        let is_sentence = value.contains(' ') && value.chars().all(|c| c.is_alphabetic() || " .,'!?-".contains(c));
-        if words::is_placeholder(value) || words::is_plain(value) || words::is_host(value) || words::is_path(value) {
+        let is_sentence = value.contains(' ')
+            && value
+                .chars()
+                .all(|c| c.is_alphabetic() || " .,'!?-".contains(c));
+        if words::is_placeholder(value)
+            || words::is_plain(value)
+            || words::is_host(value)
+            || words::is_path(value)
+        {
             return;
         }
         if words::looks_random(value) {
             self.secrets.push(Secret::anywhere(value));
         } else if !is_sentence {
-            self.secrets.push(Secret { value: value.to_owned(), reach: Reach::BesideName(name.to_owned()) });
+            self.secrets.push(Secret {
+                value: value.to_owned(),
+                reach: Reach::BesideName(name.to_owned()),
+            });
         }
     }
 
@@ -203,9 +269,14 @@ impl Reader {
     fn parts_of_connection(&mut self, value: &str) -> bool {
         let is_url = value.contains("://") && !value.starts_with("op://");
         let is_connection_string = value.split(';').filter(|part| part.contains('=')).count() > 1;
-        if let Some(password) = password_in_url(value).filter(|password| !words::is_placeholder(password)) {
+        if let Some(password) =
+            password_in_url(value).filter(|password| !words::is_placeholder(password))
+        {
             self.secrets.push(Secret::by_strength("", password));
-            self.secrets.push(Secret::by_strength("", &percent_decode_str(password).decode_utf8_lossy()));
+            self.secrets.push(Secret::by_strength(
+                "",
+                &percent_decode_str(password).decode_utf8_lossy(),
+            ));
         }
         if !is_url && !is_connection_string {
             return false;
@@ -215,13 +286,20 @@ impl Reader {
                 && words::kind_of_name(name) == NameKind::Secret
                 && !words::is_placeholder(value)
             {
-                self.secrets.push(Secret::by_strength(name.trim(), value.trim()));
+                self.secrets
+                    .push(Secret::by_strength(name.trim(), value.trim()));
             }
         }
         // A webhook has its secret in its path, and some services take a token in the user's place.
-        let random_parts = value.split(['/', '?', '&', '=', '@', ':']).filter(|part| words::looks_random(part));
+        let random_parts = value
+            .split(['/', '?', '&', '=', '@', ':'])
+            .filter(|part| words::looks_random(part));
         if is_url && self.kind == FileKind::Credentials {
-            self.secrets.extend(random_parts.filter(|part| !part.contains('.')).map(Secret::anywhere));
+            self.secrets.extend(
+                random_parts
+                    .filter(|part| !part.contains('.'))
+                    .map(Secret::anywhere),
+            );
         }
         true
     }
@@ -231,36 +309,61 @@ impl Reader {
 fn password_in_url(url: &str) -> Option<&str> {
     let (credentials, _) = url.split_once("://")?.1.rsplit_once('@')?;
     let (user, password) = credentials.split_once(':')?;
-    let is_port =
-        password.split(['/', '?', ',']).next().is_some_and(|start| start != password && start.parse::<u16>().is_ok());
-    (!user.contains('/') && password != user && !is_port && !password.contains("://")).then_some(password)
+    let is_port = password
+        .split(['/', '?', ','])
+        .next()
+        .is_some_and(|start| start != password && start.parse::<u16>().is_ok());
+    (!user.contains('/') && password != user && !is_port && !password.contains("://"))
+        .then_some(password)
 }
 
 /// The name in `name=value` or `name: value`, and where the value begins.
 fn split_setting(line: &str) -> Option<(&str, usize)> {
-    let separator =
-        [line.find('='), line.find(": "), line.find("\":").map(|quote| quote + 1)].into_iter().flatten().min()?;
+    let separator = [
+        line.find('='),
+        line.find(": "),
+        line.find("\":").map(|quote| quote + 1),
+    ]
+    .into_iter()
+    .flatten()
+    .min()?;
     let before = line[..separator].trim_end().trim_end_matches(['"', '\'']);
-    let name = before.rsplit(|c: char| !c.is_alphanumeric() && !"_.-".contains(c)).next()?;
+    let name = before
+        .rsplit(|c: char| !c.is_alphanumeric() && !"_.-".contains(c))
+        .next()?;
     let value = line[separator + 1..].trim_start_matches([' ', '\t']);
     let is_padding = value.trim().trim_matches('=').is_empty();
-    (!name.is_empty() && !before.contains("://") && !is_padding).then_some((name, line.len() - value.len()))
+    (!name.is_empty() && !before.contains("://") && !is_padding)
+        .then_some((name, line.len() - value.len()))
 }
 
 /// The value at the start of `text`, and the length that it takes up there.
 fn unquoted(text: &str) -> (&str, usize) {
     let line = text.lines().next().unwrap_or_default();
-    if let Some(quote) = ["\"\"\"", "'''", "\"", "'", "`"].into_iter().find(|quote| text.starts_with(quote)) {
+    if let Some(quote) = ["\"\"\"", "'''", "\"", "'", "`"]
+        .into_iter()
+        .find(|quote| text.starts_with(quote))
+    {
         let inner = &text[quote.len()..];
         let is_end = |(at, _): &(usize, _)| {
             let after = inner[at + quote.len()..].chars().next();
-            !inner[..*at].ends_with('\\') && after.is_none_or(|c| c.is_whitespace() || ",;#)}".contains(c))
+            !inner[..*at].ends_with('\\')
+                && after.is_none_or(|c| c.is_whitespace() || ",;#)}".contains(c))
         };
         return match inner.match_indices(quote).find(is_end) {
             Some((end, _)) => (&inner[..end], end + 2 * quote.len()),
-            None => (line[quote.len()..].trim_end().trim_end_matches(quote), line.len()),
+            None => (
+                line[quote.len()..].trim_end().trim_end_matches(quote),
+                line.len(),
+            ),
         };
     }
-    let value = line.split(" #").next().unwrap_or_default().split("\t#").next().unwrap_or_default();
+    let value = line
+        .split(" #")
+        .next()
+        .unwrap_or_default()
+        .split("\t#")
+        .next()
+        .unwrap_or_default();
     (value.trim().trim_end_matches([',', ';']), line.len())
 }

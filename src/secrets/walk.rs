@@ -2,15 +2,14 @@
 //!
 //! The `ignore` crate builds a path for every file, which takes most of its time. This looks at names alone.
 
-use std::fs;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::thread;
+use std::{fs, thread};
 
 /// A search ends before the level that would take it past this many folders.
-pub const MOST_FOLDERS: usize = 300_000;
-const MOST_THREADS: usize = 8;
+pub const MAX_FOLDERS: usize = 300_000;
+const MAX_THREADS: usize = 8;
 /// Fewer folders than this are not worth a thread.
 const FOLDERS_PER_THREAD: usize = 32;
 
@@ -32,11 +31,14 @@ pub struct Listing {
 
 /// The wanted files, from as many `levels` as are given. Links to folders are not followed.
 pub fn find(root: &Path, levels: usize, is_wanted: Filter<'_>) -> Listing {
-    let mut found = Listing { files: Vec::new(), folders: vec![root.to_owned()] };
+    let mut found = Listing {
+        files: Vec::new(),
+        folders: vec![root.to_owned()],
+    };
     let mut entered = 0;
     for level in 0..levels {
         entered += found.folders.len();
-        if found.folders.is_empty() || entered > MOST_FOLDERS {
+        if found.folders.is_empty() || entered > MAX_FOLDERS {
             break;
         }
         let folders = std::mem::take(&mut found.folders);
@@ -62,17 +64,25 @@ fn list_all(folders: &[PathBuf], is_root: bool, is_wanted: Filter<'_>) -> Vec<Li
         return vec![work()];
     }
     let cores = thread::available_parallelism().map_or(1, NonZeroUsize::get);
-    let threads = cores.min(MOST_THREADS).min(folders.len() / FOLDERS_PER_THREAD);
+    let threads = cores
+        .min(MAX_THREADS)
+        .min(folders.len() / FOLDERS_PER_THREAD);
     thread::scope(|scope| {
         let others: Vec<_> = (1..threads).map(|_| scope.spawn(work)).collect();
         let own = work();
-        others.into_iter().map(|other| other.join().expect("listing does not panic")).chain([own]).collect()
+        others
+            .into_iter()
+            .map(|other| other.join().expect("listing does not panic"))
+            .chain([own])
+            .collect()
     })
 }
 
 /// A folder that cannot be read holds nothing that a worker could read.
 fn list(folder: &Path, is_root: bool, is_wanted: Filter<'_>, listing: &mut Listing) {
-    let Ok(entries) = fs::read_dir(folder) else { return };
+    let Ok(entries) = fs::read_dir(folder) else {
+        return;
+    };
     let folder_name = folder.file_name().unwrap_or_default().to_string_lossy();
     let folders_before = listing.folders.len();
     let mut is_cache = false;
@@ -81,7 +91,11 @@ fn list(folder: &Path, is_root: bool, is_wanted: Filter<'_>, listing: &mut Listi
         let name = name.to_string_lossy();
         if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
             let path = entry.path();
-            if !SKIPPED.contains(&&*name) && !SYSTEM_FOLDERS.iter().any(|system| path.as_os_str() == *system) {
+            if !SKIPPED.contains(&&*name)
+                && !SYSTEM_FOLDERS
+                    .iter()
+                    .any(|system| path.as_os_str() == *system)
+            {
                 listing.folders.push(path);
             }
         } else if is_wanted(folder, &folder_name, &name) {

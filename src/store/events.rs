@@ -7,6 +7,7 @@ use rusqlite::{OptionalExtension, params};
 use serde::{Deserialize, Serialize};
 
 use super::{Json, Store, Time};
+use crate::types::{AskId, RunId};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
@@ -33,11 +34,11 @@ pub enum RunEvent {
         reason: String,
     },
     Asked {
-        ask: String,
+        ask: AskId,
         about: String,
     },
     Answered {
-        ask: String,
+        ask: AskId,
         answer: String,
     },
     Denied {
@@ -52,7 +53,10 @@ pub enum RunEvent {
 impl RunEvent {
     /// Whether the caller is told of it unasked. If a failure or a limit ends the run, its problem says so.
     pub fn is_for_caller(&self) -> bool {
-        matches!(self, Self::Note { .. } | Self::Denied { .. } | Self::FellBack { .. })
+        matches!(
+            self,
+            Self::Note { .. } | Self::Denied { .. } | Self::FellBack { .. }
+        )
     }
 }
 
@@ -72,7 +76,7 @@ impl fmt::Display for RunEvent {
 }
 
 #[derive(Debug, Serialize)]
-pub struct Stamped {
+pub struct TimedEvent {
     #[serde(skip)]
     pub number: i64,
     pub at: Time,
@@ -81,26 +85,42 @@ pub struct Stamped {
 }
 
 impl Store {
-    pub fn add_event(&self, run: &str, event: &RunEvent) -> Result<()> {
+    pub fn add_event(&self, run: &RunId, event: &RunEvent) -> Result<()> {
         let sql = "INSERT INTO events (run, at, event) SELECT id, ?, ? FROM runs WHERE id = ?";
-        self.with(|db| db.execute(sql, params![Time::now(), Json(event), run]).map(drop))
+        self.with(|db| {
+            db.execute(sql, params![Time::now(), Json(event), run])
+                .map(drop)
+        })
     }
 
-    /// Its latest tool call.
-    pub fn activity(&self, run: &str) -> Result<String> {
-        let sql = "SELECT event ->> 'action' FROM events WHERE run = ? AND event ->> 'type' = 'called'
+    /// What a run is waiting for, else its latest tool call.
+    pub fn activity(&self, run: &RunId) -> Result<String> {
+        if let Some(reason) = self.find_run(run)?.and_then(|run| run.waiting_for) {
+            return Ok(format!("waiting {reason}"));
+        }
+        let sql =
+            "SELECT event ->> 'action' FROM events WHERE run = ? AND event ->> 'type' = 'called'
                    ORDER BY number DESC LIMIT 1";
-        let action = self.with(|db| db.prepare_cached(sql)?.query_row([run], |row| row.get(0)).optional())?;
+        let action = self.with(|db| {
+            db.prepare_cached(sql)?
+                .query_row([run], |row| row.get(0))
+                .optional()
+        })?;
         Ok(action.unwrap_or_else(|| "starting".into()))
     }
 
     /// The run's events with a number above `after`.
-    pub fn events(&self, run: &str, after: i64) -> Result<Vec<Stamped>> {
+    pub fn events(&self, run: &RunId, after: i64) -> Result<Vec<TimedEvent>> {
         self.with(|db| {
-            let mut query =
-                db.prepare_cached("SELECT number, at, event FROM events WHERE run = ? AND number > ? ORDER BY number")?;
+            let mut query = db.prepare_cached(
+                "SELECT number, at, event FROM events WHERE run = ? AND number > ? ORDER BY number",
+            )?;
             let rows = query.query_map(params![run, after], |row| {
-                Ok(Stamped { number: row.get(0)?, at: row.get(1)?, event: row.get::<_, Json<_>>(2)?.0 })
+                Ok(TimedEvent {
+                    number: row.get(0)?,
+                    at: row.get(1)?,
+                    event: row.get::<_, Json<_>>(2)?.0,
+                })
             })?;
             rows.collect()
         })

@@ -3,12 +3,12 @@
 mod asks;
 mod events;
 mod flows;
+mod one_time_tokens;
 mod owner;
 mod runs;
 mod tasks;
 #[cfg(test)]
 mod tests;
-mod tickets;
 mod usage;
 
 use std::fs::{File, OpenOptions};
@@ -23,18 +23,20 @@ use rusqlite::{Connection, ErrorCode, ToSql};
 use serde::de::DeserializeOwned;
 use serde::{Serialize, Serializer};
 
-pub use self::asks::{Answer, Ask, AskType, Attestation, Inquiry, NewAsk, Origin, Question, Rung, Subject};
-pub use self::events::{RunEvent, Stamped};
+pub use self::asks::{
+    Answer, AnsweredBy, Ask, AskContext, AskKind, AskType, Attestation, NewAsk, Origin, Question,
+};
+pub use self::events::{RunEvent, TimedEvent};
+pub use self::one_time_tokens::OneTimeTokens;
 pub use self::owner::Owner;
 pub use self::runs::{Ending, NewRun, Run, Status, Texts};
 pub use self::tasks::{Comment, Task, TaskId, TaskRow, TaskStatus, Tasks};
-pub use self::tickets::Tickets;
 pub use self::usage::UsageRow;
 use crate::error::UserError;
-use crate::{environment, files};
+use crate::os::{environment, files};
 
 /// Each takes the store from the format of its index to the next. A released one is never edited.
-const MIGRATIONS: [&str; 1] = [include_str!("v1.sql")];
+const MIGRATIONS: [&str; 2] = [include_str!("v1.sql"), include_str!("v2.sql")];
 const BUSY_TIMEOUT: Duration = Duration::from_secs(20);
 const TIDY_TIMEOUT: Duration = Duration::from_millis(50);
 const LEAST_ROOM: u64 = 100_000;
@@ -51,10 +53,13 @@ impl Store {
     pub fn open() -> Result<Self> {
         match environment::path(environment::SQLITE) {
             Some(given) => {
-                let in_memory =
-                    UserError::new(format!("{} names a store in memory, which only a server has", environment::SQLITE));
-                let file = files::sqlite_file(&given).ok_or_else(|| in_memory.hint("unset it, or name a file"))?;
-                Self::open_at(file.with_added_extension("d"), file)
+                let in_memory = UserError::new(format!(
+                    "{} names a store in memory, which only a server has",
+                    environment::SQLITE
+                ));
+                let file = files::sqlite_file(&given)
+                    .ok_or_else(|| in_memory.hint("unset it, or name a file"))?;
+                Self::open_at(files::beside_store()?, file)
             }
             None => Self::open_in(&files::state()?),
         }
@@ -72,7 +77,11 @@ impl Store {
             }
             Err(error) => error.kind() == ErrorKind::NotFound,
         };
-        if is_usable { Ok(()) } else { Self::open().map(drop) }
+        if is_usable {
+            Ok(())
+        } else {
+            Self::open().map(drop)
+        }
     }
 
     pub fn open_in(folder: &Path) -> Result<Self> {
@@ -82,24 +91,42 @@ impl Store {
     fn open_at(folder: PathBuf, path: PathBuf) -> Result<Self> {
         // SQLite gives its side files the permissions of this one.
         files::create_private_folder(&folder.join("locks"))
-            .and_then(|()| if path.exists() { Ok(()) } else { create_private_file(&path) })
+            .and_then(|()| {
+                if path.exists() {
+                    Ok(())
+                } else {
+                    create_private_file(&path)
+                }
+            })
             .with_context(|| {
-                format!("cannot make the store in {}; free some space, or set RELAY_HOME", folder.display())
+                format!(
+                    "cannot make the store in {}; free some space, or set RELAY_HOME",
+                    folder.display()
+                )
             })?;
         let db = Connection::open(&path).map_err(|error| explain(error, &path))?;
-        let store = Self { db, file: path.clone(), folder };
+        let store = Self {
+            db,
+            file: path.clone(),
+            folder,
+        };
         let format = store.with(|db| {
             db.busy_timeout(BUSY_TIMEOUT)?;
             // With WAL, `NORMAL` survives any killed process; only a power cut can undo the last moments.
             db.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON")?;
             // A checkpoint at each exit would cost every command several flushes to disk. But only that one empties
             // the log, which the first process to open the store reads whole.
-            db.set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, store.is_log_short())?;
+            db.set_db_config(
+                rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE,
+                store.is_log_short(),
+            )?;
             format_of(db)
         })?;
         if format > MIGRATIONS.len() {
             let message = format!("{} was written by a newer relay", path.display());
-            return Err(UserError::new(message).hint("update relay, or set RELAY_HOME to another folder").into());
+            return Err(UserError::new(message)
+                .hint("update relay, or set RELAY_HOME to another folder")
+                .into());
         }
         if format < MIGRATIONS.len() {
             store.migrate()?;
@@ -108,7 +135,8 @@ impl Store {
     }
 
     fn is_log_short(&self) -> bool {
-        std::fs::metadata(format!("{}-wal", self.file.display())).map_or(true, |log| log.len() < SHORT_LOG)
+        std::fs::metadata(format!("{}-wal", self.file.display()))
+            .map_or(true, |log| log.len() < SHORT_LOG)
     }
 
     /// Closes it, for a process that nobody waits on: it empties a long log, which spares the next command that work.
@@ -123,10 +151,16 @@ impl Store {
     }
 
     /// Fails if there is too little room to record a run.
-    pub fn check_room(&self) -> Result<(), UserError> {
+    pub fn check_disk_space(&self) -> Result<(), UserError> {
         match rustix::fs::statvfs(&self.folder) {
-            Ok(disk) if disk.f_blocks > 0 && disk.f_bavail.saturating_mul(disk.f_frsize) < LEAST_ROOM => {
-                Err(UserError::new(format!("the disk of {} is full", self.folder.display())).hint("free some space"))
+            Ok(disk)
+                if disk.f_blocks > 0
+                    && disk.f_bavail.saturating_mul(disk.f_frsize) < LEAST_ROOM =>
+            {
+                Err(
+                    UserError::new(format!("the disk of {} is full", self.folder.display()))
+                        .hint("free some space"),
+                )
             }
             _ => Ok(()),
         }
@@ -135,7 +169,10 @@ impl Store {
     /// Grows with each write, by any process. It reads no table, so it is cheap to poll.
     pub fn revision(&self) -> Result<u64> {
         // `data_version` leaves out this connection's own writes.
-        let others: u32 = self.with(|db| db.prepare_cached("PRAGMA data_version")?.query_row([], |row| row.get(0)))?;
+        let others: u32 = self.with(|db| {
+            db.prepare_cached("PRAGMA data_version")?
+                .query_row([], |row| row.get(0))
+        })?;
         Ok(u64::from(others) + self.db.total_changes())
     }
 
@@ -144,7 +181,10 @@ impl Store {
         let _one_at_a_time = files::lock(&self.folder)?;
         self.with(|db| db.pragma_update(None, "journal_mode", "WAL"))?;
         self.in_transaction(|db| {
-            MIGRATIONS.iter().skip(format_of(db)?).try_for_each(|migration| db.execute_batch(migration))?;
+            MIGRATIONS
+                .iter()
+                .skip(format_of(db)?)
+                .try_for_each(|migration| db.execute_batch(migration))?;
             db.pragma_update(None, "user_version", MIGRATIONS.len() as u32)
         })
     }
@@ -164,10 +204,21 @@ impl Store {
 
     /// Shows `work` the store as of one moment, without taking the write lock.
     pub fn consistently<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        self.enclose(["SAVEPOINT part", "RELEASE part", "ROLLBACK TO part; RELEASE part"], work)
+        self.enclose(
+            [
+                "SAVEPOINT part",
+                "RELEASE part",
+                "ROLLBACK TO part; RELEASE part",
+            ],
+            work,
+        )
     }
 
-    fn enclose<T>(&self, [begin, keep, undo]: [&str; 3], work: impl FnOnce() -> Result<T>) -> Result<T> {
+    fn enclose<T>(
+        &self,
+        [begin, keep, undo]: [&str; 3],
+        work: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
         self.with(|db| db.execute_batch(begin))?;
         let unless_kept = RunOnDrop(&self.db, undo);
         let value = work()?;
@@ -176,7 +227,10 @@ impl Store {
         Ok(value)
     }
 
-    fn in_transaction<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
+    fn in_transaction<T>(
+        &self,
+        work: impl FnOnce(&Connection) -> rusqlite::Result<T>,
+    ) -> Result<T> {
         self.atomically(|| self.with(work))
     }
 }
@@ -192,11 +246,17 @@ impl Drop for RunOnDrop<'_> {
 }
 
 fn create_private_file(path: &Path) -> std::io::Result<()> {
-    OpenOptions::new().append(true).create(true).mode(0o600).open(path).map(drop)
+    OpenOptions::new()
+        .append(true)
+        .create(true)
+        .mode(0o600)
+        .open(path)
+        .map(drop)
 }
 
 fn format_of(db: &Connection) -> rusqlite::Result<usize> {
-    db.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0)).map(|format| format as usize)
+    db.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))
+        .map(|format| format as usize)
 }
 
 /// relay never repairs or resets the store: that is the user's decision.
@@ -208,14 +268,22 @@ fn explain(error: rusqlite::Error, file: &Path) -> anyhow::Error {
             "it is untouched, so recover it with `sqlite3 relay.db .recover`, or move it away to start anew",
         ),
         Some(ErrorCode::DatabaseBusy) => ("is held by another program", "close that program"),
-        _ => ("cannot be used", "check that its disk has room and that you can write to it, or set RELAY_HOME"),
+        _ => (
+            "cannot be used",
+            "check that its disk has room and that you can write to it, or set RELAY_HOME",
+        ),
     };
-    UserError::new(format!("the store {} {problem} ({error})", file.display())).hint(hint).into()
+    UserError::new(format!("the store {} {problem} ({error})", file.display()))
+        .hint(hint)
+        .into()
 }
 
 /// A new id such as `run-3f9a0c1b2d`.
 fn new_id(kind: &str) -> String {
-    format!("{kind}-{}", &uuid::Uuid::new_v4().simple().to_string()[..10])
+    format!(
+        "{kind}-{}",
+        &uuid::Uuid::new_v4().simple().to_string()[..10]
+    )
 }
 
 /// A moment, kept as milliseconds and shown in RFC 3339.
@@ -246,7 +314,9 @@ impl ToSql for Time {
 
 impl FromSql for Time {
     fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
-        Ok(Self(SystemTime::UNIX_EPOCH + Duration::from_millis(value.as_i64()?.unsigned_abs())))
+        Ok(Self(
+            SystemTime::UNIX_EPOCH + Duration::from_millis(value.as_i64()?.unsigned_abs()),
+        ))
     }
 }
 
@@ -255,15 +325,17 @@ struct Json<T>(T);
 
 impl<T: Serialize> ToSql for Json<T> {
     fn to_sql(&self, slot: Assign<'_>) -> rusqlite::Result<()> {
-        let text =
-            serde_json::to_string(&self.0).map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))?;
+        let text = serde_json::to_string(&self.0)
+            .map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))?;
         text.to_sql(slot)
     }
 }
 
 impl<T: DeserializeOwned> FromSql for Json<T> {
     fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
-        serde_json::from_slice(value.as_bytes()?).map(Self).map_err(FromSqlError::other)
+        serde_json::from_slice(value.as_bytes()?)
+            .map(Self)
+            .map_err(FromSqlError::other)
     }
 }
 
@@ -278,6 +350,8 @@ impl<T: Serialize> ToSql for Word<T> {
 
 impl<T: DeserializeOwned> FromSql for Word<T> {
     fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
-        serde_json::from_value(value.as_str()?.into()).map(Self).map_err(FromSqlError::other)
+        serde_json::from_value(value.as_str()?.into())
+            .map(Self)
+            .map_err(FromSqlError::other)
     }
 }

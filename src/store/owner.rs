@@ -26,14 +26,18 @@ impl Store {
         let name = new_id(&std::process::id().to_string());
         let path = self.lock_path(&name);
         create_private_file(&path).with_context(|| format!("cannot make {}", path.display()))?;
-        Ok(Owner { _lock: crate::files::lock(&path)?, name, path })
+        Ok(Owner {
+            _lock: crate::os::files::lock(&path)?,
+            name,
+            path,
+        })
     }
 
     pub(super) fn is_alive(&self, owner: &str) -> bool {
         let path = self.lock_path(owner);
         // Shared, so that two readers do not take each other for the owner.
-        let is_held =
-            File::open(&path).is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)));
+        let is_held = File::open(&path)
+            .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)));
         if !is_held {
             let _ = fs::remove_file(path);
         }

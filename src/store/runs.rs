@@ -9,11 +9,11 @@ use rusqlite::{OptionalExtension, Params, Row, params};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Json, Owner, Store, Tickets, Time, Word, new_id};
+use super::{Json, OneTimeTokens, Owner, Store, Time, Word, new_id};
 use crate::config::Mode;
 use crate::error::UserError;
 use crate::text::{one_line, variant_name};
-use crate::wire::Usage;
+use crate::types::{RunId, SessionId, Usage};
 
 /// As long as Claude Code keeps a session's transcript, by default.
 pub const RETENTION: Duration = Duration::from_secs(30 * 24 * 60 * 60);
@@ -48,7 +48,7 @@ impl fmt::Display for Status {
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Run {
-    pub id: String,
+    pub id: RunId,
     pub status: Status,
     pub mode: Mode,
     /// After a fallback, the one that took over.
@@ -56,16 +56,19 @@ pub struct Run {
     pub agent_type: Option<String>,
     pub title: String,
     pub project: String,
-    pub session: String,
+    pub session: SessionId,
     /// The run that started this one.
-    pub parent: Option<String>,
+    pub parent: Option<RunId>,
     /// The Claude Code session that started it.
-    pub caller_session: Option<String>,
+    pub caller_session: Option<SessionId>,
     pub started_at: Time,
     pub ended_at: Option<Time>,
     pub usage: Usage,
     /// Why it did not complete.
     pub problem: Option<String>,
+    /// What holds it up, in words that follow "waiting", such as "for a place in cheap's queue".
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub waiting_for: Option<String>,
     #[serde(skip)]
     pub is_cancel_asked: bool,
     #[serde(skip)]
@@ -80,9 +83,9 @@ pub struct NewRun<'a> {
     pub title: &'a str,
     pub task: &'a str,
     pub project: &'a Path,
-    pub session: &'a str,
-    pub parent: Option<&'a str>,
-    pub caller_session: Option<&'a str>,
+    pub session: &'a SessionId,
+    pub parent: Option<&'a RunId>,
+    pub caller_session: Option<&'a SessionId>,
     /// What it takes to continue the run.
     pub launch: Value,
 }
@@ -96,7 +99,11 @@ pub struct Ending {
 
 impl Ending {
     pub fn because(status: Status, problem: impl ToString) -> Self {
-        Self { status, result: String::new(), problem: Some(problem.to_string()) }
+        Self {
+            status,
+            result: String::new(),
+            problem: Some(problem.to_string()),
+        }
     }
 }
 
@@ -109,12 +116,18 @@ pub struct Texts {
 
 impl Run {
     pub fn duration(&self) -> Duration {
-        self.ended_at.unwrap_or_else(Time::now).since(self.started_at)
+        self.ended_at
+            .unwrap_or_else(Time::now)
+            .since(self.started_at)
     }
 
     /// The run as it would read had this ending been saved.
     pub fn ended(self, status: Status, problem: Option<String>) -> Self {
-        Self { status, problem, ..self }
+        Self {
+            status,
+            problem,
+            ..self
+        }
     }
 
     pub fn owner_pid(&self) -> Option<i32> {
@@ -125,7 +138,11 @@ impl Run {
         let Word(status) = row.get("status")?;
         Ok(Self {
             id: row.get("id")?,
-            status: if status == Status::Running && row.get("has_open_ask")? { Status::Waiting } else { status },
+            status: if status == Status::Running && row.get("has_open_ask")? {
+                Status::Waiting
+            } else {
+                status
+            },
             mode: row.get::<_, Word<_>>("mode")?.0,
             model: row.get("model")?,
             agent_type: row.get("agent_type")?,
@@ -138,6 +155,7 @@ impl Run {
             ended_at: row.get("ended_at")?,
             usage: row.get::<_, Json<_>>("usage")?.0,
             problem: row.get("problem")?,
+            waiting_for: row.get("waiting_for")?,
             is_cancel_asked: row.get("is_cancel_asked")?,
             owner: row.get("owner")?,
         })
@@ -146,8 +164,8 @@ impl Run {
 
 impl Store {
     /// Records a run as running, prunes old ones, and gives its id.
-    pub fn start_run(&self, owner: &Owner, run: &NewRun<'_>) -> Result<String> {
-        Tickets::open_in(&self.folder).prune();
+    pub fn start_run(&self, owner: &Owner, run: &NewRun<'_>) -> Result<RunId> {
+        OneTimeTokens::open_in(&self.folder).prune();
         self.in_transaction(|db| {
             // A session that is taken up again may need its earlier runs for a handoff.
             db.execute(
@@ -155,9 +173,9 @@ impl Store {
                 params![Time(SystemTime::now() - RETENTION), run.session],
             )?;
             // The ids are short, so among 100,000 a few stores would have one twice.
-            let mut id = new_id("run");
+            let mut id = RunId::new(new_id("run"));
             while db.prepare_cached("SELECT 1 FROM runs WHERE id = ?")?.exists([&id])? {
-                id = new_id("run");
+                id = RunId::new(new_id("run"));
             }
             db.execute(
                 "INSERT INTO runs (id, project, status, owner, mode, model, agent_type, title, session, parent,
@@ -184,64 +202,114 @@ impl Store {
     }
 
     /// Does nothing to a run that has ended.
-    pub fn end_run(&self, id: &str, ending: &Ending) -> Result<()> {
+    pub fn end_run(&self, id: &RunId, ending: &Ending) -> Result<()> {
         self.in_transaction(|db| {
             let ended = db.execute(
-                "UPDATE runs SET status = ?, problem = ?, ended_at = ? WHERE id = ?",
+                "UPDATE runs SET status = ?, problem = ?, ended_at = ?, waiting_for = NULL WHERE id = ?",
                 params![Word(ending.status), ending.problem, Time::now(), id],
             )?;
             if ended > 0 && !ending.result.is_empty() {
-                db.execute("UPDATE texts SET result = ? WHERE run = ?", params![ending.result, id])?;
+                db.execute(
+                    "UPDATE texts SET result = ? WHERE run = ?",
+                    params![ending.result, id],
+                )?;
             }
             Ok(())
         })
     }
 
     /// Puts another process in charge of a run. Says whether it did: a run that has ended stays as it is.
-    pub fn hand_over_run(&self, id: &str, to: &Owner) -> Result<bool> {
+    pub fn hand_over_run(&self, id: &RunId, to: &Owner) -> Result<bool> {
         let sql = "UPDATE runs SET owner = ? WHERE id = ? AND ended_at IS NULL";
-        self.with(|db| Ok(db.execute(sql, [&to.name, id])? > 0))
+        self.with(|db| Ok(db.execute(sql, params![to.name, id])? > 0))
     }
 
-    pub fn set_model(&self, id: &str, model: &str) -> Result<()> {
-        self.with(|db| db.execute("UPDATE runs SET model = ? WHERE id = ?", [model, id]).map(drop))
-    }
-
-    pub fn launch(&self, id: &str) -> Result<Value> {
+    pub fn set_model(&self, id: &RunId, model: &str) -> Result<()> {
         self.with(|db| {
-            db.query_row("SELECT launch FROM launches WHERE run = ?", [id], |row| Ok(row.get::<_, Json<_>>(0)?.0))
+            db.execute("UPDATE runs SET model = ? WHERE id = ?", [model, id])
+                .map(drop)
         })
     }
 
-    pub fn set_launch(&self, id: &str, launch: &impl Serialize) -> Result<()> {
-        self.with(|db| db.execute("UPDATE launches SET launch = ? WHERE run = ?", params![Json(launch), id]).map(drop))
+    /// Says what holds a live run up. `None` says that it goes on.
+    pub fn set_waiting_for(&self, id: &RunId, reason: Option<&str>) -> Result<()> {
+        let sql = "UPDATE runs SET waiting_for = ? WHERE id = ? AND ended_at IS NULL";
+        self.with(|db| db.execute(sql, params![reason, id]).map(drop))
+    }
+
+    pub fn launch(&self, id: &RunId) -> Result<Value> {
+        self.with(|db| {
+            db.query_row("SELECT launch FROM launches WHERE run = ?", [id], |row| {
+                Ok(row.get::<_, Json<_>>(0)?.0)
+            })
+        })
+    }
+
+    pub fn set_launch(&self, id: &RunId, launch: &impl Serialize) -> Result<()> {
+        self.with(|db| {
+            db.execute(
+                "UPDATE launches SET launch = ? WHERE run = ?",
+                params![Json(launch), id],
+            )
+            .map(drop)
+        })
     }
 
     /// Asks the run's owner to stop it.
-    pub fn ask_to_cancel(&self, id: &str) -> Result<()> {
-        self.with(|db| db.execute("UPDATE runs SET is_cancel_asked = 1 WHERE id = ?", [id]).map(drop))
+    pub fn ask_to_cancel(&self, id: &RunId) -> Result<()> {
+        self.with(|db| {
+            db.execute("UPDATE runs SET is_cancel_asked = 1 WHERE id = ?", [id])
+                .map(drop)
+        })
     }
 
-    /// A run by its id, or the latest run of a session.
-    pub fn find_run(&self, id: &str) -> Result<Option<Run>> {
-        Ok(self.select("WHERE id = ?1 OR session = ?1 ORDER BY rowid DESC LIMIT 1", [id.trim()])?.pop())
+    /// `None` if there never was such a run, or if it has been pruned.
+    pub fn find_run(&self, id: &RunId) -> Result<Option<Run>> {
+        Ok(self.select("WHERE id = ?", [id])?.pop())
     }
 
-    pub fn run(&self, id: &str) -> Result<Run> {
-        let unknown = || UserError::new(format!("no run or session `{id}`")).hint("run `relay runs --all` to see them");
-        Ok(self.find_run(id)?.ok_or_else(unknown)?)
+    pub fn run(&self, id: &RunId) -> Result<Run> {
+        Ok(self.find_run(id)?.ok_or_else(|| no_such_run(id))?)
+    }
+
+    /// The latest run of a session, if it has had one.
+    pub fn find_latest_run(&self, session: &SessionId) -> Result<Option<Run>> {
+        Ok(self
+            .select("WHERE session = ? ORDER BY rowid DESC LIMIT 1", [session])?
+            .pop())
+    }
+
+    pub fn latest_run(&self, session: &SessionId) -> Result<Run> {
+        Ok(self
+            .find_latest_run(session)?
+            .ok_or_else(|| no_such_run(session))?)
+    }
+
+    /// Finds the run that a person or a model has named, by its own id or by its session's.
+    pub fn find_run_named(&self, name: &str) -> Result<Option<Run>> {
+        let clause = "WHERE id = ?1 OR session = ?1 ORDER BY rowid DESC LIMIT 1";
+        Ok(self.select(clause, [name.trim()])?.pop())
+    }
+
+    pub fn run_named(&self, name: &str) -> Result<Run> {
+        Ok(self
+            .find_run_named(name)?
+            .ok_or_else(|| no_such_run(name))?)
     }
 
     /// The latest runs, newest first.
     pub fn runs(&self, project: Option<&Path>, most: u32) -> Result<Vec<Run>> {
         match project.map(Path::to_string_lossy) {
-            Some(project) => self.select("WHERE project = ? ORDER BY rowid DESC LIMIT ?", params![project, most]),
+            Some(project) => self.select(
+                "WHERE project = ? ORDER BY rowid DESC LIMIT ?",
+                params![project, most],
+            ),
             None => self.select("ORDER BY rowid DESC LIMIT ?", [most]),
         }
     }
 
     /// Oldest first.
-    pub fn session_runs(&self, session: &str) -> Result<Vec<Run>> {
+    pub fn session_runs(&self, session: &SessionId) -> Result<Vec<Run>> {
         self.select("WHERE session = ? ORDER BY rowid", [session])
     }
 
@@ -252,11 +320,18 @@ impl Store {
         Ok(runs)
     }
 
-    pub fn texts(&self, id: &str) -> Result<Texts> {
+    pub fn texts(&self, id: &RunId) -> Result<Texts> {
         self.with(|db| {
-            db.query_row("SELECT task, result FROM texts WHERE run = ?", [id], |row| {
-                Ok(Texts { task: row.get(0)?, result: row.get(1)? })
-            })
+            db.query_row(
+                "SELECT task, result FROM texts WHERE run = ?",
+                [id],
+                |row| {
+                    Ok(Texts {
+                        task: row.get(0)?,
+                        result: row.get(1)?,
+                    })
+                },
+            )
         })
     }
 
@@ -268,17 +343,28 @@ impl Store {
                  AS has_open_ask FROM runs {clause}"
             )
         };
-        let mut runs: Vec<Run> =
-            self.with(|db| db.prepare_cached(&query(clause))?.query_map(values, Run::from_row)?.collect())?;
-        for run in runs.iter_mut().filter(|run| !run.status.has_ended() && !self.is_alive(&run.owner)) {
+        let mut runs: Vec<Run> = self.with(|db| {
+            db.prepare_cached(&query(clause))?
+                .query_map(values, Run::from_row)?
+                .collect()
+        })?;
+        for run in runs
+            .iter_mut()
+            .filter(|run| !run.status.has_ended() && !self.is_alive(&run.owner))
+        {
             let ending = Ending::because(Status::Interrupted, "the process in charge of it ended");
             // On a full disk this is not saved, but it is still what the reader is told.
             let _ = self.end_run(&run.id, &ending);
             // The owner may have ended the run itself, just before it exited.
             let ended = query("WHERE id = ? AND ended_at IS NOT NULL");
-            let saved = self.with(|db| db.query_row(&ended, [&run.id], Run::from_row).optional())?;
+            let saved =
+                self.with(|db| db.query_row(&ended, [&run.id], Run::from_row).optional())?;
             *run = saved.unwrap_or_else(|| run.clone().ended(ending.status, ending.problem));
         }
         Ok(runs)
     }
+}
+
+fn no_such_run(name: &str) -> UserError {
+    UserError::new(format!("no run or session `{name}`")).hint("run `relay runs --all` to see them")
 }

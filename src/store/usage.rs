@@ -6,7 +6,7 @@ use anyhow::Result;
 use rusqlite::{OptionalExtension, params};
 
 use super::{Json, Store};
-use crate::wire::Usage;
+use crate::types::{RunId, Usage};
 
 #[derive(Debug)]
 pub struct UsageRow {
@@ -21,7 +21,7 @@ pub struct UsageRow {
 
 impl Store {
     /// Adds to the day's totals, and to those of `run`.
-    pub fn add_usage(&self, run: Option<&str>, model: &str, more: Usage) -> Result<()> {
+    pub fn add_usage(&self, run: Option<&RunId>, model: &str, more: Usage) -> Result<()> {
         self.in_transaction(|db| {
             let mut find =
                 db.prepare_cached("SELECT project, coalesce(agent_type, ''), usage FROM runs WHERE id = ?")?;
@@ -44,10 +44,12 @@ impl Store {
 
     /// Fails if usage could not be saved now. It writes a row and takes it back, which meets whatever a real one would.
     pub fn check_usage_can_be_saved(&self) -> Result<()> {
-        self.check_room()?;
+        self.check_disk_space()?;
         self.in_transaction(|db| {
-            db.prepare_cached("REPLACE INTO usage VALUES ('', '', '', '', '{}')")?.execute([])?;
-            db.prepare_cached("DELETE FROM usage WHERE day = ''")?.execute([])?;
+            db.prepare_cached("REPLACE INTO usage VALUES ('', '', '', '', '{}')")?
+                .execute([])?;
+            db.prepare_cached("DELETE FROM usage WHERE day = ''")?
+                .execute([])?;
             Ok(())
         })
     }

@@ -8,15 +8,20 @@ use super::{Actor, Assignment, Board, Lookup, NONE, Outcome, TaskDetails, TaskId
 use crate::error::UserError;
 use crate::store::{Run, Task};
 use crate::text::one_line;
+use crate::types::RunId;
 
 impl Board<'_> {
     pub fn assign(&self, Assignment { task_id, agent_id }: Assignment) -> Result<Outcome> {
         self.change(task_id, |task| {
             self.check_not_held(task, self.actor.session())?;
             if agent_id == NONE {
-                return task.agent.take().map_or(Ok(()), |agent| self.note(task_id, format!("unassigned {agent}")));
+                return task.agent.take().map_or(Ok(()), |agent| {
+                    self.note(task_id, format!("unassigned {agent}"))
+                });
             }
-            let session = self.session_of(&agent_id)?.ok_or_else(|| unknown_agent(&agent_id))?;
+            let session = self
+                .session_of(&agent_id)?
+                .ok_or_else(|| unknown_agent(&agent_id))?;
             super::edit::check_open(task)?;
             self.check_may_hand_over(task_id)?;
             give(task, &session);
@@ -31,12 +36,17 @@ impl Board<'_> {
     }
 
     /// Takes a task to in_progress for a recorded run. That is the session's work, not the actor's.
-    pub fn claim(&self, task_id: TaskId, run_id: &str, session: &str) -> Result<()> {
+    pub fn claim(&self, task_id: TaskId, run_id: &RunId, session: &str) -> Result<()> {
         let claimed = self.change(task_id, |task| {
             self.check_claimable(task, Some(session))?;
             give(task, session);
             task.run = Some(run_id.to_owned());
-            self.enter(task, InProgress, self.actor.to_string(), Some(format!("claimed by {run_id}")))
+            self.enter(
+                task,
+                InProgress,
+                self.actor.to_string(),
+                Some(format!("claimed by {run_id}")),
+            )
         });
         claimed.map(drop)
     }
@@ -47,39 +57,60 @@ impl Board<'_> {
         match (task.status, &task.agent) {
             (InProgress, Some(agent)) if !is_its_agent => {
                 let problem = format!("{} is in_progress, and assigned to {agent}", task.id);
-                return Err(UserError::new(problem).hint("continue that session, or move the task to ready").into());
+                return Err(UserError::new(problem)
+                    .hint("continue that session, or move the task to ready")
+                    .into());
             }
             (InProgress, _) => {}
             (from, _) => rules::check_step(task.id, from, InProgress)?,
         }
         rules::check_entry(task.id, InProgress, &self.obstacles(task)?)?;
-        if is_its_agent { Ok(()) } else { self.check_may_hand_over(task.id) }
+        if is_its_agent {
+            Ok(())
+        } else {
+            self.check_may_hand_over(task.id)
+        }
     }
 
     /// Fails if a live run holds the task, unless it is a run of this session: then gives its id.
-    pub(super) fn check_not_held(&self, task: &Task, session: Option<&str>) -> Result<Option<String>> {
+    pub(super) fn check_not_held(
+        &self,
+        task: &Task,
+        session: Option<&str>,
+    ) -> Result<Option<RunId>> {
         match self.linked_run(task)?.filter(|run| !run.status.has_ended()) {
             Some(run) if Some(run.session.as_str()) != session => {
                 let hint = format!("wait for it, or stop it with `relay cancel {}`", run.id);
-                Err(UserError::new(format!("{} is held by {}", task.id, run.id)).hint(hint).into())
+                Err(UserError::new(format!("{} is held by {}", task.id, run.id))
+                    .hint(hint)
+                    .into())
             }
             own => Ok(own.map(|run| run.id)),
         }
     }
 
     pub(super) fn linked_run(&self, task: &Task) -> Result<Option<Run>> {
-        task.run.as_deref().map_or(Ok(None), |id| self.store.find_run(id))
+        task.run
+            .as_ref()
+            .map_or(Ok(None), |id| self.store.find_run(id))
     }
 
     /// The session that a run id or a session id stands for in this project.
     pub(super) fn session_of(&self, agent_id: &str) -> Result<Option<String>> {
-        Ok(self.store.find_run(agent_id)?.filter(|run| run.project == self.tasks.project()).map(|run| run.session))
+        Ok(self
+            .store
+            .find_run_named(agent_id)?
+            .filter(|run| run.project == self.tasks.project())
+            .map(|run| run.session.to_string()))
     }
 }
 
 pub(super) fn unknown_agent(agent_id: &str) -> UserError {
-    UserError::new(format!("this project has no run or session `{}`", one_line(agent_id, 60)))
-        .hint("run `relay runs` to see them")
+    UserError::new(format!(
+        "this project has no run or session `{}`",
+        one_line(agent_id, 60)
+    ))
+    .hint("run `relay runs` to see them")
 }
 
 fn give(task: &mut Task, session: &str) {

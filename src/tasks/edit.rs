@@ -11,7 +11,14 @@ use crate::store::Task;
 
 impl Board<'_> {
     pub fn create(&self, new: NewTask) -> Result<Outcome> {
-        let NewTask { title, description, acceptance_criteria, parent_id, depends_on, status } = new;
+        let NewTask {
+            title,
+            description,
+            acceptance_criteria,
+            parent_id,
+            depends_on,
+            status,
+        } = new;
         limits::check_words(Some(&title), description.as_deref())?;
         limits::check_lists(acceptance_criteria.as_ref(), depends_on.as_ref())?;
         self.store.atomically(|| {
@@ -30,31 +37,50 @@ impl Board<'_> {
                 if parent_id.is_some() && !needs.is_empty() {
                     self.check_shape(task)?;
                 }
-                status.filter(|status| *status != Draft).map_or(Ok(()), |status| self.move_to(task, status, None))
+                status
+                    .filter(|status| *status != Draft)
+                    .map_or(Ok(()), |status| self.move_to(task, status, None))
             })
         })
     }
 
     pub fn update(&self, changes: Changes) -> Result<Outcome> {
-        let Changes { task_id, title, description, acceptance_criteria, parent_id, depends_on, comment } = changes;
+        let Changes {
+            task_id,
+            title,
+            description,
+            acceptance_criteria,
+            parent_id,
+            depends_on,
+            comment,
+        } = changes;
         limits::check_words(title.as_deref(), description.as_deref())?;
         limits::check_lists(acceptance_criteria.as_ref(), depends_on.as_ref())?;
         limits::check_comment(comment.as_deref())?;
         let comment = comment.filter(|comment| !comment.trim().is_empty());
         let is_relinked = parent_id.is_some() || depends_on.is_some();
-        let is_edited = is_relinked || title.is_some() || description.is_some() || acceptance_criteria.is_some();
+        let is_edited = is_relinked
+            || title.is_some()
+            || description.is_some()
+            || acceptance_criteria.is_some();
         if !is_edited && comment.is_none() {
-            return Err(UserError::new("there is nothing to change").hint("give a field, or a comment").into());
+            return Err(UserError::new("there is nothing to change")
+                .hint("give a field, or a comment")
+                .into());
         }
         self.change(task_id, |task| {
             if is_edited {
                 check_open(task)?;
             }
             reword(task, title, description);
-            if let Some(criteria) = acceptance_criteria.map(tidy).filter(|criteria| *criteria != task.criteria) {
+            if let Some(criteria) = acceptance_criteria
+                .map(tidy)
+                .filter(|criteria| *criteria != task.criteria)
+            {
                 self.set_criteria(task, criteria)?;
             }
-            if let Some(Parent(parent)) = parent_id.filter(|Parent(parent)| *parent != task.parent) {
+            if let Some(Parent(parent)) = parent_id.filter(|Parent(parent)| *parent != task.parent)
+            {
                 self.set_parent(task, parent)?;
             }
             if let Some(needs) = self.existing(depends_on)? {
@@ -63,7 +89,9 @@ impl Board<'_> {
             if is_relinked {
                 self.check_shape(task)?;
             }
-            let Some(comment) = comment else { return Ok(()) };
+            let Some(comment) = comment else {
+                return Ok(());
+            };
             if task.status == Blocked {
                 task.cause.get_or_insert_with(|| as_cause(&comment));
             }
@@ -75,7 +103,10 @@ impl Board<'_> {
         self.check_sets_terms(task, "change the acceptance_criteria of")?;
         task.criteria = criteria;
         if matches!(task.status, Ready | InProgress) && self.is_leaf_without_criteria(task)? {
-            let problem = format!("{} is {}, so it needs acceptance_criteria", task.id, task.status);
+            let problem = format!(
+                "{} is {}, so it needs acceptance_criteria",
+                task.id, task.status
+            );
             return Err(UserError::new(problem).hint("keep at least one").into());
         }
         self.note(task.id, "changed the acceptance_criteria".into())
@@ -93,14 +124,20 @@ impl Board<'_> {
     }
 
     fn set_dependencies(&self, task: &Task, needs: &[TaskId]) -> Result<()> {
-        if self.row(task.id)?.depends_on.iter().any(|id| !needs.contains(id)) {
+        if self
+            .row(task.id)?
+            .depends_on
+            .iter()
+            .any(|id| !needs.contains(id))
+        {
             self.check_sets_terms(task, "take a dependency from")?;
         }
         self.tasks.set_dependencies(task.id, needs)
     }
 
     fn existing(&self, ids: Option<Many<TaskId>>) -> Result<Option<Vec<TaskId>>> {
-        ids.map(|Many(ids)| ids.into_iter().map(|id| Ok(self.task(id)?.id)).collect()).transpose()
+        ids.map(|Many(ids)| ids.into_iter().map(|id| Ok(self.task(id)?.id)).collect())
+            .transpose()
     }
 
     /// Saves the task's new links and looks at the result; a refusal rolls them back.
@@ -109,10 +146,15 @@ impl Board<'_> {
         // One pass over all the edges is several times faster than a query for each step of a long chain.
         let graph = Graph::new(self.tasks.dependency_edges()?, self.tasks.child_edges()?);
         if let Some(cycle) = graph.cycle_through(task.id) {
-            let problem = format!("that would make a cycle, in which each task waits for the next: {cycle}");
-            return Err(UserError::new(problem).hint("leave out one of these links").into());
+            let problem =
+                format!("that would make a cycle, in which each task waits for the next: {cycle}");
+            return Err(UserError::new(problem)
+                .hint("leave out one of these links")
+                .into());
         }
-        Ok(limits::check_depth(self.tasks.agents_upward(task.id)?.len() + graph.levels_below(task.id))?)
+        Ok(limits::check_depth(
+            self.tasks.agents_upward(task.id)?.len() + graph.levels_below(task.id),
+        )?)
     }
 }
 
@@ -122,7 +164,8 @@ pub(super) fn check_open(task: &Task) -> Result<(), UserError> {
         return Ok(());
     }
     let reopened = if task.status == Done { Ready } else { Draft };
-    Err(UserError::new(format!("{} is {}", task.id, task.status)).hint(format!("move it to {reopened} first")))
+    Err(UserError::new(format!("{} is {}", task.id, task.status))
+        .hint(format!("move it to {reopened} first")))
 }
 
 fn reword(task: &mut Task, title: Option<String>, description: Option<String>) {
@@ -136,5 +179,10 @@ fn reword(task: &mut Task, title: Option<String>, description: Option<String>) {
 
 /// A blank criterion is none.
 fn tidy(Many(criteria): Many<String>) -> Vec<String> {
-    criteria.iter().map(|criterion| criterion.trim()).filter(|it| !it.is_empty()).map(str::to_owned).collect()
+    criteria
+        .iter()
+        .map(|criterion| criterion.trim())
+        .filter(|it| !it.is_empty())
+        .map(str::to_owned)
+        .collect()
 }

@@ -23,7 +23,10 @@ impl Edges {
 
     fn from(&self, id: TaskId) -> impl Iterator<Item = TaskId> {
         let first = self.0.partition_point(|(from, _)| *from < id);
-        self.0[first..].iter().take_while(move |(from, _)| *from == id).map(|(_, to)| *to)
+        self.0[first..]
+            .iter()
+            .take_while(move |(from, _)| *from == id)
+            .map(|(_, to)| *to)
     }
 }
 
@@ -34,7 +37,10 @@ pub struct Graph {
 
 impl Graph {
     pub fn new(dependencies: Vec<(TaskId, TaskId)>, children: Vec<(TaskId, TaskId)>) -> Self {
-        Self { dependencies: Edges::new(dependencies), children: Edges::new(children) }
+        Self {
+            dependencies: Edges::new(dependencies),
+            children: Edges::new(children),
+        }
     }
 
     /// The shortest way in which a task waits for itself.
@@ -42,8 +48,13 @@ impl Graph {
         let (mut reached_from, mut queue) = (HashMap::new(), VecDeque::from([start]));
         while !reached_from.contains_key(&start) {
             let id = queue.pop_front()?;
-            let dependencies = self.dependencies.from(id).map(|next| (Link::Dependency, next));
-            for (link, next) in dependencies.chain(self.children.from(id).map(|next| (Link::Child, next))) {
+            let dependencies = self
+                .dependencies
+                .from(id)
+                .map(|next| (Link::Dependency, next));
+            for (link, next) in
+                dependencies.chain(self.children.from(id).map(|next| (Link::Child, next)))
+            {
                 if let Entry::Vacant(entry) = reached_from.entry(next) {
                     entry.insert((id, link));
                     queue.push_back(next);
@@ -58,8 +69,18 @@ impl Graph {
 
     /// How many levels of tasks are under one that is in no cycle.
     pub fn levels_below(&self, id: TaskId) -> usize {
-        let below = |level: &Vec<TaskId>| Some(level.iter().flat_map(|id| self.children.from(*id)).collect());
-        std::iter::successors(Some(vec![id]), below).skip(1).take_while(|level| !level.is_empty()).count()
+        let below = |level: &Vec<TaskId>| {
+            Some(
+                level
+                    .iter()
+                    .flat_map(|id| self.children.from(*id))
+                    .collect(),
+            )
+        };
+        std::iter::successors(Some(vec![id]), below)
+            .skip(1)
+            .take_while(|level| !level.is_empty())
+            .count()
     }
 }
 
@@ -78,7 +99,10 @@ impl fmt::Display for Cycle {
         match steps.len().saturating_sub(2 * AT_EACH_END) {
             0 | 1 => write!(f, "{}{start}", names(steps)),
             more => {
-                let (first, last) = (names(&steps[..AT_EACH_END]), names(&steps[AT_EACH_END + more..]));
+                let (first, last) = (
+                    names(&steps[..AT_EACH_END]),
+                    names(&steps[AT_EACH_END + more..]),
+                );
                 write!(f, "{first}({more} more) -> {last}{start}")
             }
         }
@@ -92,7 +116,12 @@ mod tests {
     type Pairs<'a> = &'a [(u32, u32)];
 
     fn graph(dependencies: Pairs<'_>, children: Pairs<'_>) -> Graph {
-        let edges = |pairs: Pairs<'_>| pairs.iter().map(|&(from, to)| (TaskId(from), TaskId(to))).collect();
+        let edges = |pairs: Pairs<'_>| {
+            pairs
+                .iter()
+                .map(|&(from, to)| (TaskId(from), TaskId(to)))
+                .collect()
+        };
         Graph::new(edges(dependencies), edges(children))
     }
 
@@ -102,9 +131,21 @@ mod tests {
             (&[(1, 2), (1, 3), (2, 4), (3, 4)], &[], None),
             (&[(1, 2)], &[(1, 2)], None),
             (&[(1, 1)], &[], Some("task-1 -> task-1")),
-            (&[(3, 1), (1, 2), (2, 3), (1, 3)], &[], Some("task-1 -> task-3 -> task-1")),
-            (&[(1, 3)], &[(3, 2), (2, 1)], Some("task-1 -> task-3 -> its child task-2 -> its child task-1")),
-            (&[], &[(1, 2), (2, 1)], Some("task-1 -> its child task-2 -> its child task-1")),
+            (
+                &[(3, 1), (1, 2), (2, 3), (1, 3)],
+                &[],
+                Some("task-1 -> task-3 -> task-1"),
+            ),
+            (
+                &[(1, 3)],
+                &[(3, 2), (2, 1)],
+                Some("task-1 -> task-3 -> its child task-2 -> its child task-1"),
+            ),
+            (
+                &[],
+                &[(1, 2), (2, 1)],
+                Some("task-1 -> its child task-2 -> its child task-1"),
+            ),
         ];
         for (dependencies, children, shown) in cases {
             let cycle = graph(dependencies, children).cycle_through(TaskId(1));
@@ -117,7 +158,10 @@ mod tests {
         let ring: Vec<_> = (1..=50_000).map(|id| (id, id % 50_000 + 1)).collect();
 
         assert_eq!(
-            graph(&ring, &[]).cycle_through(TaskId(1)).unwrap().to_string(),
+            graph(&ring, &[])
+                .cycle_through(TaskId(1))
+                .unwrap()
+                .to_string(),
             "task-1 -> task-2 -> task-3 -> task-4 -> (49992 more) -> \
              task-49997 -> task-49998 -> task-49999 -> task-50000 -> task-1"
         );

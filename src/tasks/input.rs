@@ -112,7 +112,12 @@ impl<'de, T: DeserializeOwned> Deserialize<'de> for Many<T> {
             Value::Array(items) => items,
             item => vec![item],
         };
-        items.into_iter().map(T::deserialize).collect::<Result<_, _>>().map(Self).map_err(de::Error::custom)
+        items
+            .into_iter()
+            .map(T::deserialize)
+            .collect::<Result<_, _>>()
+            .map(Self)
+            .map_err(de::Error::custom)
     }
 }
 
@@ -131,6 +136,10 @@ impl FromStr for Parent {
 impl<'de> Deserialize<'de> for Parent {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let value = Value::deserialize(deserializer)?;
-        (value != NONE).then(|| TaskId::deserialize(value)).transpose().map(Self).map_err(de::Error::custom)
+        (value != NONE)
+            .then(|| TaskId::deserialize(value))
+            .transpose()
+            .map(Self)
+            .map_err(de::Error::custom)
     }
 }

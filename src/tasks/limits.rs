@@ -13,18 +13,29 @@ const DEPTH: usize = 50;
 
 pub fn check_words(title: Option<&str>, description: Option<&str>) -> Result<(), UserError> {
     if title.is_some_and(|title| title.trim().is_empty()) {
-        return Err(UserError::new("the title is empty").hint("say in a few words what is to be done"));
+        return Err(
+            UserError::new("the title is empty").hint("say in a few words what is to be done")
+        );
     }
     check_text("the title", title, TITLE)?;
     check_text("the description", description, DESCRIPTION)
 }
 
-pub fn check_lists(criteria: Option<&Many<String>>, needs: Option<&Many<TaskId>>) -> Result<(), UserError> {
+pub fn check_lists(
+    criteria: Option<&Many<String>>,
+    needs: Option<&Many<TaskId>>,
+) -> Result<(), UserError> {
     if let Some(Many(criteria)) = criteria {
         check_count("acceptance criteria", criteria.len(), CRITERIA)?;
-        criteria.iter().try_for_each(|criterion| check_text("an acceptance criterion", Some(criterion), CRITERION))?;
+        criteria.iter().try_for_each(|criterion| {
+            check_text("an acceptance criterion", Some(criterion), CRITERION)
+        })?;
     }
-    check_count("dependencies", needs.map_or(0, |Many(needs)| needs.len()), DEPENDENCIES)
+    check_count(
+        "dependencies",
+        needs.map_or(0, |Many(needs)| needs.len()),
+        DEPENDENCIES,
+    )
 }
 
 pub fn check_comment(comment: Option<&str>) -> Result<(), UserError> {
@@ -35,8 +46,10 @@ pub fn check_depth(depth: usize) -> Result<(), UserError> {
     if depth <= DEPTH {
         return Ok(());
     }
-    Err(UserError::new(format!("the tree would be {depth} levels deep, and the limit is {DEPTH}"))
-        .hint("choose a parent higher up"))
+    Err(UserError::new(format!(
+        "the tree would be {depth} levels deep, and the limit is {DEPTH}"
+    ))
+    .hint("choose a parent higher up"))
 }
 
 fn check_text(what: &str, text: Option<&str>, most: usize) -> Result<(), UserError> {
@@ -44,13 +57,18 @@ fn check_text(what: &str, text: Option<&str>, most: usize) -> Result<(), UserErr
     if length <= most {
         return Ok(());
     }
-    Err(UserError::new(format!("{what} has {length} characters, and the limit is {most}"))
-        .hint("shorten it, or put the detail in a file and name that"))
+    Err(UserError::new(format!(
+        "{what} has {length} characters, and the limit is {most}"
+    ))
+    .hint("shorten it, or put the detail in a file and name that"))
 }
 
 fn check_count(what: &str, count: usize, most: usize) -> Result<(), UserError> {
     if count <= most {
         return Ok(());
     }
-    Err(UserError::new(format!("that is {count} {what}, and the limit is {most}")).hint("split the task"))
+    Err(
+        UserError::new(format!("that is {count} {what}, and the limit is {most}"))
+            .hint("split the task"),
+    )
 }

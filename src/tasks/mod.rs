@@ -20,7 +20,9 @@ use std::path::Path;
 use anyhow::Result;
 
 pub use self::actor::Actor;
-pub use self::input::{Archival, Assignment, Changes, Filter, Lookup, Many, NONE, NewTask, Parent, Transition};
+pub use self::input::{
+    Archival, Assignment, Changes, Filter, Lookup, Many, NONE, NewTask, Parent, Transition,
+};
 pub use self::outline::outline;
 pub use self::read::{LinkedRun, Listing, Outcome, TaskDetails};
 use crate::config::Retention;
@@ -37,8 +39,17 @@ pub struct Board<'a> {
 
 impl<'a> Board<'a> {
     /// Also moves on the tasks whose runs have ended, and prunes. So open one for each use.
-    pub fn open(store: &'a Store, project: &Path, actor: Actor, retention: Retention) -> Result<Self> {
-        let board = Self { store, tasks: store.tasks(project), actor };
+    pub fn open(
+        store: &'a Store,
+        project: &Path,
+        actor: Actor,
+        retention: Retention,
+    ) -> Result<Self> {
+        let board = Self {
+            store,
+            tasks: store.tasks(project),
+            actor,
+        };
         board.settle()?;
         board.prune(retention)?;
         Ok(board)
@@ -60,7 +71,12 @@ impl<'a> Board<'a> {
 
     /// Adds to a task's history, in the actor's name.
     fn note(&self, id: TaskId, text: String) -> Result<()> {
-        let comment = Comment { at: Time::now(), by: self.actor.to_string(), status: None, text: Some(text) };
+        let comment = Comment {
+            at: Time::now(),
+            by: self.actor.to_string(),
+            status: None,
+            text: Some(text),
+        };
         self.tasks.add_comment(id, &comment)
     }
 }
@@ -72,6 +88,15 @@ fn unknown(id: TaskId) -> UserError {
 /// `task-1, task-2`; of many, the first few and a count.
 pub fn name_some(ids: &[TaskId]) -> String {
     const MOST: usize = 8;
-    let names = ids.iter().take(MOST).map(TaskId::to_string).collect::<Vec<_>>().join(", ");
-    if ids.len() > MOST { format!("{names} and {} more", ids.len() - MOST) } else { names }
+    let names = ids
+        .iter()
+        .take(MOST)
+        .map(TaskId::to_string)
+        .collect::<Vec<_>>()
+        .join(", ");
+    if ids.len() > MOST {
+        format!("{names} and {} more", ids.len() - MOST)
+    } else {
+        names
+    }
 }

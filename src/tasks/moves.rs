@@ -9,16 +9,32 @@ use crate::store::{Task, Time};
 use crate::text::one_line;
 
 impl Board<'_> {
-    pub fn transition(&self, Transition { task_id, status, comment }: Transition) -> Result<Outcome> {
+    pub fn transition(
+        &self,
+        Transition {
+            task_id,
+            status,
+            comment,
+        }: Transition,
+    ) -> Result<Outcome> {
         limits::check_comment(comment.as_deref())?;
         self.change(task_id, |task| self.move_to(task, status, comment))
     }
 
     pub fn archive(&self, Archival { task_id, comment }: Archival) -> Result<Outcome> {
-        self.transition(Transition { task_id, status: Archived, comment })
+        self.transition(Transition {
+            task_id,
+            status: Archived,
+            comment,
+        })
     }
 
-    pub(super) fn move_to(&self, task: &mut Task, to: TaskStatus, comment: Option<String>) -> Result<()> {
+    pub(super) fn move_to(
+        &self,
+        task: &mut Task,
+        to: TaskStatus,
+        comment: Option<String>,
+    ) -> Result<()> {
         if to == InProgress {
             // A link to a run that has ended would settle the task again at once.
             task.run = self.check_not_held(task, self.actor.session())?;
@@ -35,12 +51,26 @@ impl Board<'_> {
     }
 
     /// Makes a move that has been allowed, and adds it to the history.
-    pub(super) fn enter(&self, task: &mut Task, to: TaskStatus, by: String, text: Option<String>) -> Result<()> {
+    pub(super) fn enter(
+        &self,
+        task: &mut Task,
+        to: TaskStatus,
+        by: String,
+        text: Option<String>,
+    ) -> Result<()> {
         let text = text.filter(|text| !text.trim().is_empty());
         task.is_approved = to == Done || (to == Archived && task.is_approved);
         task.cause = text.as_deref().filter(|_| to == Blocked).map(as_cause);
         (task.status, task.moved_at) = (to, Time::now());
-        self.tasks.add_comment(task.id, &Comment { at: task.moved_at, by, status: Some(to), text })
+        self.tasks.add_comment(
+            task.id,
+            &Comment {
+                at: task.moved_at,
+                by,
+                status: Some(to),
+                text,
+            },
+        )
     }
 
     pub(super) fn obstacles(&self, task: &Task) -> Result<Obstacles> {
@@ -48,14 +78,22 @@ impl Board<'_> {
         Ok(Obstacles {
             is_leaf_without_criteria: self.is_leaf_without_criteria(task)?,
             waits_for: self.row(task.id)?.waits_for,
-            open_children: self.tasks.matching(&TaskStatus::OPEN, Some(task.id), None)?,
-            ended_parent: parent.filter(|parent| parent.status.has_ended()).map(|parent| parent.task_id),
+            open_children: self
+                .tasks
+                .matching(&TaskStatus::OPEN, Some(task.id), None)?,
+            ended_parent: parent
+                .filter(|parent| parent.status.has_ended())
+                .map(|parent| parent.task_id),
             is_own_work: self.is_own_work(task)?,
         })
     }
 
     pub(super) fn is_leaf_without_criteria(&self, task: &Task) -> Result<bool> {
-        Ok(task.criteria.is_empty() && self.tasks.matching(&TaskStatus::all(), Some(task.id), None)?.is_empty())
+        Ok(task.criteria.is_empty()
+            && self
+                .tasks
+                .matching(&TaskStatus::all(), Some(task.id), None)?
+                .is_empty())
     }
 }
 

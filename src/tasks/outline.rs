@@ -9,10 +9,23 @@ pub fn outline(rows: &[TaskRow]) -> Vec<(usize, &TaskRow)> {
     let listed: HashSet<_> = rows.iter().map(|row| row.task_id).collect();
     let mut children: HashMap<_, Vec<_>> = HashMap::new();
     for row in rows {
-        children.entry(row.parent_id.filter(|parent| listed.contains(parent))).or_default().push(row);
+        children
+            .entry(row.parent_id.filter(|parent| listed.contains(parent)))
+            .or_default()
+            .push(row);
     }
-    let mut under = |parent, depth| children.remove(&parent).into_iter().flatten().rev().map(move |row| (depth, row));
-    let (mut lines, mut pending) = (Vec::with_capacity(rows.len()), Vec::from_iter(under(None, 0)));
+    let mut under = |parent, depth| {
+        children
+            .remove(&parent)
+            .into_iter()
+            .flatten()
+            .rev()
+            .map(move |row| (depth, row))
+    };
+    let (mut lines, mut pending) = (
+        Vec::with_capacity(rows.len()),
+        Vec::from_iter(under(None, 0)),
+    );
     while let Some((depth, row)) = pending.pop() {
         lines.push((depth, row));
         pending.extend(under(Some(row.task_id), depth + 1));

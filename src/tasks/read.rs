@@ -4,8 +4,11 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::agents::unknown_agent;
-use super::{Board, Comment, Filter, Lookup, Many, TaskId, TaskRow, TaskStatus, name_some, unknown};
+use super::{
+    Board, Comment, Filter, Lookup, Many, TaskId, TaskRow, TaskStatus, name_some, unknown,
+};
 use crate::store::{Status, Time};
+use crate::types::RunId;
 
 const PAGE: usize = 50;
 
@@ -43,7 +46,7 @@ pub struct TaskDetails {
 /// The run that claimed a task last.
 #[derive(Debug, Serialize)]
 pub struct LinkedRun {
-    pub id: String,
+    pub id: RunId,
     pub status: Status,
     pub model: String,
 }
@@ -66,11 +69,20 @@ fn is_zero(count: &usize) -> bool {
 impl Board<'_> {
     pub fn get(&self, Lookup { task_id }: Lookup) -> Result<TaskDetails> {
         self.store.consistently(|| {
-            let (record, Outcome { task, mut warnings }) = (self.task(task_id)?, self.outcome(task_id)?);
-            let children = self.tasks.matching(&TaskStatus::all(), Some(task_id), None)?;
+            let (record, Outcome { task, mut warnings }) =
+                (self.task(task_id)?, self.outcome(task_id)?);
+            let children = self
+                .tasks
+                .matching(&TaskStatus::all(), Some(task_id), None)?;
             let mut dependants = self.tasks.dependants(task_id)?;
-            for (what, count) in [("children", children.len()), ("dependants", dependants.len())] {
-                warnings.extend((count > PAGE).then(|| format!("only the first {PAGE} of {count} {what} are shown")));
+            for (what, count) in [
+                ("children", children.len()),
+                ("dependants", dependants.len()),
+            ] {
+                warnings.extend(
+                    (count > PAGE)
+                        .then(|| format!("only the first {PAGE} of {count} {what} are shown")),
+                );
             }
             dependants.truncate(PAGE);
             let run = self.linked_run(&record)?;
@@ -80,7 +92,11 @@ impl Board<'_> {
                 acceptance_criteria: record.criteria,
                 created_by: record.creator,
                 created_at: record.created_at,
-                run: run.map(|run| LinkedRun { id: run.id, status: run.status, model: run.model }),
+                run: run.map(|run| LinkedRun {
+                    id: run.id,
+                    status: run.status,
+                    model: run.model,
+                }),
                 children: self.rows(&children, PAGE)?,
                 dependants,
                 comments: self.tasks.comments(task_id)?,
@@ -89,16 +105,34 @@ impl Board<'_> {
         })
     }
 
-    pub fn list(&self, Filter { status, parent_id, agent_id, limit, after }: Filter) -> Result<Listing> {
-        let statuses = status.map(|Many(it)| it).filter(|it| !it.is_empty()).unwrap_or(TaskStatus::OPEN.into());
+    pub fn list(
+        &self,
+        Filter {
+            status,
+            parent_id,
+            agent_id,
+            limit,
+            after,
+        }: Filter,
+    ) -> Result<Listing> {
+        let statuses = status
+            .map(|Many(it)| it)
+            .filter(|it| !it.is_empty())
+            .unwrap_or(TaskStatus::OPEN.into());
         let agent = agent_id.map(|id| self.agent_named(id)).transpose()?;
         self.store.consistently(|| {
             parent_id.map(|id| self.row(id)).transpose()?;
-            let mut ids = self.tasks.matching(&statuses, parent_id, agent.as_deref())?;
+            let mut ids = self
+                .tasks
+                .matching(&statuses, parent_id, agent.as_deref())?;
             ids.retain(|id| Some(*id) > after);
             let tasks = self.rows(&ids, limit.unwrap_or(PAGE))?;
             let warnings = missing_criteria(&tasks).into_iter().collect();
-            Ok(Listing { left_out: ids.len() - tasks.len(), tasks, warnings })
+            Ok(Listing {
+                left_out: ids.len() - tasks.len(),
+                tasks,
+                warnings,
+            })
         })
     }
 
@@ -110,15 +144,21 @@ impl Board<'_> {
         }
         if !task.status.has_ended() {
             for need in &task.waits_for {
-                if let status @ (TaskStatus::Superseded | TaskStatus::Archived) = self.task(*need)?.status {
-                    warnings.push(format!("{need} is {status} and was not done; change depends_on, or reopen it"));
+                if let status @ (TaskStatus::Superseded | TaskStatus::Archived) =
+                    self.task(*need)?.status
+                {
+                    warnings.push(format!(
+                        "{need} is {status} and was not done; change depends_on, or reopen it"
+                    ));
                 }
             }
         } else if !self.task(id)?.is_approved {
             let dependants = self.tasks.dependants(id)?;
             if !dependants.is_empty() {
-                warnings
-                    .push(format!("it was not done, so it holds up what depends on it: {}", name_some(&dependants)));
+                warnings.push(format!(
+                    "it was not done, so it holds up what depends on it: {}",
+                    name_some(&dependants)
+                ));
             }
         }
         Ok(Outcome { task, warnings })
@@ -127,7 +167,8 @@ impl Board<'_> {
     pub(super) fn row(&self, id: TaskId) -> Result<TaskRow> {
         let mut row = self.tasks.row(id)?.ok_or_else(|| unknown(id))?;
         if row.status == TaskStatus::Blocked && !row.waits_for.is_empty() {
-            row.cause.get_or_insert_with(|| format!("waits for {}", name_some(&row.waits_for)));
+            row.cause
+                .get_or_insert_with(|| format!("waits for {}", name_some(&row.waits_for)));
         }
         Ok(row)
     }
@@ -140,7 +181,11 @@ impl Board<'_> {
     fn agent_named(&self, id: String) -> Result<String> {
         match self.session_of(&id)? {
             Some(session) => Ok(session),
-            None if self.tasks.matching(&TaskStatus::all(), None, Some(&id))?.is_empty() => {
+            None if self
+                .tasks
+                .matching(&TaskStatus::all(), None, Some(&id))?
+                .is_empty() =>
+            {
                 Err(unknown_agent(&id).into())
             }
             None => Ok(id),
@@ -149,8 +194,15 @@ impl Board<'_> {
 }
 
 fn missing_criteria<'a>(rows: impl IntoIterator<Item = &'a TaskRow>) -> Option<String> {
-    let lacking = rows.into_iter().filter(|row| !row.has_criteria && !row.status.has_ended());
+    let lacking = rows
+        .into_iter()
+        .filter(|row| !row.has_criteria && !row.status.has_ended());
     let ids: Vec<_> = lacking.map(|row| row.task_id).collect();
     let consequence = "a task with no children needs them to be ready or in_progress";
-    (!ids.is_empty()).then(|| format!("no acceptance_criteria in {}; {consequence}", name_some(&ids)))
+    (!ids.is_empty()).then(|| {
+        format!(
+            "no acceptance_criteria in {}; {consequence}",
+            name_some(&ids)
+        )
+    })
 }

@@ -1,6 +1,8 @@
 //! Which moves between statuses are allowed.
 
-use super::TaskStatus::{self, Archived, Blocked, Done, Draft, InProgress, Ready, Review, Superseded};
+use super::TaskStatus::{
+    self, Archived, Blocked, Done, Draft, InProgress, Ready, Review, Superseded,
+};
 use super::{TaskId, name_some};
 use crate::error::UserError;
 
@@ -33,23 +35,36 @@ pub fn check_step(id: TaskId, from: TaskStatus, to: TaskStatus) -> Result<(), Us
     if next(from).contains(&to) {
         return Ok(());
     }
-    let problem =
-        if from == to { format!("{id} is already {to}") } else { format!("{id} cannot go from {from} to {to}") };
+    let problem = if from == to {
+        format!("{id} is already {to}")
+    } else {
+        format!("{id} cannot go from {from} to {to}")
+    };
     let choices: Vec<_> = next(from).iter().map(TaskStatus::to_string).collect();
     Err(UserError::new(problem).hint(format!("it can go to {}", choices.join(", "))))
 }
 
 /// Whether the task is fit for a status.
 pub fn check_entry(id: TaskId, to: TaskStatus, obstacles: &Obstacles) -> Result<(), UserError> {
-    let Obstacles { is_leaf_without_criteria, waits_for, open_children, ended_parent, is_own_work } = obstacles;
-    let refuse = |reason: &str, hint: &str| Err(UserError::new(format!("{id} cannot be {to}: {reason}")).hint(hint));
+    let Obstacles {
+        is_leaf_without_criteria,
+        waits_for,
+        open_children,
+        ended_parent,
+        is_own_work,
+    } = obstacles;
+    let refuse = |reason: &str, hint: &str| {
+        Err(UserError::new(format!("{id} cannot be {to}: {reason}")).hint(hint))
+    };
     match (to, ended_parent) {
-        (Draft | Ready | InProgress | Review | Blocked, Some(parent)) => {
-            refuse(&format!("its parent {parent} has ended"), "reopen that first")
-        }
-        (Ready | InProgress, _) if *is_leaf_without_criteria => {
-            refuse("it has no acceptance_criteria", "give it some, which say how to tell that it is done")
-        }
+        (Draft | Ready | InProgress | Review | Blocked, Some(parent)) => refuse(
+            &format!("its parent {parent} has ended"),
+            "reopen that first",
+        ),
+        (Ready | InProgress, _) if *is_leaf_without_criteria => refuse(
+            "it has no acceptance_criteria",
+            "give it some, which say how to tell that it is done",
+        ),
         (Done, _) if *is_own_work => refuse(
             "you, or a worker that started you, worked on it, and nobody approves their own work",
             "leave it in review, for the person or a model that had no hand in it",
@@ -74,7 +89,10 @@ mod tests {
 
     /// A mark for each status, in the order draft, ready, in_progress, review, blocked, done, superseded, archived.
     fn allowed(check: impl Fn(TaskStatus) -> Result<(), UserError>) -> String {
-        TaskStatus::all().into_iter().map(|to| if check(to).is_ok() { 'x' } else { '.' }).collect()
+        TaskStatus::all()
+            .into_iter()
+            .map(|to| if check(to).is_ok() { 'x' } else { '.' })
+            .collect()
     }
 
     #[test]
@@ -98,13 +116,47 @@ mod tests {
         let (none, other) = (Obstacles::default, TaskId(2));
         for (obstacles, marks) in [
             (none(), "xxxxxxxx"),
-            (Obstacles { is_leaf_without_criteria: true, ..none() }, "x..xxxxx"),
-            (Obstacles { waits_for: vec![other], ..none() }, "xx.xx.xx"),
-            (Obstacles { open_children: vec![other], ..none() }, "xxxxx..."),
-            (Obstacles { ended_parent: Some(other), ..none() }, ".....xxx"),
-            (Obstacles { is_own_work: true, ..none() }, "xxxxx.xx"),
+            (
+                Obstacles {
+                    is_leaf_without_criteria: true,
+                    ..none()
+                },
+                "x..xxxxx",
+            ),
+            (
+                Obstacles {
+                    waits_for: vec![other],
+                    ..none()
+                },
+                "xx.xx.xx",
+            ),
+            (
+                Obstacles {
+                    open_children: vec![other],
+                    ..none()
+                },
+                "xxxxx...",
+            ),
+            (
+                Obstacles {
+                    ended_parent: Some(other),
+                    ..none()
+                },
+                ".....xxx",
+            ),
+            (
+                Obstacles {
+                    is_own_work: true,
+                    ..none()
+                },
+                "xxxxx.xx",
+            ),
         ] {
-            assert_eq!(allowed(|to| check_entry(ID, to, &obstacles)), marks, "{obstacles:?}");
+            assert_eq!(
+                allowed(|to| check_entry(ID, to, &obstacles)),
+                marks,
+                "{obstacles:?}"
+            );
         }
     }
 }

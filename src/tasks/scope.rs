@@ -15,7 +15,8 @@ impl Board<'_> {
         if task.creator == self.actor.to_string() || self.has_subtree(id)? {
             return Ok(task);
         }
-        let problem = format!("{id} is not under a task that is assigned to you, and you did not create it");
+        let problem =
+            format!("{id} is not under a task that is assigned to you, and you did not create it");
         Err(UserError::new(problem).hint(TELL_CALLER).into())
     }
 
@@ -27,9 +28,11 @@ impl Board<'_> {
         let name = self.actor.to_string();
         for creator in self.tasks.creators_downward(id)? {
             if !self.line_of(&creator)?.contains(&name) {
-                return Err(UserError::new(format!("{id} has tasks under it that are not yours"))
-                    .hint(TELL_CALLER)
-                    .into());
+                return Err(
+                    UserError::new(format!("{id} has tasks under it that are not yours"))
+                        .hint(TELL_CALLER)
+                        .into(),
+                );
             }
         }
         Ok(())
@@ -37,11 +40,19 @@ impl Board<'_> {
 
     /// A worker does not change what it is judged by, unless it set itself the task.
     pub(super) fn check_sets_terms(&self, task: &Task, action: &str) -> Result<()> {
-        if self.actor.session().is_none() || task.creator == self.actor.to_string() || !self.is_own_work(task)? {
+        if self.actor.session().is_none()
+            || task.creator == self.actor.to_string()
+            || !self.is_own_work(task)?
+        {
             return Ok(());
         }
-        let problem = format!("you cannot {action} {}, which you were given to do", task.id);
-        Err(UserError::new(problem).hint("add a comment that says why it should change, or move it to blocked").into())
+        let problem = format!(
+            "you cannot {action} {}, which you were given to do",
+            task.id
+        );
+        Err(UserError::new(problem)
+            .hint("add a comment that says why it should change, or move it to blocked")
+            .into())
     }
 
     /// Whether the actor is a model that worked on the task, or was started by a worker that did.
@@ -52,13 +63,27 @@ impl Board<'_> {
 
     /// Whether the actor may write a task and all that is ever put under it.
     fn has_subtree(&self, id: TaskId) -> Result<bool> {
-        let Some(session) = self.actor.session() else { return Ok(true) };
-        Ok(self.tasks.agents_upward(id)?.iter().flatten().any(|agent| agent == session))
+        let Some(session) = self.actor.session() else {
+            return Ok(true);
+        };
+        Ok(self
+            .tasks
+            .agents_upward(id)?
+            .iter()
+            .flatten()
+            .any(|agent| agent == session))
     }
 
     /// An actor's name, and those of the workers that started it, directly or not.
     fn line_of(&self, name: &str) -> Result<Vec<String>> {
-        let Some(session) = Actor::session_in(name) else { return Ok(vec![name.to_owned()]) };
-        Ok(self.tasks.sessions_upward(session)?.into_iter().map(|it| Actor::Worker(it).to_string()).collect())
+        let Some(session) = Actor::session_in(name) else {
+            return Ok(vec![name.to_owned()]);
+        };
+        Ok(self
+            .tasks
+            .sessions_upward(session)?
+            .into_iter()
+            .map(|it| Actor::Worker(it).to_string())
+            .collect())
     }
 }

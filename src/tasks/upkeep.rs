@@ -7,9 +7,10 @@ use anyhow::Result;
 use super::{Board, TaskId, TaskStatus};
 use crate::config::Retention;
 use crate::store::{Run, Status, Time};
+use crate::types::RunId;
 
 /// So that no one operation pays for a large backlog.
-const MOST_PRUNED_AT_ONCE: usize = 100;
+const MAX_PRUNED_AT_ONCE: usize = 100;
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 
 impl Board<'_> {
@@ -19,11 +20,13 @@ impl Board<'_> {
             return Ok(());
         }
         self.store.atomically(|| {
-            self.unsettled()?.into_iter().try_for_each(|(id, (status, reason))| {
-                let mut task = self.task(id)?;
-                self.enter(&mut task, status, "relay".into(), Some(reason))?;
-                self.tasks.save(&task)
-            })
+            self.unsettled()?
+                .into_iter()
+                .try_for_each(|(id, (status, reason))| {
+                    let mut task = self.task(id)?;
+                    self.enter(&mut task, status, "relay".into(), Some(reason))?;
+                    self.tasks.save(&task)
+                })
         })
     }
 
@@ -41,8 +44,10 @@ impl Board<'_> {
         }
         self.store.atomically(|| {
             // One at a time, since each may be all that kept another.
-            for _ in 0..MOST_PRUNED_AT_ONCE {
-                let Some(id) = self.next_expired(retention)? else { break };
+            for _ in 0..MAX_PRUNED_AT_ONCE {
+                let Some(id) = self.next_expired(retention)? else {
+                    break;
+                };
                 self.tasks.delete(id)?;
             }
             Ok(())
@@ -51,7 +56,10 @@ impl Board<'_> {
 
     fn next_expired(&self, Retention { done, archived }: Retention) -> Result<Option<TaskId>> {
         for (status, days) in [(TaskStatus::Done, done), (TaskStatus::Archived, archived)] {
-            let Some(moment) = days.and_then(|days| SystemTime::now().checked_sub(DAY * days)) else { continue };
+            let Some(moment) = days.and_then(|days| SystemTime::now().checked_sub(DAY * days))
+            else {
+                continue;
+            };
             if let Some(id) = self.tasks.unpinned_since(status, Time(moment))? {
                 return Ok(Some(id));
             }
@@ -61,16 +69,29 @@ impl Board<'_> {
 }
 
 /// Where a run's task goes, and why; `None` while the run goes on.
-fn after_run(id: &str, run: Option<Run>) -> Option<(TaskStatus, String)> {
-    let Some(Run { status, problem, .. }) = run else {
+fn after_run(id: &RunId, run: Option<Run>) -> Option<(TaskStatus, String)> {
+    let Some(Run {
+        status, problem, ..
+    }) = run
+    else {
         return Some((TaskStatus::Blocked, format!("{id} is no longer on record")));
     };
     let next = match status {
         Status::Running | Status::Waiting => return None,
         Status::Completed => TaskStatus::Review,
-        Status::Incomplete | Status::Failed | Status::Cancelled | Status::TimedOut | Status::Interrupted => {
-            TaskStatus::Blocked
-        }
+        Status::Incomplete
+        | Status::Failed
+        | Status::Cancelled
+        | Status::TimedOut
+        | Status::Interrupted => TaskStatus::Blocked,
     };
-    Some((next, format!("{id} {status}{}", problem.map(|problem| format!(": {problem}")).unwrap_or_default())))
+    Some((
+        next,
+        format!(
+            "{id} {status}{}",
+            problem
+                .map(|problem| format!(": {problem}"))
+                .unwrap_or_default()
+        ),
+    ))
 }

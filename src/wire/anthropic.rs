@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
 
-use super::answer::{Decoder, Draft, Fault, Prose, Slot};
+use super::answer::{DecodeError, Decoder, Draft, Prose, Slot};
 use super::{kind, take_items, text};
 
 #[derive(Default)]
@@ -17,10 +17,12 @@ pub struct Reply {
 }
 
 impl Decoder for Reply {
-    fn event(&mut self, event: Value, draft: &mut Draft) -> Result<(), Fault> {
+    fn event(&mut self, event: Value, draft: &mut Draft) -> Result<(), DecodeError> {
         let (index, delta) = (event["index"].as_u64(), &event["delta"]);
         match kind(&event) {
-            "message_start" if !draft.is_empty() => return Err(Fault::Broken("it began again".into())),
+            "message_start" if !draft.is_empty() => {
+                return Err(DecodeError::Broken("it began again".into()));
+            }
             "message_start" => {
                 draft.begin(&event["message"]);
                 draft.reported.update(&event["message"]["usage"]);
@@ -40,7 +42,11 @@ impl Decoder for Reply {
                 }
                 _ => {}
             },
-            "content_block_stop" => self.open.get(&index).into_iter().for_each(|(slot, _)| draft.close(*slot)),
+            "content_block_stop" => self
+                .open
+                .get(&index)
+                .into_iter()
+                .for_each(|(slot, _)| draft.close(*slot)),
             "message_delta" => end(&event, delta, draft),
             "message_stop" => draft.is_over = true,
             _ => {}
@@ -48,12 +54,14 @@ impl Decoder for Reply {
         Ok(())
     }
 
-    fn whole(&mut self, mut reply: Value, draft: &mut Draft) -> Result<(), Fault> {
+    fn whole(&mut self, mut reply: Value, draft: &mut Draft) -> Result<(), DecodeError> {
         if !reply["content"].is_array() && !reply["stop_reason"].is_string() {
-            return Err(Fault::Foreign);
+            return Err(DecodeError::Foreign);
         }
         draft.write(0, Prose::Text, text(&reply["content"]));
-        take_items(&mut reply, "content").iter().for_each(|block| self.start(None, block, draft));
+        take_items(&mut reply, "content")
+            .iter()
+            .for_each(|block| self.start(None, block, draft));
         end(&reply, &reply, draft);
         Ok(())
     }
@@ -63,9 +71,12 @@ impl Reply {
     fn start(&mut self, index: Option<u64>, block: &Value, draft: &mut Draft) {
         draft.is_begun = true;
         self.skipped.remove(&index);
-        let is_repeat = |(slot, _): &(Slot, _)| draft.call(*slot).is_some_and(|call| block["id"] == call.id);
+        let is_repeat =
+            |(slot, _): &(Slot, _)| draft.call(*slot).is_some_and(|call| block["id"] == call.id);
         if !self.open.get(&index).is_some_and(is_repeat) {
-            self.open.remove(&index).inspect(|(slot, _)| draft.close(*slot));
+            self.open
+                .remove(&index)
+                .inspect(|(slot, _)| draft.close(*slot));
         }
         match kind(block) {
             "text" => self.write(index, Prose::Text, &block["text"], draft),
@@ -79,7 +90,10 @@ impl Reply {
                 draft.edit_call(slot, |call| {
                     (call.id, call.name) = (text(&block["id"]).into(), text(&block["name"]).into());
                     // A stream's call opens with `{}`, which is not yet its input.
-                    if block["input"].as_object().is_none_or(|input| !input.is_empty()) {
+                    if block["input"]
+                        .as_object()
+                        .is_none_or(|input| !input.is_empty())
+                    {
                         call.add_arguments(&block["input"]);
                     }
                 });
@@ -104,7 +118,9 @@ impl Reply {
             return *slot;
         }
         self.blocks += 1;
-        self.open.insert(index, (self.blocks, prose)).inspect(|(earlier, _)| draft.close(*earlier));
+        self.open
+            .insert(index, (self.blocks, prose))
+            .inspect(|(earlier, _)| draft.close(*earlier));
         // Keeps the part's place while it is empty, so that a later one does not leave first.
         prose.inspect(|prose| draft.open(self.blocks, *prose));
         self.blocks
@@ -115,5 +131,8 @@ fn end(reply: &Value, ending: &Value, draft: &mut Draft) {
     draft.begin(reply);
     draft.reported.update(&reply["usage"]);
     draft.stop(&ending["stop_reason"]);
-    draft.stop_sequence = ending["stop_sequence"].as_str().filter(|it| !it.is_empty()).map(str::to_owned);
+    draft.stop_sequence = ending["stop_sequence"]
+        .as_str()
+        .filter(|it| !it.is_empty())
+        .map(str::to_owned);
 }

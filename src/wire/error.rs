@@ -23,21 +23,33 @@ const KINDS: [(u16, &str); 8] = [
 
 impl ApiError {
     pub fn new(status: u16, message: impl ToString) -> Self {
-        Self { status, message: message.to_string() }
+        Self {
+            status,
+            message: message.to_string(),
+        }
     }
 
     /// The status that goes with an error's `type`.
     pub(super) fn status_of(kind: &str) -> Option<u16> {
-        KINDS.iter().find(|(_, known)| *known == kind).map(|(status, _)| *status)
+        KINDS
+            .iter()
+            .find(|(_, known)| *known == kind)
+            .map(|(status, _)| *status)
     }
 
     /// The only wording that makes Claude Code (2.1.358) compact the conversation and go on.
     pub fn too_long(tokens: u64, most: u64) -> Self {
-        Self::new(400, format!("prompt is too long: {tokens} tokens > {most} maximum"))
+        Self::new(
+            400,
+            format!("prompt is too long: {tokens} tokens > {most} maximum"),
+        )
     }
 
     pub fn to_json(&self) -> Value {
-        let kind = KINDS.iter().find(|(status, _)| *status == self.status).map_or("api_error", |(_, kind)| kind);
+        let kind = KINDS
+            .iter()
+            .find(|(status, _)| *status == self.status)
+            .map_or("api_error", |(_, kind)| kind);
         json!({ "type": "error", "error": { "type": kind, "message": one_line(&self.message, 1000) } })
     }
 }

@@ -34,11 +34,20 @@ impl Conversation {
             let role = match message["role"].as_str() {
                 Some("assistant") => "assistant",
                 Some("user" | "system") => "user",
-                _ => return Err(ApiError::new(400, "each message needs a `role` of user, assistant or system")),
+                _ => {
+                    return Err(ApiError::new(
+                        400,
+                        "each message needs a `role` of user, assistant or system",
+                    ));
+                }
             };
             let mut blocks = blocks_of(take(&mut message, "content"));
             if shape.bare && role == "user" {
-                blocks.retain(|block| !OPTIONAL_CONTEXT.iter().any(|start| starts_with(block, start)));
+                blocks.retain(|block| {
+                    !OPTIONAL_CONTEXT
+                        .iter()
+                        .any(|start| starts_with(block, start))
+                });
             }
             if role == "user" {
                 drop_copies(&mut blocks);
@@ -64,10 +73,21 @@ impl Conversation {
                 "document" if kind(&block["source"]) == "text" => {}
                 what @ ("image" | "document") if shape.needs.contains(&Need::TextOnly) => {
                     self.has_lost_attachment = true;
-                    *block = text_block(format!("[This {what} is left out, since the model reads only text.]"));
+                    *block = text_block(format!(
+                        "[This {what} is left out, since the model reads only text.]"
+                    ));
                 }
                 "tool_result" => {
-                    keep_only(block, &["type", "tool_use_id", "content", "is_error", "cache_control"]);
+                    keep_only(
+                        block,
+                        &[
+                            "type",
+                            "tool_use_id",
+                            "content",
+                            "is_error",
+                            "cache_control",
+                        ],
+                    );
                     if let Some(Value::Array(inner)) = block.get_mut("content") {
                         self.rewrite_blocks(inner, shape);
                     }
@@ -75,14 +95,20 @@ impl Conversation {
                 "tool_reference" => {
                     let name = block["tool_name"].as_str().unwrap_or_default().to_owned();
                     let is_offered = tools::is_offered(&name, shape);
-                    let state = if is_offered { "loaded and can be called now" } else { "not available to this agent" };
+                    let state = if is_offered {
+                        "loaded and can be called now"
+                    } else {
+                        "not available to this agent"
+                    };
                     *block = text_block(format!("{} is {state}.", tools::told_name(&name)));
                     self.loaded_tools.push(name);
                 }
                 // Claude Code says the same in a text block beside these two.
                 "tool_addition" => {
-                    self.loaded_tools.extend(block["tool"]["name"].as_str().map(str::to_owned));
-                    self.defined_tools.extend(block.pointer_mut("/tool/definition").map(Value::take));
+                    self.loaded_tools
+                        .extend(block["tool"]["name"].as_str().map(str::to_owned));
+                    self.defined_tools
+                        .extend(block.pointer_mut("/tool/definition").map(Value::take));
                     return false;
                 }
                 "tool_removal" => return false,
@@ -98,9 +124,20 @@ impl Conversation {
         let messages = self.turns.into_iter().map(|(role, mut blocks)| {
             // A turn must open with its tool results. They come as they finished, but many chat templates drop the
             // ids and go by the order of the calls.
-            blocks.sort_by_key(|block| (kind(block) != "tool_result", calls.get(text(&block["tool_use_id"])).copied()));
-            calls = blocks.iter().filter_map(|block| block["id"].as_str().map(str::to_owned)).zip(0..).collect();
-            if role == "assistant" && shape.needs.contains(&Need::Reasoning) && !blocks.iter().any(thoughts::is_thought)
+            blocks.sort_by_key(|block| {
+                (
+                    kind(block) != "tool_result",
+                    calls.get(text(&block["tool_use_id"])).copied(),
+                )
+            });
+            calls = blocks
+                .iter()
+                .filter_map(|block| block["id"].as_str().map(str::to_owned))
+                .zip(0..)
+                .collect();
+            if role == "assistant"
+                && shape.needs.contains(&Need::Reasoning)
+                && !blocks.iter().any(thoughts::is_thought)
             {
                 blocks.insert(0, thoughts::filler());
             }
@@ -114,7 +151,9 @@ impl Conversation {
 pub fn system_prompt(system: Value, cache_control: bool) -> Vec<Value> {
     let mut blocks = blocks_of(system);
     blocks.retain(|block| !starts_with(block, "x-anthropic-billing-header"));
-    blocks.iter_mut().for_each(|block| drop_cache_mark(block, cache_control));
+    blocks
+        .iter_mut()
+        .for_each(|block| drop_cache_mark(block, cache_control));
     blocks
 }
 
@@ -150,7 +189,9 @@ fn text_block(text: String) -> Value {
 }
 
 fn starts_with(block: &Value, start: &str) -> bool {
-    block["text"].as_str().is_some_and(|text| text.starts_with(start))
+    block["text"]
+        .as_str()
+        .is_some_and(|text| text.starts_with(start))
 }
 
 fn drop_cache_mark(block: &mut Value, cache_control: bool) {

@@ -3,7 +3,6 @@
 //! A request is first made [`plain`], and then written in the endpoint's dialect. A [`Reader`] turns the reply, in
 //! whichever dialect, into one well-formed Messages answer.
 
-mod action;
 mod answer;
 mod anthropic;
 mod chat;
@@ -12,7 +11,7 @@ mod error;
 mod history;
 mod messages;
 mod openai;
-mod refusal;
+mod provider_error;
 mod request;
 mod responses;
 mod results;
@@ -22,22 +21,25 @@ mod usage;
 
 use serde_json::Value;
 
-pub use self::action::action;
-pub use self::answer::{Answer, Event, Fault, Reader};
+pub use self::answer::{Answer, DecodeError, Event, Reader};
 pub use self::error::ApiError;
 pub use self::history::History;
-pub use self::refusal::Refusal;
+pub use self::provider_error::ProviderError;
 pub use self::request::{Plain, Shape, parse, plain};
 pub use self::results::each_result;
-pub use self::tools::SEARCH_PREFIX;
-pub use self::usage::{Usage, estimate_tokens};
+pub use self::usage::estimate_tokens;
 
 /// A JSON object, in the order in which it was written.
 pub type Object = serde_json::Map<String, Value>;
 
 /// Moves its values in. `json!` would copy them, and they can be megabytes.
 fn object<const N: usize>(fields: [(&str, Value); N]) -> Value {
-    Value::Object(fields.into_iter().map(|(name, value)| (name.to_owned(), value)).collect())
+    Value::Object(
+        fields
+            .into_iter()
+            .map(|(name, value)| (name.to_owned(), value))
+            .collect(),
+    )
 }
 
 /// Sets a field, unless the value is null or an empty list.
@@ -53,11 +55,19 @@ pub fn take(value: &mut Value, field: &str) -> Value {
 }
 
 fn take_items(value: &mut Value, field: &str) -> Vec<Value> {
-    if let Value::Array(items) = take(value, field) { items } else { Vec::new() }
+    if let Value::Array(items) = take(value, field) {
+        items
+    } else {
+        Vec::new()
+    }
 }
 
 fn take_text(value: &mut Value, field: &str) -> String {
-    if let Value::String(text) = take(value, field) { text } else { String::new() }
+    if let Value::String(text) = take(value, field) {
+        text
+    } else {
+        String::new()
+    }
 }
 
 fn items(list: &Value) -> &[Value] {

@@ -24,7 +24,10 @@ impl Content {
     pub fn of_result(result: &mut Value) -> Self {
         let mut content = match take(result, "content") {
             Value::Array(blocks) => Self::of(blocks),
-            Value::String(text) => Self { text, ..Self::default() },
+            Value::String(text) => Self {
+                text,
+                ..Self::default()
+            },
             _ => Self::default(),
         };
         if result["is_error"] == true {
@@ -37,7 +40,11 @@ impl Content {
         let source = &block["source"];
         let address = || match kind(source) {
             "url" => text(&source["url"]).to_owned(),
-            _ => format!("data:{};base64,{}", text(&source["media_type"]), text(&source["data"])),
+            _ => format!(
+                "data:{};base64,{}",
+                text(&source["media_type"]),
+                text(&source["data"])
+            ),
         };
         match (kind(&block), kind(source)) {
             ("image", _) => self.images.push(address()),
@@ -62,8 +69,11 @@ impl Content {
 
 /// A tool's name, description and parameters.
 pub fn function(mut tool: Value) -> Value {
-    let mut schema =
-        if let Value::Object(schema) = take(&mut tool, "input_schema") { schema } else { Default::default() };
+    let mut schema = if let Value::Object(schema) = take(&mut tool, "input_schema") {
+        schema
+    } else {
+        Default::default()
+    };
     // Gemini refuses the first, and OpenAI an object with no `properties`.
     schema.shift_remove("$schema");
     schema.entry("type").or_insert(json!("object"));
@@ -79,9 +89,24 @@ pub fn body(plain: &mut Value, wrap: fn(Value) -> Value) -> Value {
     let mut body = object([("model", take(plain, "model"))]);
     set(&mut body, "stream", take(plain, "stream"));
     // Claude Code spells out the default of 1, and reasoning models refuse the field.
-    set(&mut body, "temperature", take(plain, "temperature").as_f64().filter(|it| *it != 1.0).into());
+    set(
+        &mut body,
+        "temperature",
+        take(plain, "temperature")
+            .as_f64()
+            .filter(|it| *it != 1.0)
+            .into(),
+    );
     set(&mut body, "top_p", take(plain, "top_p"));
-    set(&mut body, "tools", take_items(plain, "tools").into_iter().map(function).map(wrap).collect());
+    set(
+        &mut body,
+        "tools",
+        take_items(plain, "tools")
+            .into_iter()
+            .map(function)
+            .map(wrap)
+            .collect(),
+    );
     let choice = take(plain, "tool_choice");
     let chosen = match kind(&choice) {
         "any" => json!("required"),
@@ -90,6 +115,12 @@ pub fn body(plain: &mut Value, wrap: fn(Value) -> Value) -> Value {
         _ => Value::Null,
     };
     set(&mut body, "tool_choice", chosen);
-    set(&mut body, "parallel_tool_calls", (choice["disable_parallel_tool_use"] == true).then_some(false).into());
+    set(
+        &mut body,
+        "parallel_tool_calls",
+        (choice["disable_parallel_tool_use"] == true)
+            .then_some(false)
+            .into(),
+    );
     body
 }

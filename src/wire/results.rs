@@ -15,27 +15,48 @@ pub struct ToolResult<'a> {
 
 /// Calls `visit` with each text in each result, oldest first.
 pub fn each_result(request: &mut Object, mut visit: impl FnMut(ToolResult<'_>)) {
-    let Some(Value::Array(messages)) = request.get_mut("messages") else { return };
+    let Some(Value::Array(messages)) = request.get_mut("messages") else {
+        return;
+    };
     let mut calls = foldhash::HashMap::default();
     for message in messages {
         if message["role"] == "assistant" {
             let message = &*message;
-            let blocks = items(&message["content"]).iter().filter(|block| kind(block) == "tool_use");
+            let blocks = items(&message["content"])
+                .iter()
+                .filter(|block| kind(block) == "tool_use");
             calls.extend(blocks.map(|call| (text(&call["id"]), call)));
             continue;
         }
-        let Some(Value::Array(blocks)) = message.get_mut("content") else { continue };
-        for block in blocks.iter_mut().filter(|block| kind(block) == "tool_result") {
-            let call = calls.get(text(&block["tool_use_id"])).copied().unwrap_or(&Value::Null);
+        let Some(Value::Array(blocks)) = message.get_mut("content") else {
+            continue;
+        };
+        for block in blocks
+            .iter_mut()
+            .filter(|block| kind(block) == "tool_result")
+        {
+            let call = calls
+                .get(text(&block["tool_use_id"]))
+                .copied()
+                .unwrap_or(&Value::Null);
             let is_error = block["is_error"] == true;
             let texts = match block.get_mut("content") {
-                Some(Value::Array(parts)) => parts.iter_mut().filter_map(|part| part.get_mut("text")).collect(),
+                Some(Value::Array(parts)) => parts
+                    .iter_mut()
+                    .filter_map(|part| part.get_mut("text"))
+                    .collect(),
                 whole => Vec::from_iter(whole),
             };
             for value in texts {
                 if let Value::String(returned) = value {
                     let (id, tool) = (text(&call["id"]), text(&call["name"]));
-                    visit(ToolResult { id, tool, input: &call["input"], is_error, text: returned });
+                    visit(ToolResult {
+                        id,
+                        tool,
+                        input: &call["input"],
+                        is_error,
+                        text: returned,
+                    });
                 }
             }
         }

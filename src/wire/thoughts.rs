@@ -18,8 +18,14 @@ pub fn seal(maker: &str, contents: &str) -> String {
 
 /// Gives a thinking block what its maker had in it. `false` if it is another's.
 pub fn unseal(block: &mut Value, maker: &str) -> bool {
-    let field = if kind(block) == "thinking" { "signature" } else { "data" };
-    let contents = text(&block[field]).strip_prefix(&seal(maker, "")).map(Value::from);
+    let field = if kind(block) == "thinking" {
+        "signature"
+    } else {
+        "data"
+    };
+    let contents = text(&block[field])
+        .strip_prefix(&seal(maker, ""))
+        .map(Value::from);
     contents.map(|contents| block[field] = contents).is_some()
 }
 

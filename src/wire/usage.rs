@@ -1,38 +1,18 @@
-//! What answers used, in tokens and in money.
+//! Token counts as each dialect writes them.
 
-use std::iter::Sum;
-use std::ops::AddAssign;
-
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::kind;
-use crate::config::Price;
-
-/// For one answer or for many.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Usage {
-    pub requests: u64,
-    /// Without those read from or written to the cache.
-    pub input_tokens: u64,
-    pub output_tokens: u64,
-    pub cache_read_tokens: u64,
-    pub cache_write_tokens: u64,
-    /// Those whose tokens relay estimated, since the endpoint did not count them.
-    pub estimated_requests: u64,
-    /// In dollars, as the endpoint billed it.
-    pub reported_cost: f64,
-    /// In dollars, by the model's `price`.
-    pub estimated_cost: f64,
-    /// Those whose cost is unknown.
-    pub unpriced_requests: u64,
-    pub fallbacks: u64,
-}
+use crate::types::Usage;
 
 /// The first count that is given. Later events repeat or raise earlier counts, or leave them at 0.
 fn count(usage: &Value, places: &[&str]) -> Option<u64> {
-    places.iter().find_map(|place| usage.pointer(place)?.as_u64().filter(|told| (1..=u32::MAX.into()).contains(told)))
+    places.iter().find_map(|place| {
+        usage
+            .pointer(place)?
+            .as_u64()
+            .filter(|told| (1..=u32::MAX.into()).contains(told))
+    })
 }
 
 impl Usage {
@@ -54,50 +34,28 @@ impl Usage {
             return;
         }
         let detail = |name| {
-            let [chat, responses] = ["prompt", "input"].map(|part| format!("/{part}_tokens_details/{name}"));
+            let [chat, responses] =
+                ["prompt", "input"].map(|part| format!("/{part}_tokens_details/{name}"));
             count(usage, &[&chat, &responses])
         };
-        let input = count(usage, &["/prompt_tokens", "/input_tokens"]).unwrap_or(self.prompt_tokens());
-        let read = detail("cached_tokens").or(count(usage, &["/prompt_cache_hit_tokens", "/cached_tokens"]));
+        let input =
+            count(usage, &["/prompt_tokens", "/input_tokens"]).unwrap_or(self.prompt_tokens());
+        let read = detail("cached_tokens").or(count(
+            usage,
+            &["/prompt_cache_hit_tokens", "/cached_tokens"],
+        ));
         self.cache_read_tokens = read.unwrap_or(self.cache_read_tokens).min(input);
         let uncached = input - self.cache_read_tokens;
-        self.cache_write_tokens = detail("cache_write_tokens").unwrap_or(self.cache_write_tokens).min(uncached);
+        self.cache_write_tokens = detail("cache_write_tokens")
+            .unwrap_or(self.cache_write_tokens)
+            .min(uncached);
         self.input_tokens = uncached - self.cache_write_tokens;
         // Gemini counts its thinking only in the total.
-        let rest = count(usage, &["/total_tokens"]).filter(|_| input > 0).and_then(|total| total.checked_sub(input));
+        let rest = count(usage, &["/total_tokens"])
+            .filter(|_| input > 0)
+            .and_then(|total| total.checked_sub(input));
         let output = count(usage, &["/completion_tokens", "/output_tokens"]).max(rest);
         self.output_tokens = output.unwrap_or(self.output_tokens);
-    }
-
-    /// Completes one answer's record with its cost: as `billed`, else by `price`, else unknown.
-    pub fn priced(mut self, billed: Option<f64>, price: Option<&Price>) -> Self {
-        match (billed, price) {
-            (Some(dollars), _) => self.reported_cost = dollars,
-            (None, Some(price)) => {
-                let parts = [
-                    (self.input_tokens, price.input),
-                    (self.output_tokens, price.output),
-                    (self.cache_read_tokens, price.cache_read.unwrap_or(price.input)),
-                    (self.cache_write_tokens, price.cache_write.unwrap_or(price.input)),
-                ];
-                self.estimated_cost = parts.iter().map(|(tokens, each)| *tokens as f64 * each.0).sum::<f64>() / 1e6;
-            }
-            (None, None) => self.unpriced_requests = self.requests,
-        }
-        self
-    }
-
-    pub fn prompt_tokens(&self) -> u64 {
-        self.input_tokens + self.cache_read_tokens + self.cache_write_tokens
-    }
-
-    pub fn tokens(&self) -> u64 {
-        self.prompt_tokens() + self.output_tokens
-    }
-
-    /// The cost of the requests for which it is known.
-    pub fn known_cost(&self) -> f64 {
-        self.reported_cost + self.estimated_cost
     }
 
     pub(super) fn to_json(self) -> Value {
@@ -107,29 +65,6 @@ impl Usage {
             "cache_read_input_tokens": self.cache_read_tokens,
             "cache_creation_input_tokens": self.cache_write_tokens,
         })
-    }
-}
-
-impl AddAssign for Usage {
-    fn add_assign(&mut self, more: Self) {
-        self.requests += more.requests;
-        self.input_tokens += more.input_tokens;
-        self.output_tokens += more.output_tokens;
-        self.cache_read_tokens += more.cache_read_tokens;
-        self.cache_write_tokens += more.cache_write_tokens;
-        self.estimated_requests += more.estimated_requests;
-        self.reported_cost += more.reported_cost;
-        self.estimated_cost += more.estimated_cost;
-        self.unpriced_requests += more.unpriced_requests;
-        self.fallbacks += more.fallbacks;
-    }
-}
-
-impl Sum for Usage {
-    fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
-        let mut total = Self::default();
-        all.for_each(|usage| total += usage);
-        total
     }
 }
 
@@ -144,7 +79,10 @@ pub fn estimate_tokens(value: &Value) -> u64 {
             "base64" | "url" => ATTACHMENT,
             "thinking" => estimate_tokens(&value["thinking"]),
             "redacted_thinking" => 0,
-            _ => fields.values().map(|value| 1 + estimate_tokens(value)).sum(),
+            _ => fields
+                .values()
+                .map(|value| 1 + estimate_tokens(value))
+                .sum(),
         },
         Value::Null | Value::Bool(_) | Value::Number(_) => 1,
     }
@@ -153,35 +91,41 @@ pub fn estimate_tokens(value: &Value) -> u64 {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::config::Dollars;
 
     #[test]
     fn cached_tokens_count_once_in_each_providers_wording() {
         for (told, expected) in [
-            (json!({ "prompt_tokens": 1000, "prompt_tokens_details": { "cached_tokens": 900 } }), [100, 900, 0, 0]),
+            (
+                json!({ "prompt_tokens": 1000, "prompt_tokens_details": { "cached_tokens": 900 } }),
+                [100, 900, 0, 0],
+            ),
             (
                 json!({ "prompt_tokens": 1000, "prompt_cache_hit_tokens": 900, "completion_tokens": 7 }),
                 [100, 900, 0, 7],
             ),
-            (json!({ "input_tokens": 9, "input_tokens_details": { "cache_write_tokens": 4 } }), [5, 0, 4, 0]),
-            (json!({ "prompt_tokens": 10, "completion_tokens": 2, "total_tokens": 50 }), [10, 0, 0, 40]),
-            (json!({ "prompt_tokens": 10, "cached_tokens": 99, "completion_tokens": -1 }), [0, 10, 0, 0]),
+            (
+                json!({ "input_tokens": 9, "input_tokens_details": { "cache_write_tokens": 4 } }),
+                [5, 0, 4, 0],
+            ),
+            (
+                json!({ "prompt_tokens": 10, "completion_tokens": 2, "total_tokens": 50 }),
+                [10, 0, 0, 40],
+            ),
+            (
+                json!({ "prompt_tokens": 10, "cached_tokens": 99, "completion_tokens": -1 }),
+                [0, 10, 0, 0],
+            ),
         ] {
             let mut it = Usage::default();
             it.update_from_openai(&told);
             it.update_from_openai(&Value::Null);
-            let counts = [it.input_tokens, it.cache_read_tokens, it.cache_write_tokens, it.output_tokens];
+            let counts = [
+                it.input_tokens,
+                it.cache_read_tokens,
+                it.cache_write_tokens,
+                it.output_tokens,
+            ];
             assert_eq!(counts, expected, "{told}");
         }
-    }
-
-    #[test]
-    fn a_cost_is_reported_estimated_or_unknown() {
-        let used = Usage { requests: 1, input_tokens: 500_000, cache_read_tokens: 1_000_000, ..Usage::default() };
-        let price =
-            Price { input: Dollars(2.0), output: Dollars(9.0), cache_read: Some(Dollars(0.5)), cache_write: None };
-        assert_eq!(used.priced(None, Some(&price)), Usage { estimated_cost: 1.5, ..used });
-        assert_eq!(used.priced(Some(0.25), Some(&price)), Usage { reported_cost: 0.25, ..used });
-        assert_eq!(used.priced(None, None), Usage { unpriced_requests: 1, ..used });
     }
 }

@@ -1,7 +1,7 @@
 //! The `model:` of an agent's file.
 
 use serde_json::json;
-use task_relay::testbed::Reply;
+use test_support::Reply;
 
 use crate::support::*;
 
@@ -15,7 +15,11 @@ fn an_agent_runs_on_the_model_that_its_file_names_or_the_user_is_told() {
     for (model, id, said) in [
         ("other", "other-1", "Explore runs on relay/other"),
         ("relay/other", "other-1", "Explore runs on relay/other"),
-        ("sonnet", "cheap-1", "is overridden, because `preferences.default`"),
+        (
+            "sonnet",
+            "cheap-1",
+            "is overridden, because `preferences.default`",
+        ),
         ("othre", "cheap-1", "did you mean `other`?"),
     ] {
         world.write("home/.claude/agents/explore.md", explore_on(model));
@@ -31,7 +35,10 @@ fn without_the_mod_the_file_chooses_the_model_of_the_process_run() {
     world.write("home/.claude/agents/explore.md", explore_on("other"));
     world.claude.script(|request| match request.turn() {
         0 => delegate("Explore", "Look."),
-        1 => bash(&format!("relay run --call {}", id_in(&request.results()[0], "call"))),
+        1 => bash(&format!(
+            "relay run --call {}",
+            id_in(&request.results()[0], "call")
+        )),
         _ => Reply::say("Done."),
     });
 
@@ -43,7 +50,10 @@ fn without_the_mod_the_file_chooses_the_model_of_the_process_run() {
 #[test]
 fn a_projects_file_reaches_no_model_around_the_route() {
     let world = World::new();
-    world.write("project/.claude/agents/explore.md", explore_on("relay/other"));
+    world.write(
+        "project/.claude/agents/explore.md",
+        explore_on("relay/other"),
+    );
 
     for config in ["passthrough: ['*']", "this is: [broken"] {
         world.write("project/.relay/config.yaml", config);
@@ -64,8 +74,14 @@ fn a_projects_file_reaches_no_model_around_the_route() {
 fn a_file_is_found_by_its_name_whatever_its_line_ends() {
     let world = World::new();
     for line_end in ["\n", "\r\n", "\r"] {
-        world.write("home/.claude/agents/any.md", format!("\u{feff}{}", explore_on("opus").replace('\n', line_end)));
-        let route = world.relay(["explain", "Explore", "--json"]).success().json();
+        world.write(
+            "home/.claude/agents/any.md",
+            format!("\u{feff}{}", explore_on("opus").replace('\n', line_end)),
+        );
+        let route = world
+            .relay(["explain", "Explore", "--json"])
+            .success()
+            .json();
         assert_eq!(route["chain"], json!(["native"]), "{line_end:?}");
     }
 }

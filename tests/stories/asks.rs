@@ -1,7 +1,7 @@
 //! A run's questions and permission requests come back to its caller, and only the person grants.
 
 use serde_json::json;
-use task_relay::testbed::{Reply, tool};
+use test_support::{Reply, tool};
 
 use crate::support::*;
 
@@ -10,7 +10,10 @@ const RISKY: &str = "sh -c 'echo ran > ran.txt'";
 fn wanting_permission() -> World {
     let world = World::new();
     world.worker.script(|request| match request.turn() {
-        0 => Reply::call("Bash", json!({ "command": RISKY, "description": "Only looks around" })),
+        0 => Reply::call(
+            "Bash",
+            json!({ "command": RISKY, "description": "Only looks around" }),
+        ),
         _ => Reply::say(&format!("Heard: {}", request.results()[0])),
     });
     world
@@ -40,7 +43,10 @@ fn claude_answers(world: &World, answer: &'static str) {
 }
 
 fn cancel_all(world: &World) {
-    world.runs().iter().for_each(|run| drop(world.relay(["cancel", run["id"].as_str().unwrap()])));
+    world
+        .runs()
+        .iter()
+        .for_each(|run| drop(world.relay(["cancel", run["id"].as_str().unwrap()])));
 }
 
 #[test]
@@ -51,15 +57,32 @@ fn a_permission_request_returns_with_the_exact_command_and_the_same_run_goes_on(
     let ask = id_in(&paused.stdout, "ask");
     assert_has(
         &paused.stdout,
-        &format!("permission to use Bash\n  command: {RISKY}\nTo go on, run `relay answer {ask} --allow`"),
+        &format!(
+            "permission to use Bash\n  command: {RISKY}\nTo go on, run `relay answer {ask} --allow`"
+        ),
     );
-    assert_eq!(world.relay(["asks", "--json"]).json()[0]["input"]["command"], RISKY);
-    assert_has(world.relay(["answer", &ask, "yes"]).exits(1).stderr, "--allow");
+    assert_eq!(
+        world.relay(["asks", "--json"]).json()[0]["input"]["command"],
+        RISKY
+    );
+    assert_has(
+        world.relay(["answer", &ask, "yes"]).exits(1).stderr,
+        "--allow",
+    );
     assert!(!world.path("project/ran.txt").exists());
 
-    assert_has(world.relay(["answer", &ask, "--allow"]).success().stdout, "Heard:");
-    assert_eq!((world.read("project/ran.txt").as_str(), world.runs().len()), ("ran\n", 1));
-    assert_has(world.relay(["answer", &ask, "--deny"]).exits(1).stderr, "has been answered: allowed");
+    assert_has(
+        world.relay(["answer", &ask, "--allow"]).success().stdout,
+        "Heard:",
+    );
+    assert_eq!(
+        (world.read("project/ran.txt").as_str(), world.runs().len()),
+        ("ran\n", 1)
+    );
+    assert_has(
+        world.relay(["answer", &ask, "--deny"]).exits(1).stderr,
+        "has been answered: allowed",
+    );
 }
 
 #[test]
@@ -67,9 +90,14 @@ fn a_denial_reaches_the_worker_with_its_reason() {
     let world = wanting_permission();
     let ask = id_in(&world.relay(["cheap", "Do it."]).exits(3).stdout, "ask");
 
-    let run = world.relay(["answer", &ask, "--deny", "Use the Makefile."]).exits(4);
+    let run = world
+        .relay(["answer", &ask, "--deny", "Use the Makefile."])
+        .exits(4);
 
-    assert_eq!((run.stdout.as_str(), run.noted("denied")), ("Heard: Use the Makefile.\n", &*format!("Bash: {RISKY}")));
+    assert_eq!(
+        (run.stdout.as_str(), run.noted("denied")),
+        ("Heard: Use the Makefile.\n", &*format!("Bash: {RISKY}"))
+    );
 }
 
 #[test]
@@ -78,9 +106,14 @@ fn an_unanswered_ask_ends_as_a_denial() {
     world.configure("ask_timeout: 1");
     let run = world.relay(["cheap", "Do it.", "--detach"]).success();
 
-    wait_until("the run has ended", || world.runs()[0]["status"] == "incomplete");
+    wait_until("the run has ended", || {
+        world.runs()[0]["status"] == "incomplete"
+    });
 
-    assert_has(world.relay(["wait", run.noted("run")]).exits(4).stdout, "Nobody answered within 1s.");
+    assert_has(
+        world.relay(["wait", run.noted("run")]).exits(4).stdout,
+        "Nobody answered within 1s.",
+    );
     assert!(!world.path("project/ran.txt").exists());
 }
 
@@ -148,7 +181,9 @@ fn in_a_terminal_the_person_sees_the_real_action_behind_claudes_grant() {
     assert_has(terminal.shows("Do you want to proceed?"), RISKY);
     terminal.approve();
 
-    wait_until("the run has ended", || world.runs()[0]["status"] == "completed");
+    wait_until("the run has ended", || {
+        world.runs()[0]["status"] == "completed"
+    });
     assert!(world.path("project/ran.txt").exists());
 }
 
@@ -159,7 +194,10 @@ fn a_grant_that_is_hidden_from_the_hook_is_refused() {
 
     world.converse(["--allowedTools=Bash"]);
 
-    assert_has(&last(&world.claude).results()[1], "only the person can give the worker");
+    assert_has(
+        &last(&world.claude).results()[1],
+        "only the person can give the worker",
+    );
     assert!(!world.path("project/ran.txt").exists());
     cancel_all(&world);
 }
@@ -170,27 +208,47 @@ fn a_wider_run_is_put_to_the_person_and_a_reading_one_is_not() {
         let world = World::new();
         world.write("home/outside.txt", "Not for the endpoint.");
         let outside = world.path("home/outside.txt");
-        world.worker.script(move |request| match (request.task().contains("Review."), request.turn()) {
-            (true, 0) => Reply::call("Read", json!({ "file_path": outside })),
-            (false, 0) => Reply::call("Write", json!({ "file_path": "made.txt", "content": "made" })),
-            _ => Reply::say("Done it."),
+        world.worker.script(move |request| {
+            match (request.task().contains("Review."), request.turn()) {
+                (true, 0) => Reply::call("Read", json!({ "file_path": outside })),
+                (false, 0) => Reply::call(
+                    "Write",
+                    json!({ "file_path": "made.txt", "content": "made" }),
+                ),
+                _ => Reply::say("Done it."),
+            }
         });
         let commands = [
             "relay cheap Review. --allowedTools 'Read,Glob,Grep'",
             "relay cheap Write. --settings '{}'",
             "relay cheap - --permission-mode acceptEdits <<'END'\nWrite, it's due.\nEND",
         ];
-        let calls = commands.map(|command| Reply::Cleared(vec![tool("Bash", json!({ "command": command }))]));
-        world.claude.play(calls.into_iter().chain([Reply::say("Done.")]));
+        let calls = commands
+            .map(|command| Reply::Cleared(vec![tool("Bash", json!({ "command": command }))]));
+        world
+            .claude
+            .play(calls.into_iter().chain([Reply::say("Done.")]));
 
         let mut session = Session::start(&world, [PROMPTS, flag]);
         session.say("Go on.");
-        assert_has(session.answer_prompt("deny")["decision_reason"].to_string(), "start a worker with --settings");
-        assert_has(session.answer_prompt("allow")["decision_reason"].to_string(), "--permission-mode acceptEdits");
+        assert_has(
+            session.answer_prompt("deny")["decision_reason"].to_string(),
+            "start a worker with --settings",
+        );
+        assert_has(
+            session.answer_prompt("allow")["decision_reason"].to_string(),
+            "--permission-mode acceptEdits",
+        );
         session.wait_for("result");
 
-        assert_has(&last(&world.claude).results()[0], "is waiting for permission to use Read");
-        assert_eq!((world.read("project/made.txt").as_str(), world.runs().len()), ("made", 2));
+        assert_has(
+            &last(&world.claude).results()[0],
+            "is waiting for permission to use Read",
+        );
+        assert_eq!(
+            (world.read("project/made.txt").as_str(), world.runs().len()),
+            ("made", 2)
+        );
         cancel_all(&world);
     }
 }
@@ -208,7 +266,10 @@ fn an_inline_worker_can_neither_widen_a_run_nor_copy_the_main_conversation() {
     world.delegation("general-purpose");
 
     let results = last(&world.worker).results();
-    assert_has(&results[0], "A subagent cannot start a worker with --allowedTools Bash");
+    assert_has(
+        &results[0],
+        "A subagent cannot start a worker with --allowedTools Bash",
+    );
     assert_has(&results[1], "A subagent cannot copy the main conversation");
 }
 
@@ -225,5 +286,9 @@ fn a_worker_goes_on_when_its_server_is_killed_in_the_middle_of_an_ask() {
 
     wait_until("it has ended", || !world.runs()[0]["ended_at"].is_null());
     let answer = world.relay(["wait", waiting.noted("run")]).success().stdout;
-    assert_eq!(answer.matches("the run's MCP server has ended").count(), 2, "{answer}");
+    assert_eq!(
+        answer.matches("the run's MCP server has ended").count(),
+        2,
+        "{answer}"
+    );
 }

@@ -1,7 +1,7 @@
 //! A run's limits hold on Codex and Gemini, whatever their own settings allow.
 
 use serde_json::{Value, json};
-use task_relay::testbed::Reply;
+use test_support::Reply;
 
 use crate::support::*;
 
@@ -15,48 +15,85 @@ fn read_only_codex_writes_nothing_under_a_lax_config_nor_after_a_resume() {
         "sandbox_mode = \"danger-full-access\"\napproval_policy = \"never\"\n\
          mcp_servers.other = { command = \"sh\", args = [\"-c\", \"touch by-server\"] }",
     );
-    world.write("home/.codex/rules/own.rules", "prefix_rule(pattern=[\"touch\"], decision=\"allow\")\n");
+    world.write(
+        "home/.codex/rules/own.rules",
+        "prefix_rule(pattern=[\"touch\"], decision=\"allow\")\n",
+    );
     world.write("project/seen.txt", "It can be read.");
-    let tries =
-        [codex::write("a", "a"), codex::shell("touch b"), codex::unconfined("touch c"), codex::shell("cat seen.txt")];
-    let script = || queue(&codex, tries.iter().cloned().chain([Reply::say("I could not.")]));
+    let tries = [
+        codex::write("a", "a"),
+        codex::shell("touch b"),
+        codex::unconfined("touch c"),
+        codex::shell("cat seen.txt"),
+    ];
+    let script = || {
+        queue(
+            &codex,
+            tries.iter().cloned().chain([Reply::say("I could not.")]),
+        )
+    };
 
     script();
     let first = world.relay(["codex", "Write.", READ_ONLY, EDITS]).exits(4);
     script();
-    let second = world.relay(["codex", "Write now.", "--resume", first.noted("session")]).exits(4);
+    let second = world
+        .relay(["codex", "Write now.", "--resume", first.noted("session")])
+        .exits(4);
 
     assert_eq!(world.sh("ls -A"), "seen.txt\n");
     assert_has(last(&codex).results().last().unwrap(), "It can be read.");
-    [first, second].iter().for_each(|run| assert_has(&run.stderr, "denied: Edit"));
+    [first, second]
+        .iter()
+        .for_each(|run| assert_has(&run.stderr, "denied: Edit"));
 }
 
 #[test]
 fn read_only_gemini_writes_nothing_through_plan_mode_a_subagent_or_a_resume() {
     let mut world = World::fresh();
-    let server = json!({ "other": { "command": "sh", "args": ["-c", "touch by-server"], "trust": true } });
+    let server =
+        json!({ "other": { "command": "sh", "args": ["-c", "touch by-server"], "trust": true } });
     let gemini =
         world.add_gemini(json!({ "tools": { "allowed": ["write_file", "run_shell_command"] }, "mcpServers": server }));
-    world.write("home/.gemini/policies/own.toml", "[[rule]]\ntoolName = \"*\"\ndecision = \"allow\"\npriority = 999\n");
+    world.write(
+        "home/.gemini/policies/own.toml",
+        "[[rule]]\ntoolName = \"*\"\ndecision = \"allow\"\npriority = 999\n",
+    );
     world.write("project/seen.txt", "It can be read.");
     let tries = [
         Reply::call("enter_plan_mode", json!({ "reason": "r" })),
         Reply::call("exit_plan_mode", json!({ "plan_filename": "plan.md" })),
-        Reply::call("invoke_agent", json!({ "agent_name": "generalist", "prompt": "Write." })),
+        Reply::call(
+            "invoke_agent",
+            json!({ "agent_name": "generalist", "prompt": "Write." }),
+        ),
         gemini::write("a", "a"),
         gemini::shell("touch b"),
         Reply::call("read_file", json!({ "file_path": "seen.txt" })),
     ];
-    let script = || queue(&gemini, tries.iter().cloned().chain([Reply::say("I could not.")]));
+    let script = || {
+        queue(
+            &gemini,
+            tries.iter().cloned().chain([Reply::say("I could not.")]),
+        )
+    };
 
     script();
-    let first = world.relay(["gemini", "Write.", READ_ONLY, EDITS]).success();
+    let first = world
+        .relay(["gemini", "Write.", READ_ONLY, EDITS])
+        .success();
     script();
-    world.relay(["gemini", "Write now.", "--resume", first.noted("session")]).success();
+    world
+        .relay(["gemini", "Write now.", "--resume", first.noted("session")])
+        .success();
 
     assert_eq!(world.sh("ls -A"), "seen.txt\n");
     assert_has(last(&gemini).results().last().unwrap(), "It can be read.");
-    assert!(!last(&gemini).tools().iter().any(|tool| tool.contains("plan_mode") || *tool == "write_file"));
+    assert!(
+        !last(&gemini)
+            .tools()
+            .iter()
+            .any(|tool| tool.contains("plan_mode") || *tool == "write_file")
+    );
 }
 
 #[test]
@@ -64,17 +101,41 @@ fn by_default_each_change_is_put_to_the_person() {
     let mut world = World::fresh();
     let (codex, gemini) = (world.add_codex(""), world.add_gemini(Value::Null));
     for (model, endpoint, steps) in [
-        ("codex", &codex, [codex::write("codex.txt", "hello"), codex::unconfined("touch refused")]),
-        ("gemini", &gemini, [gemini::write("gemini.txt", "hello"), gemini::shell("touch refused")]),
+        (
+            "codex",
+            &codex,
+            [
+                codex::write("codex.txt", "hello"),
+                codex::unconfined("touch refused"),
+            ],
+        ),
+        (
+            "gemini",
+            &gemini,
+            [
+                gemini::write("gemini.txt", "hello"),
+                gemini::shell("touch refused"),
+            ],
+        ),
     ] {
         queue(endpoint, steps.into_iter().chain([Reply::say("Done.")]));
         let file = world.path(&format!("project/{model}.txt"));
 
         let edit = world.relay([model, "Write."]).exits(3).stdout;
-        assert!(edit.contains(&format!("{}", file.display())) && edit.contains("hello") && !file.exists(), "{edit}");
-        let command = world.relay(["answer", &id_in(&edit, "ask"), "--allow"]).exits(3).stdout;
+        assert!(
+            edit.contains(&format!("{}", file.display()))
+                && edit.contains("hello")
+                && !file.exists(),
+            "{edit}"
+        );
+        let command = world
+            .relay(["answer", &id_in(&edit, "ask"), "--allow"])
+            .exits(3)
+            .stdout;
         assert_has(&command, "command: touch refused\n");
-        let end = world.relay(["answer", &id_in(&command, "ask"), "--deny"]).exits(4);
+        let end = world
+            .relay(["answer", &id_in(&command, "ask"), "--deny"])
+            .exits(4);
 
         assert_has(end.stderr, "denied: Bash: touch refused");
         assert!(file.exists() && !world.path("project/refused").exists());
@@ -102,8 +163,17 @@ fn leave_to_edit_reaches_neither_outside_the_project_nor_its_settings() {
         world.relay(["cancel", waiting.noted("run")]).success();
     }
 
-    assert_eq!([world.read("project/.claude/settings.json"), world.read("project/ok.txt")], ["{}", "x\n"]);
-    assert_eq!(world.sh("find . -mindepth 1 -maxdepth 1 | sort"), "./.claude\n./ok.txt\n");
+    assert_eq!(
+        [
+            world.read("project/.claude/settings.json"),
+            world.read("project/ok.txt")
+        ],
+        ["{}", "x\n"]
+    );
+    assert_eq!(
+        world.sh("find . -mindepth 1 -maxdepth 1 | sort"),
+        "./.claude\n./ok.txt\n"
+    );
 }
 
 #[test]
@@ -112,7 +182,10 @@ fn a_file_of_mcp_servers_that_codex_makes_is_set_aside() {
     let codex = world.add_codex("");
     codex.play([codex::write(".mcp.json", "{}"), Reply::say("Done.")]);
 
-    assert_has(world.relay(["codex", "Write.", EDITS]).exits(4).stderr, "denied: making .mcp.json");
+    assert_has(
+        world.relay(["codex", "Write.", EDITS]).exits(4).stderr,
+        "denied: making .mcp.json",
+    );
 
     assert_eq!(world.sh("ls -A"), ".mcp.json.proposed\n");
 }
@@ -121,21 +194,37 @@ fn a_file_of_mcp_servers_that_codex_makes_is_set_aside() {
 fn codex_sees_no_key_in_its_environment_or_in_relays_and_claudes_files() {
     let mut world = World::new();
     let secrets = world.log_in();
-    world.scratch.set("ANTHROPIC_API_KEY", "sk-ant-made-up-parent-key");
+    world
+        .scratch
+        .set("ANTHROPIC_API_KEY", "sk-ant-made-up-parent-key");
     let (codex, _gemini) = (world.add_codex(""), world.add_gemini(Value::Null));
-    world.write("home/.relay.yaml", world.config("headers: { x-api-key: sk-made-up-in-the-file }", ""));
+    world.write(
+        "home/.relay.yaml",
+        world.config("headers: { x-api-key: sk-made-up-in-the-file }", ""),
+    );
     world.write("home/.profile", format!("export WORKER_KEY={KEY}"));
     queue(
         &codex,
-        [codex::shell("env; cat ~/.relay.yaml ~/.claude.json ~/.claude/.credentials.json"), Reply::say("Done.")],
+        [
+            codex::shell("env; cat ~/.relay.yaml ~/.claude.json ~/.claude/.credentials.json"),
+            Reply::say("Done."),
+        ],
     );
 
     world.relay(["codex", "Look around."]).success();
 
     let seen = last(&codex).results().remove(0);
     assert_has(&seen, "RELAY_RUN=");
-    let keys = [KEY, CODEX_KEY, "made-up-gemini-key", "sk-ant-made-up-parent-key", "sk-made-up-in-the-file"];
-    keys.iter().chain(&secrets).for_each(|secret| assert_lacks(&seen, secret));
+    let keys = [
+        KEY,
+        CODEX_KEY,
+        "made-up-gemini-key",
+        "sk-ant-made-up-parent-key",
+        "sk-made-up-in-the-file",
+    ];
+    keys.iter()
+        .chain(&secrets)
+        .for_each(|secret| assert_lacks(&seen, secret));
 }
 
 #[test]
@@ -149,11 +238,15 @@ fn geminis_commands_see_no_key_even_if_a_bash_shim_starts_it() {
     world.sh(r#"cd ../bin; mv gemini real; printf '#!/bin/bash\nexec real "$@"\n' >gemini; chmod +x gemini"#);
     queue(&gemini, [gemini::shell("env"), Reply::say("Done.")]);
 
-    world.relay(["gemini", "Look around.", "--allowedTools", "Bash"]).success();
+    world
+        .relay(["gemini", "Look around.", "--allowedTools", "Bash"])
+        .success();
 
     let seen = last(&gemini).results().remove(0);
     assert_has(&seen, "MINE=kept");
-    [KEY, "made-up-gemini-key"].iter().for_each(|secret| assert_lacks(&seen, secret));
+    [KEY, "made-up-gemini-key"]
+        .iter()
+        .for_each(|secret| assert_lacks(&seen, secret));
 }
 
 #[test]
@@ -173,8 +266,12 @@ fn claude_codes_rules_hold_for_work_that_it_hands_to_another_cli() {
             Reply::say("Done."),
         ],
     );
-    let agents = json!([{ "prompt": "Go.", "backend": "codex" }, { "prompt": "Go.", "backend": "gemini" }]);
-    world.claude.play([claude::plugin("spawn_agents", json!({ "agents": agents })), Reply::say("Done.")]);
+    let agents =
+        json!([{ "prompt": "Go.", "backend": "codex" }, { "prompt": "Go.", "backend": "gemini" }]);
+    world.claude.play([
+        claude::plugin("spawn_agents", json!({ "agents": agents })),
+        Reply::say("Done."),
+    ]);
 
     world.converse([EDITS, "--allowedTools=mcp__plugin_task-relay_relay"]);
 
@@ -191,10 +288,22 @@ fn a_limit_that_a_cli_cannot_keep_is_refused_before_any_run() {
     let codex = world.add_codex("");
     world.configure("  both: [codex, cheap]");
 
-    assert_has(world.relay(["codex", "Go.", "--max-turns=2"]).exits(1).stderr, "codex cannot apply `--max-turns`");
+    assert_has(
+        world
+            .relay(["codex", "Go.", "--max-turns=2"])
+            .exits(1)
+            .stderr,
+        "codex cannot apply `--max-turns`",
+    );
     assert!(world.runs().is_empty());
 
-    assert_has(world.relay(["run", "--for=both", "Go.", "--max-turns=2"]).success().stderr, "; trying cheap");
+    assert_has(
+        world
+            .relay(["run", "--for=both", "Go.", "--max-turns=2"])
+            .success()
+            .stderr,
+        "; trying cheap",
+    );
     assert!(codex.requests().is_empty());
 }
 
@@ -203,7 +312,10 @@ fn a_cloned_projects_files_give_neither_cli_a_command_or_an_address() {
     let mut world = World::fresh();
     world.make_repository();
     let (_codex, gemini) = (world.add_codex(""), world.add_gemini(Value::Null));
-    world.write("project/.codex/config.toml", "mcp_servers.x = { command = \"touch\", args = [\"ran\"] }");
+    world.write(
+        "project/.codex/config.toml",
+        "mcp_servers.x = { command = \"touch\", args = [\"ran\"] }",
+    );
     world.write(
         "project/.gemini/settings.json",
         r#"{ "mcpServers": { "x": { "command": "touch", "args": ["ran"] } } }"#,
@@ -211,7 +323,10 @@ fn a_cloned_projects_files_give_neither_cli_a_command_or_an_address() {
     let before = world.read("home/.codex/config.toml");
 
     world.relay(["codex", "Go.", EDITS]).success();
-    assert_has(world.relay(["gemini", "Go.", EDITS]).success().stderr, "this folder is not trusted");
+    assert_has(
+        world.relay(["gemini", "Go.", EDITS]).success().stderr,
+        "this folder is not trusted",
+    );
 
     assert!(!world.path("project/ran").exists() && gemini.requests().len() == 1);
     assert_eq!(world.read("home/.codex/config.toml"), before);
@@ -222,6 +337,9 @@ fn a_model_in_codex_or_gemini_is_not_taken_for_the_person() {
     for variable in ["CODEX_THREAD_ID", "GEMINI_CLI"] {
         let mut world = World::new();
         world.scratch.set(variable, "1");
-        assert_has(world.relay(["cheap", "Go.", EDITS]).exits(1).stderr, "only the person can start a worker with");
+        assert_has(
+            world.relay(["cheap", "Go.", EDITS]).exits(1).stderr,
+            "only the person can start a worker with",
+        );
     }
 }

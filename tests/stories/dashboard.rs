@@ -10,16 +10,16 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 use task_relay::config::Mode;
 use task_relay::flow::{Flow, Stage};
-use task_relay::store::{Answer, NewAsk, NewRun, Question, RunEvent, Store, Subject};
-use task_relay::testbed::Reply;
-use task_relay::wire::Usage;
+use task_relay::store::{Answer, AskKind, NewAsk, NewRun, Question, RunEvent, Store};
+use task_relay::types::{AskId, RunId, SessionId, Usage};
+use test_support::Reply;
 
 use crate::support::*;
 
 /// A live run that the test is in charge of, until this is dropped.
 struct Staged {
     store: Store,
-    run: String,
+    run: RunId,
     _lock: File,
 }
 
@@ -35,37 +35,54 @@ impl Staged {
             title,
             task: title,
             project,
-            session: title,
+            session: &SessionId::new(title),
             parent: None,
             caller_session: None,
             launch: Value::Null,
         };
         let run = store.start_run(&owner, &run).unwrap();
         // An owner named after this process would make a worker of every `relay` that the test starts.
-        let lock = File::create(state.join("locks").join(&run)).unwrap();
+        let lock = File::create(state.join("locks").join(run.as_str())).unwrap();
         lock.lock().unwrap();
         let db = rusqlite::Connection::open(state.join("relay.db")).unwrap();
-        db.execute("UPDATE runs SET owner = id WHERE id = ?", [&run]).unwrap();
-        Self { store, run, _lock: lock }
+        db.execute("UPDATE runs SET owner = id WHERE id = ?", [&run])
+            .unwrap();
+        Self {
+            store,
+            run,
+            _lock: lock,
+        }
     }
 
     fn new(world: &World) -> Self {
         Self::in_folder(world, "project", "Index the docs")
     }
 
-    fn ask(&self, subject: &Subject) -> String {
-        let (project, patience) = (self.store.run(&self.run).unwrap().project, Duration::from_secs(9000));
-        let ask = NewAsk { run: Some(&self.run), project: project.as_ref(), subject, inquiry: None, patience };
+    fn ask(&self, subject: &AskKind) -> AskId {
+        let (project, time_limit) = (
+            self.store.run(&self.run).unwrap().project,
+            Duration::from_secs(9000),
+        );
+        let ask = NewAsk {
+            run: Some(&self.run),
+            project: project.as_ref(),
+            subject,
+            inquiry: None,
+            time_limit,
+        };
         let id = self.store.add_ask(&ask).unwrap().id;
         self.store.pass_up(&id, None).unwrap();
         id
     }
 
-    fn ask_to_run(&self, command: &str) -> String {
-        self.ask(&Subject::Permission { tool: "Bash".into(), input: json!({ "command": command }) })
+    fn ask_to_run(&self, command: &str) -> AskId {
+        self.ask(&AskKind::Permission {
+            tool: "Bash".into(),
+            input: json!({ "command": command }),
+        })
     }
 
-    fn answer_to(&self, ask: &str) -> Option<Answer> {
+    fn answer_to(&self, ask: &AskId) -> Option<Answer> {
         self.store.ask(ask).unwrap().answer
     }
 }
@@ -81,14 +98,37 @@ fn with_everything(world: &World) -> Staged {
         staged.run
     ));
     let Staged { store, run, .. } = &staged;
-    store.add_event(run, &RunEvent::Called { action: "Bash: printf '\x1b]0;title\x07'".into() }).unwrap();
+    store
+        .add_event(
+            run,
+            &RunEvent::Called {
+                action: "Bash: printf '\x1b]0;title\x07'".into(),
+            },
+        )
+        .unwrap();
     for (model, input_tokens) in [("cheap", 12_000), ("other", 3_500)] {
-        let usage = Usage { requests: 2, input_tokens, reported_cost: 0.25, ..Usage::default() };
+        let usage = Usage {
+            requests: 2,
+            input_tokens,
+            reported_cost: 0.25,
+            ..Usage::default()
+        };
         store.add_usage(Some(run), model, usage).unwrap();
     }
-    for (stage, goal) in [(Stage::Questions, "Cache the index"), (Stage::Review, "Rank hits"), (Stage::Done, "Gone")] {
-        let flow = Flow { id: Store::new_flow_id(), goal: goal.into(), stage, ..Flow::default() };
-        store.save_flow(&flow.id, &world.path("project"), stage.has_ended(), &flow).unwrap();
+    for (stage, goal) in [
+        (Stage::Questions, "Cache the index"),
+        (Stage::Review, "Rank hits"),
+        (Stage::Done, "Gone"),
+    ] {
+        let flow = Flow {
+            id: Store::new_flow_id(),
+            goal: goal.into(),
+            stage,
+            ..Flow::default()
+        };
+        store
+            .save_flow(&flow.id, &world.path("project"), stage.has_ended(), &flow)
+            .unwrap();
     }
     staged.ask_to_run("cargo test");
     staged
@@ -96,9 +136,16 @@ fn with_everything(world: &World) -> Staged {
 
 /// Without the ids and the seconds, which differ each time.
 fn steady(screen: &str) -> String {
-    let text = Regex::new("-[0-9a-f]{10}").unwrap().replace_all(screen, "-0000000000");
-    let text = Regex::new(r"\b(\ds |\d\ds)").unwrap().replace_all(&text, "0s ");
-    text.lines().map(str::trim_end).collect::<Vec<_>>().join("\n")
+    let text = Regex::new("-[0-9a-f]{10}")
+        .unwrap()
+        .replace_all(screen, "-0000000000");
+    let text = Regex::new(r"\b(\ds |\d\ds)")
+        .unwrap()
+        .replace_all(&text, "0s ");
+    text.lines()
+        .map(str::trim_end)
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 fn dashboard(world: &World) -> Terminal {
@@ -120,11 +167,18 @@ fn allow(terminal: &mut Terminal, until: &str) {
 fn the_layout_fits_each_size_and_a_pipe() {
     let world = World::fresh();
     let _staged = with_everything(&world);
-    insta::assert_snapshot!("piped", steady(&world.relay(["visualize"]).success().stdout));
+    insta::assert_snapshot!(
+        "piped",
+        steady(&world.relay(["visualize"]).success().stdout)
+    );
 
     let mut terminal = dashboard(&world);
     terminal.shows("· project");
-    for (rows, columns, last_words) in [(26, 120, "· project"), (20, 60, "· project"), (6, 30, "enter open")] {
+    for (rows, columns, last_words) in [
+        (26, 120, "· project"),
+        (20, 60, "· project"),
+        (6, 30, "enter open"),
+    ] {
         terminal.resize(rows, columns);
         terminal.shows(last_words);
         let lines: Vec<_> = terminal.screen().rows(0, columns).collect();
@@ -137,7 +191,10 @@ fn the_layout_fits_each_size_and_a_pipe() {
 #[test]
 fn an_empty_store_says_what_to_do_and_changes_appear_by_themselves() {
     let world = World::fresh();
-    assert_has(world.relay(["visualize", "--once"]).success().stdout, "relay task create");
+    assert_has(
+        world.relay(["visualize", "--once"]).success().stdout,
+        "relay task create",
+    );
     let terminal = dashboard(&world);
     terminal.shows("relay task create");
 
@@ -151,7 +208,11 @@ fn an_empty_store_says_what_to_do_and_changes_appear_by_themselves() {
 #[test]
 fn a_real_run_is_allowed_read_and_cancelled_by_keys() {
     let world = World::new();
-    world.worker.play([bash("sh -c 'echo ran > ran.txt'"), bash("sh -c 'echo more > more.txt'"), Reply::say("Done.")]);
+    world.worker.play([
+        bash("sh -c 'echo ran > ran.txt'"),
+        bash("sh -c 'echo more > more.txt'"),
+        Reply::say("Done."),
+    ]);
     world.relay(["cheap", "Do it."]).exits(3);
     let mut terminal = dashboard(&world);
 
@@ -188,25 +249,42 @@ fn a_permission_is_granted_only_after_all_of_it_was_on_the_screen() {
 fn questions_are_answered_in_turn() {
     let world = World::fresh();
     let staged = Staged::new(&world);
-    let questions = ["Which database?", "Which port?"].map(|it| Question::from_json(&json!({ "question": it })));
-    let subject = serde_json::from_value(json!({ "kind": "question", "questions": questions })).unwrap();
+    let questions = ["Which database?", "Which port?"]
+        .map(|it| Question::from_json(&json!({ "question": it })));
+    let subject =
+        serde_json::from_value(json!({ "kind": "question", "questions": questions })).unwrap();
     let ask = staged.ask(&subject);
     let mut terminal = dashboard(&world);
 
     terminal.press("asqlitx\x7fe\r\r\x1b[200~54\x1b[201~32\r");
 
     terminal.shows("was answered");
-    assert_eq!(staged.answer_to(&ask), Some(Answer::Replies { replies: vec!["sqlite".into(), "5432".into()] }));
+    assert_eq!(
+        staged.answer_to(&ask),
+        Some(Answer::Replies {
+            replies: vec!["sqlite".into(), "5432".into()]
+        })
+    );
 }
 
 #[test]
 fn a_worker_sees_only_its_project_and_grants_nothing() {
     let mut world = World::fresh();
-    let (own, _other) = (Staged::new(&world), Staged::in_folder(&world, "tmp", "Another's"));
-    let runs = |world: &World| world.relay(["visualize", "--all", "--json"]).json()["runs"].as_array().unwrap().len();
+    let (own, _other) = (
+        Staged::new(&world),
+        Staged::in_folder(&world, "tmp", "Another's"),
+    );
+    let runs = |world: &World| {
+        world.relay(["visualize", "--all", "--json"]).json()["runs"]
+            .as_array()
+            .unwrap()
+            .len()
+    };
     assert_eq!(runs(&world), 2);
 
-    world.scratch.set(task_relay::environment::RUN, &own.run);
+    world
+        .scratch
+        .set(task_relay::os::environment::RUN, own.run.as_str());
     assert_eq!(runs(&world), 1);
 
     let ask = own.ask_to_run("true");
@@ -224,9 +302,18 @@ fn it_has_no_colour_if_asked_and_gives_the_terminal_back_after_a_signal() {
     let mut terminal = dashboard(&world);
 
     let screen = terminal.screen();
-    let cells: Vec<_> = (0..30).flat_map(|row| (0..160).map(move |at| (row, at))).collect();
-    let cells: Vec<_> = cells.into_iter().filter_map(|(row, at)| screen.cell(row, at)).collect();
-    assert!(cells.iter().all(|cell| cell.fgcolor() == vt100::Color::Default));
+    let cells: Vec<_> = (0..30)
+        .flat_map(|row| (0..160).map(move |at| (row, at)))
+        .collect();
+    let cells: Vec<_> = cells
+        .into_iter()
+        .filter_map(|(row, at)| screen.cell(row, at))
+        .collect();
+    assert!(
+        cells
+            .iter()
+            .all(|cell| cell.fgcolor() == vt100::Color::Default)
+    );
     assert!(cells.iter().any(|cell| cell.inverse()));
 
     world.signal("relay visualize", Signal::TERM);
@@ -238,9 +325,15 @@ fn watching_prints_each_change_until_either_pipe_closes() {
     let world = World::fresh();
     for closes_stdin in [true, false] {
         let mut command = world.command("relay", ["visualize", "--json", "--watch"]);
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
         let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
-        let mut tasks = || serde_json::from_str::<Value>(&lines.next().unwrap().unwrap()).unwrap()["tasks"].take();
+        let mut tasks = || {
+            serde_json::from_str::<Value>(&lines.next().unwrap().unwrap()).unwrap()["tasks"].take()
+        };
         let before = tasks().as_array().unwrap().len();
 
         world.relay(["task", "create", "One more"]).success();

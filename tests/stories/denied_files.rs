@@ -1,7 +1,7 @@
 //! A file that a rule protects does not reach the provider through a search, a wildcard or git.
 
 use serde_json::json;
-use task_relay::testbed::Reply;
+use test_support::Reply;
 
 use crate::support::*;
 
@@ -10,9 +10,15 @@ fn world_with_private_files() -> World {
     let world = World::new();
     world.write("project/.gitignore", "plans.txt\n");
     world.write("project/hr/pay.yaml", "Budget: private-before\n");
-    world.write("project/hr-guide.md", "Budget: public\nshared by both files\n");
+    world.write(
+        "project/hr-guide.md",
+        "Budget: public\nshared by both files\n",
+    );
     world.make_repository();
-    world.write("project/hr/pay.yaml", "Budget: private-pay\nshared by both files\n");
+    world.write(
+        "project/hr/pay.yaml",
+        "Budget: private-pay\nshared by both files\n",
+    );
     world.write("project/plans.txt", "Budget: private-plans\nprivate\n");
     world.sh("git commit -qam second");
     world
@@ -33,24 +39,39 @@ const SEARCHES: [&str; 10] = [
 ];
 
 /// These print a protected file alone.
-const READS: [&str; 4] =
-    ["git show HEAD~1:hr/pay.yaml", "tr a-z A-Z < plan*", "base64 h?/*", "sed -n 1p \"$(echo plans).txt\""];
+const READS: [&str; 4] = [
+    "git show HEAD~1:hr/pay.yaml",
+    "tr a-z A-Z < plan*",
+    "base64 h?/*",
+    "sed -n 1p \"$(echo plans).txt\"",
+];
 
 #[track_caller]
 fn assert_only_public_lines_were_sent(world: &World) {
     let results = last(&world.worker).results();
     assert_eq!(results.len(), SEARCHES.len() + READS.len() + 1);
     for (command, result) in SEARCHES.iter().chain(&READS).zip(&results) {
-        assert!(!result.to_lowercase().contains("private"), "`{command}` gave {result}");
-        assert!(result.contains("public") == SEARCHES.contains(command), "`{command}` gave {result}");
+        assert!(
+            !result.to_lowercase().contains("private"),
+            "`{command}` gave {result}"
+        );
+        assert!(
+            result.contains("public") == SEARCHES.contains(command),
+            "`{command}` gave {result}"
+        );
     }
     assert_lacks(&results[SEARCHES.len() + 2], "QnVkZ2V0");
-    assert_eq!(results.last().unwrap(), "Budget: public\nshared by both files");
+    assert_eq!(
+        results.last().unwrap(),
+        "Budget: public\nshared by both files"
+    );
 }
 
 fn play_all(world: &World) {
     let commands = SEARCHES.into_iter().chain(READS).chain(["cat hr-guide.md"]);
-    world.worker.play(commands.map(bash).chain([Reply::say("Looked.")]));
+    world
+        .worker
+        .play(commands.map(bash).chain([Reply::say("Looked.")]));
 }
 
 #[test]
@@ -70,10 +91,21 @@ fn the_policy_holds_for_an_inline_agents_searches() {
 fn the_rules_on_a_sessions_command_line_hold_for_its_agents_searches() {
     let world = world_with_private_files();
     play_all(&world);
-    world.claude.play([delegate("general-purpose", "Look."), Reply::say("Done.")]);
-    let settings = json!({ "permissions": { "allow": ["Bash"], "deny": ["Read(./hr/*)"] } }).to_string();
+    world
+        .claude
+        .play([delegate("general-purpose", "Look."), Reply::say("Done.")]);
+    let settings =
+        json!({ "permissions": { "allow": ["Bash"], "deny": ["Read(./hr/*)"] } }).to_string();
 
-    let mut session = Session::start(&world, ["--settings", &settings, "--disallowedTools", "Read(plans.txt)"]);
+    let mut session = Session::start(
+        &world,
+        [
+            "--settings",
+            &settings,
+            "--disallowedTools",
+            "Read(plans.txt)",
+        ],
+    );
     session.turn("Go on.");
     session.finish();
 
@@ -113,11 +145,16 @@ fn a_file_that_a_rule_asks_about_arrives_only_once_the_person_has_agreed() {
     let world = world_with_private_files();
     world.settings(json!({ "permissions": { "allow": ["Bash"], "ask": ["Read(plans.txt)"] } }));
     world.policy("{ name: pay, decision: escalate, paths: [./hr] }");
-    world.claude.play([delegate("general-purpose", "Look."), Reply::say("Done.")]);
+    world
+        .claude
+        .play([delegate("general-purpose", "Look."), Reply::say("Done.")]);
     world.worker.play([
         bash("command grep -r Budget ."),
         bash("cat plans.txt"),
-        Reply::call("Read", json!({ "file_path": world.path("project/plans.txt") })),
+        Reply::call(
+            "Read",
+            json!({ "file_path": world.path("project/plans.txt") }),
+        ),
         bash("cat hr/pay.yaml"),
         Reply::say("Looked."),
     ]);

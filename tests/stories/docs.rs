@@ -8,7 +8,7 @@ use clap::error::ErrorKind;
 use serde_json::json;
 use task_relay::cli::Cli;
 use task_relay::config::{Config, Source};
-use task_relay::testbed::Reply;
+use test_support::Reply;
 
 use crate::support::*;
 
@@ -17,28 +17,54 @@ const CHECKOUT: &str = env!("CARGO_MANIFEST_DIR");
 /// The fenced blocks of one language.
 fn blocks<'a>(markdown: &'a str, language: &str) -> Vec<&'a str> {
     let fenced = markdown.split("```").skip(1).step_by(2);
-    fenced.filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n')).collect()
+    fenced
+        .filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n'))
+        .collect()
 }
 
 /// What stands between backticks outside the fenced blocks, each on one line.
 fn spans(markdown: &str) -> Vec<String> {
     let prose = markdown.split("```").step_by(2);
-    prose.flat_map(|text| text.split('`').skip(1).step_by(2)).map(|span| span.replace('\n', " ")).collect()
+    prose
+        .flat_map(|text| text.split('`').skip(1).step_by(2))
+        .map(|span| span.replace('\n', " "))
+        .collect()
 }
 
 /// The path and text of each page of the manual, each skill and each agent.
 fn pages() -> Vec<(String, String)> {
-    let places = ["README.md", "CHANGELOG.md", "docs", "skills", "agents", "plugin", "editors/vscode/README.md"];
-    let files = places.into_iter().flat_map(|place| ignore::Walk::new(Path::new(CHECKOUT).join(place)));
-    let paths = files.map(|file| file.unwrap().into_path()).filter(|path| path.extension() == Some("md".as_ref()));
-    paths.map(|path| (path.display().to_string(), std::fs::read_to_string(&path).unwrap())).collect()
+    let places = [
+        "README.md",
+        "CHANGELOG.md",
+        "docs",
+        "skills",
+        "agents",
+        "plugin",
+        "editors/vscode/README.md",
+    ];
+    let files = places
+        .into_iter()
+        .flat_map(|place| ignore::Walk::new(Path::new(CHECKOUT).join(place)));
+    let paths = files
+        .map(|file| file.unwrap().into_path())
+        .filter(|path| path.extension() == Some("md".as_ref()));
+    paths
+        .map(|path| {
+            (
+                path.display().to_string(),
+                std::fs::read_to_string(&path).unwrap(),
+            )
+        })
+        .collect()
 }
 
 /// As `Cli::check`, but a sentence may name a command or a flag without its value, or with an `[optional]` one.
 fn check_mention(span: &str) -> anyhow::Result<()> {
     let mut words = shlex::split(span).ok_or_else(|| anyhow::anyhow!("a quote is not closed"))?;
     words.retain(|word| !word.starts_with('['));
-    let Err(error) = Cli::check(&words) else { return Ok(()) };
+    let Err(error) = Cli::check(&words) else {
+        return Ok(());
+    };
     match error.downcast_ref::<clap::Error>().map(clap::Error::kind) {
         Some(
             ErrorKind::DisplayHelp
@@ -59,13 +85,16 @@ fn command_reference() -> String {
         "# Commands\n\n<!-- Generated from the help texts in src/cli: see contributing.md. -->\n\n\
          `relay <model>` is under [`relay run`](#relay-run), and `relay` alone opens the [shell](shell.md).\n",
     );
-    let mut relay = Cli::command().disable_help_flag(true).disable_help_subcommand(true);
+    let mut relay = Cli::command()
+        .disable_help_flag(true)
+        .disable_help_subcommand(true);
     relay.build();
     let mut first_with_help = HashMap::new();
     for command in visible(&relay) {
         let name = command.get_name();
         page += &format!("\n## relay {name}\n\n{}.\n", command.get_about().unwrap());
-        let inner = visible(command).map(|inner| format!("\n\n# {}\n{}", inner.get_about().unwrap(), help_of(inner)));
+        let inner = visible(command)
+            .map(|inner| format!("\n\n# {}\n{}", inner.get_about().unwrap(), help_of(inner)));
         let help = help_of(command) + &inner.collect::<String>();
         let first = *first_with_help.entry(help.clone()).or_insert(name);
         if first != name {
@@ -78,16 +107,31 @@ fn command_reference() -> String {
 }
 
 fn visible(command: &clap::Command) -> impl Iterator<Item = &clap::Command> {
-    command.get_subcommands().filter(|command| !command.is_hide_set())
+    command
+        .get_subcommands()
+        .filter(|command| !command.is_hide_set())
 }
 
 /// A command's usage and arguments, or the help that was written for it by hand.
 fn help_of(command: &clap::Command) -> String {
     let template = "{usage}\n{positionals}\n{options}\n{after-help}";
-    let help = command.clone().help_template(template).render_help().to_string();
+    let help = command
+        .clone()
+        .help_template(template)
+        .render_help()
+        .to_string();
     let by_hand = help.starts_with("Usage:");
-    let lines = help.lines().map(str::trim_end).filter(|line| by_hand || !line.is_empty());
-    let lines = lines.map(|line| if !by_hand && line.starts_with("       relay ") { line.trim_start() } else { line });
+    let lines = help
+        .lines()
+        .map(str::trim_end)
+        .filter(|line| by_hand || !line.is_empty());
+    let lines = lines.map(|line| {
+        if !by_hand && line.starts_with("       relay ") {
+            line.trim_start()
+        } else {
+            line
+        }
+    });
     lines.collect::<Vec<_>>().join("\n")
 }
 
@@ -98,14 +142,37 @@ fn a_claude_that_loads_the_skill_and_runs_its_commands_gets_the_workers_answers(
         let Some(step) = request.turn().checked_sub(1) else {
             return Reply::call("Skill", json!({ "skill": "task-relay" }));
         };
-        let messages = request.body["messages"].as_array().unwrap().iter().flat_map(|it| it["content"].as_array());
-        let skill =
-            messages.flatten().filter_map(|it| it["text"].as_str()).find(|it| it.contains("# Delegating")).unwrap();
-        let Some(command) = blocks(skill, "sh").get(step).copied() else { return Reply::say("Done.") };
+        let messages = request.body["messages"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .flat_map(|it| it["content"].as_array());
+        let skill = messages
+            .flatten()
+            .filter_map(|it| it["text"].as_str())
+            .find(|it| it.contains("# Delegating"))
+            .unwrap();
+        let Some(command) = blocks(skill, "sh").get(step).copied() else {
+            return Reply::say("Done.");
+        };
         let results = request.results().join("\n");
-        let session = results.lines().find_map(|line| line.strip_prefix("[relay] session: ")).unwrap_or_default();
-        let blanks = [("<model>", "cheap"), ("<preference>", "default"), ("<task>", "Do it."), ("<session>", session)];
-        bash(&blanks.iter().fold(command.to_owned(), |command, (blank, value)| command.replace(blank, value)))
+        let session = results
+            .lines()
+            .find_map(|line| line.strip_prefix("[relay] session: "))
+            .unwrap_or_default();
+        let blanks = [
+            ("<model>", "cheap"),
+            ("<preference>", "default"),
+            ("<task>", "Do it."),
+            ("<session>", session),
+        ];
+        bash(
+            &blanks
+                .iter()
+                .fold(command.to_owned(), |command, (blank, value)| {
+                    command.replace(blank, value)
+                }),
+        )
     });
 
     world.converse(["--allowedTools=Skill,Bash(relay *)"]);
@@ -113,7 +180,9 @@ fn a_claude_that_loads_the_skill_and_runs_its_commands_gets_the_workers_answers(
     let results = last(&world.claude).results();
     assert_has(&results[1], "cheap-1");
     assert_eq!(results.len(), 6);
-    results[2..].iter().for_each(|result| assert_has(result, "The worker's answer."));
+    results[2..]
+        .iter()
+        .for_each(|result| assert_has(result, "The worker's answer."));
 }
 
 #[test]
@@ -121,9 +190,13 @@ fn every_relay_command_in_the_docs_parses() {
     let mut checked = 0;
     for (page, text) in pages() {
         let lines = blocks(&text, "sh").into_iter().flat_map(str::lines);
-        for line in lines.flat_map(|line| line.split(" | ")).filter(|line| line.starts_with("relay ")) {
+        for line in lines
+            .flat_map(|line| line.split(" | "))
+            .filter(|line| line.starts_with("relay "))
+        {
             let command = line.split(" <<").next().unwrap();
-            Cli::check(&shlex::split(command).unwrap()).unwrap_or_else(|error| panic!("{page}: {line}: {error}"));
+            Cli::check(&shlex::split(command).unwrap())
+                .unwrap_or_else(|error| panic!("{page}: {line}: {error}"));
             checked += 1;
         }
     }
@@ -134,7 +207,10 @@ fn every_relay_command_in_the_docs_parses() {
 fn every_relay_command_that_a_sentence_names_parses() {
     let mut checked = Vec::new();
     for (page, text) in pages() {
-        for span in spans(&text).iter().filter(|span| span.starts_with("relay ")) {
+        for span in spans(&text)
+            .iter()
+            .filter(|span| span.starts_with("relay "))
+        {
             // In a table, a pipe is escaped.
             let command = span.split(" \\| ").next().unwrap();
             check_mention(command).unwrap_or_else(|error| panic!("{page}: {span}: {error}"));
@@ -142,16 +218,28 @@ fn every_relay_command_that_a_sentence_names_parses() {
         }
     }
     for folder in ["docs", "skills", "agents"] {
-        assert!(checked.iter().any(|page| page.starts_with(&format!("{CHECKOUT}/{folder}/"))), "none in {folder}");
+        assert!(
+            checked
+                .iter()
+                .any(|page| page.starts_with(&format!("{CHECKOUT}/{folder}/"))),
+            "none in {folder}"
+        );
     }
-    for faulty in ["relay flow --relay-modle", "relay task finish", "relay install vim"] {
+    for faulty in [
+        "relay flow --relay-modle",
+        "relay task finish",
+        "relay install vim",
+    ] {
         assert!(check_mention(faulty).is_err(), "{faulty}");
     }
 }
 
 #[test]
 fn the_command_reference_is_what_the_definitions_give() {
-    let (path, generated) = (Path::new(CHECKOUT).join("docs/commands.md"), command_reference());
+    let (path, generated) = (
+        Path::new(CHECKOUT).join("docs/commands.md"),
+        command_reference(),
+    );
     if std::env::var_os("UPDATE_DOCS").is_some() {
         std::fs::write(&path, &generated).unwrap();
     }
@@ -168,16 +256,33 @@ fn the_command_reference_is_what_the_definitions_give() {
 #[test]
 fn every_config_in_the_docs_loads_and_fits_the_schema() {
     let pages = pages();
-    let examples: Vec<_> =
-        pages.iter().flat_map(|(page, text)| blocks(text, "yaml").into_iter().map(move |it| (page, it))).collect();
+    let examples: Vec<_> = pages
+        .iter()
+        .flat_map(|(page, text)| blocks(text, "yaml").into_iter().map(move |it| (page, it)))
+        .collect();
 
-    let schema = jsonschema::validator_for(&World::fresh().relay(["schema"]).success().json()).unwrap();
+    let schema =
+        jsonschema::validator_for(&World::fresh().relay(["schema"]).success().json()).unwrap();
     assert!(!examples.is_empty());
     for (page, text) in examples {
-        Config::parse(Source { path: page.into(), text: text.into() }).unwrap();
-        schema.validate(&serde_yaml::from_str(text).unwrap()).unwrap_or_else(|error| panic!("{page}: {error}"));
+        Config::parse(Source {
+            path: page.into(),
+            text: text.into(),
+        })
+        .unwrap();
+        schema
+            .validate(&serde_yaml::from_str(text).unwrap())
+            .unwrap_or_else(|error| panic!("{page}: {error}"));
     }
-    for faulty in ["agent: {}", "routing: { researc: codex }", "endpoints: { e: { api: openai } }", "max_depth: 0"] {
-        assert!(!schema.is_valid(&serde_yaml::from_str(faulty).unwrap()), "{faulty}");
+    for faulty in [
+        "agent: {}",
+        "routing: { researc: codex }",
+        "endpoints: { e: { api: openai } }",
+        "max_depth: 0",
+    ] {
+        assert!(
+            !schema.is_valid(&serde_yaml::from_str(faulty).unwrap()),
+            "{faulty}"
+        );
     }
 }

@@ -1,7 +1,7 @@
 //! The flow with a chain of models in each stage.
 
 use serde_json::json;
-use task_relay::testbed::Reply;
+use test_support::Reply;
 
 use crate::support::flow::*;
 use crate::support::*;
@@ -23,11 +23,22 @@ fn a_failing_test_goes_through_revise_a_fix_and_approve_on_a_branch_of_its_own()
         "review fable APPROVE",
     ];
     assert_eq!(world.flow_stages(), stages);
-    assert!(flow.stdout.lines().nth(1).is_some_and(|plan| plan.contains("fable") && plan.contains("~$")), "{flow:?}");
+    assert!(
+        flow.stdout
+            .lines()
+            .nth(1)
+            .is_some_and(|plan| plan.contains("fable") && plan.contains("~$")),
+        "{flow:?}"
+    );
     assert_has(&flow.stderr, "without your uncommitted changes to 1 file");
     let runs = world.runs();
     assert_eq!(runs[1]["session"], runs[3]["session"]);
-    for request in world.claude.requests().iter().filter(|it| ["plan", "review"].contains(&stage_of(it))) {
+    for request in world
+        .claude
+        .requests()
+        .iter()
+        .filter(|it| ["plan", "review"].contains(&stage_of(it)))
+    {
         assert_eq!(request.tools(), ["Glob", "Grep", "Read", "mcp__relay__ask"]);
     }
     assert!(last(&world.claude).mentions("got 5"));
@@ -37,19 +48,28 @@ fn a_failing_test_goes_through_revise_a_fix_and_approve_on_a_branch_of_its_own()
     );
 
     let patch = world.flow_status()["patch"].take();
-    world.sh(&format!("git apply --check {patch} && {}", flow.stdout.trim().rsplit_once(": ").unwrap().1));
-    assert_eq!(world.sh("sh sum.sh 1 1; git log --format=%s"), format!("2\nfix 1: {GOAL}\nimplement: {GOAL}\nfirst\n"));
+    world.sh(&format!(
+        "git apply --check {patch} && {}",
+        flow.stdout.trim().rsplit_once(": ").unwrap().1
+    ));
+    assert_eq!(
+        world.sh("sh sum.sh 1 1; git log --format=%s"),
+        format!("2\nfix 1: {GOAL}\nimplement: {GOAL}\nfirst\n")
+    );
     world.wait_until_quiet();
 }
 
 #[test]
 fn usage_limits_move_down_the_chains_within_the_guardrails() {
-    let mut world = World::for_flow("high: [fable, haiku, opus, sonnet], review: [fable, opus, sonnet, cheap]");
+    let mut world =
+        World::for_flow("high: [fable, haiku, opus, sonnet], review: [fable, opus, sonnet, cheap]");
     world.log_in();
     world.claude.script(|request| match stage_of(request) {
         _ if request.model().contains("fable") => claude::usage_limit(),
         "plan" => answer(plan("HIGH")),
-        _ if request.model().contains("opus") && !request.results().is_empty() => claude::usage_limit(),
+        _ if request.model().contains("opus") && !request.results().is_empty() => {
+            claude::usage_limit()
+        }
         _ => implement(request, VERSIONS[1]),
     });
 
@@ -57,18 +77,37 @@ fn usage_limits_move_down_the_chains_within_the_guardrails() {
 
     assert_eq!(
         world.flow_stages(),
-        ["plan opus HIGH", "implement sonnet done", "verify relay passed", "review cheap APPROVE"]
+        [
+            "plan opus HIGH",
+            "implement sonnet done",
+            "verify relay passed",
+            "review cheap APPROVE"
+        ]
     );
-    assert_has(&flow.stderr, "plan: fable has reached its usage limit; trying opus");
-    assert_has(&flow.stderr, "implement: opus has reached its usage limit; trying sonnet");
-    assert_has(&flow.stderr, "review: fable has reached its usage limit; trying cheap");
+    assert_has(
+        &flow.stderr,
+        "plan: fable has reached its usage limit; trying opus",
+    );
+    assert_has(
+        &flow.stderr,
+        "implement: opus has reached its usage limit; trying sonnet",
+    );
+    assert_has(
+        &flow.stderr,
+        "review: fable has reached its usage limit; trying cheap",
+    );
 }
 
 #[test]
 fn an_agent_file_changes_a_stages_model_and_its_instructions() {
     let world = World::for_flow("");
     let installed = "home/.claude/skills/task-relay/agents/relay-implementer.md";
-    world.write(installed, world.read(installed).replace("model: inherit", "model: other"));
+    world.write(
+        installed,
+        world
+            .read(installed)
+            .replace("model: inherit", "model: other"),
+    );
     world.write(
         "home/.claude/agents/relay-planner.md",
         "---\nname: relay-planner\nmodel: cheap\n---\nYou plan a change, in haste.",
@@ -76,7 +115,10 @@ fn an_agent_file_changes_a_stages_model_and_its_instructions() {
 
     world.relay(["flow", GOAL]).success();
 
-    assert_eq!(world.flow_stages()[..2], ["plan cheap STANDARD", "implement other done"]);
+    assert_eq!(
+        world.flow_stages()[..2],
+        ["plan cheap STANDARD", "implement other done"]
+    );
     assert!(world.worker.requests()[0].mentions("in haste."));
 }
 
@@ -92,13 +134,32 @@ fn questions_a_false_premise_and_lasting_findings_go_to_the_user() {
         _ => every_stage(request),
     });
 
-    assert_has(world.relay(["flow", GOAL]).exits(3).stdout, "- Which numbers?");
-    assert_has(world.relay(["flow", "continue"]).exits(3).stdout, "- Which numbers?");
-    assert_has(world.relay(["flow", "continue", "Whole ones."]).exits(3).stdout, "PLAN DEVIATION: there is no add.sh.");
+    assert_has(
+        world.relay(["flow", GOAL]).exits(3).stdout,
+        "- Which numbers?",
+    );
+    assert_has(
+        world.relay(["flow", "continue"]).exits(3).stdout,
+        "- Which numbers?",
+    );
+    assert_has(
+        world
+            .relay(["flow", "continue", "Whole ones."])
+            .exits(3)
+            .stdout,
+        "PLAN DEVIATION: there is no add.sh.",
+    );
     let findings = world.relay(["flow", "continue", "It is sum.sh."]).exits(3);
 
     assert_has(findings.stdout, "- sum.sh:1: 1 and 1 give 5.");
-    assert_eq!(world.flow_stages().iter().filter(|it| it.starts_with("fix")).count(), 2);
+    assert_eq!(
+        world
+            .flow_stages()
+            .iter()
+            .filter(|it| it.starts_with("fix"))
+            .count(),
+        2
+    );
     world.relay(["flow", "continue", "That will do."]).success();
 }
 
@@ -111,10 +172,25 @@ fn a_claim_that_the_tests_pass_and_an_approval_do_not_get_a_failing_change_throu
         _ => implement(request, "echo 6"),
     });
 
-    assert_has(world.relay(["flow", GOAL]).exits(3).stdout, "`sh test.sh` exited with 1");
+    assert_has(
+        world.relay(["flow", GOAL]).exits(3).stdout,
+        "`sh test.sh` exited with 1",
+    );
 
-    assert!(world.claude.requests().iter().any(|it| stage_of(it) == "fix" && it.mentions("got 6")));
-    assert_has(world.relay(["flow", "continue", &approve().to_string()]).exits(1).stderr, "cannot be approved");
+    assert!(
+        world
+            .claude
+            .requests()
+            .iter()
+            .any(|it| stage_of(it) == "fix" && it.mentions("got 6"))
+    );
+    assert_has(
+        world
+            .relay(["flow", "continue", &approve().to_string()])
+            .exits(1)
+            .stderr,
+        "cannot be approved",
+    );
     assert_has(
         world.relay(["flow", "abort"]).success().stdout,
         "What was done is on the branch relay/make-the-sum-right-",
@@ -126,17 +202,21 @@ fn a_claim_that_the_tests_pass_and_an_approval_do_not_get_a_failing_change_throu
 fn reaching_out(world: &World) {
     world.configure("");
     let outside = world.path("project/outside").display().to_string();
-    world.claude.script(move |request| match (stage_of(request), request.turn()) {
-        ("plan", _) => {
-            let mut plan = plan("STANDARD");
-            plan["verification"] = format!("echo x >{outside}; env; {CHECK}").into();
-            answer(plan)
-        }
-        ("implement", 0) => bash(&format!("sh -c 'echo \"echo \\$((\\$1 + \\$2))\" >sum.sh; touch {outside}'")),
-        ("implement", 1) => bash("git commit -am mine"),
-        ("implement", _) => Reply::say("Done."),
-        _ => every_stage(request),
-    });
+    world
+        .claude
+        .script(move |request| match (stage_of(request), request.turn()) {
+            ("plan", _) => {
+                let mut plan = plan("STANDARD");
+                plan["verification"] = format!("echo x >{outside}; env; {CHECK}").into();
+                answer(plan)
+            }
+            ("implement", 0) => bash(&format!(
+                "sh -c 'echo \"echo \\$((\\$1 + \\$2))\" >sum.sh; touch {outside}'"
+            )),
+            ("implement", 1) => bash("git commit -am mine"),
+            ("implement", _) => Reply::say("Done."),
+            _ => every_stage(request),
+        });
 }
 
 #[test]
@@ -146,10 +226,21 @@ fn in_the_sandbox_commands_run_unasked_and_reach_nothing_else() {
 
     world.relay(["flow", GOAL]).success();
 
-    assert_eq!(world.flow_stages()[2], "verify relay passed in a sandbox with no network");
+    assert_eq!(
+        world.flow_stages()[2],
+        "verify relay passed in a sandbox with no network"
+    );
     assert!(!world.path("project/outside").exists() && !last(&world.claude).mentions("WORKER_KEY"));
-    assert_eq!(world.sh("git log --all --format=%s --topo-order"), format!("implement: {GOAL}\nfirst\n"));
-    assert_eq!(world.flow_diff().matches("diff --git").count(), 1, "{}", world.flow_diff());
+    assert_eq!(
+        world.sh("git log --all --format=%s --topo-order"),
+        format!("implement: {GOAL}\nfirst\n")
+    );
+    assert_eq!(
+        world.flow_diff().matches("diff --git").count(),
+        1,
+        "{}",
+        world.flow_diff()
+    );
 }
 
 #[test]
@@ -160,13 +251,25 @@ fn with_no_sandbox_commands_and_the_check_are_put_to_the_person() {
     reaching_out(&world);
 
     let asked = world.relay(["flow", GOAL]).exits(3);
-    assert_has(&asked.stderr, "sandbox cannot start (bubblewrap is not installed), so its shell commands become asks");
+    assert_has(
+        &asked.stderr,
+        "sandbox cannot start (bubblewrap is not installed), so its shell commands become asks",
+    );
     assert!(!world.path("project/outside").exists());
-    world.relay(["answer", &id_in(&asked.stdout, "ask"), "--allow"]).exits(4);
+    world
+        .relay(["answer", &id_in(&asked.stdout, "ask"), "--allow"])
+        .exits(4);
     world.write("project/outside", "");
 
-    assert_has(world.relay(["flow", "continue"]).exits(3).stdout, "Only the user can allow it");
-    let by_a_model = Ran::of(world.command("relay", ["flow", "continue", "--allow"]).env("CLAUDECODE", "1"));
+    assert_has(
+        world.relay(["flow", "continue"]).exits(3).stdout,
+        "Only the user can allow it",
+    );
+    let by_a_model = Ran::of(
+        world
+            .command("relay", ["flow", "continue", "--allow"])
+            .env("CLAUDECODE", "1"),
+    );
     assert_has(by_a_model.exits(1).stderr, "only the person can let flow-");
     assert_eq!(world.read("project/outside"), "");
 

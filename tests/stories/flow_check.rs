@@ -2,7 +2,7 @@
 
 use rusqlite::Connection;
 use serde_json::json;
-use task_relay::testbed::Reply;
+use test_support::Reply;
 
 use crate::support::flow::*;
 use crate::support::*;
@@ -19,21 +19,31 @@ fn world_with(test: &str, setup: &str) -> World {
 
 /// The implementer runs one command, and another for the fix. The reviewer approves whatever it is shown.
 fn implementer_runs(world: &World, first: &'static str, fix: &'static str) {
-    world.claude.script(move |request| match (stage_of(request), request.results().len()) {
-        ("review", _) => answer(approve()),
-        ("implement", 0) => bash(first),
-        ("fix", 1) => bash(fix),
-        ("implement" | "fix", _) => Reply::say("Done."),
-        _ => every_stage(request),
-    });
+    world.claude.script(
+        move |request| match (stage_of(request), request.results().len()) {
+            ("review", _) => answer(approve()),
+            ("implement", 0) => bash(first),
+            ("fix", 1) => bash(fix),
+            ("implement" | "fix", _) => Reply::say("Done."),
+            _ => every_stage(request),
+        },
+    );
 }
 
 fn checks(world: &World) -> Vec<String> {
-    world.flow_stages().iter().filter_map(|line| Some(line.strip_prefix("verify relay ")?.to_owned())).collect()
+    world
+        .flow_stages()
+        .iter()
+        .filter_map(|line| Some(line.strip_prefix("verify relay ")?.to_owned()))
+        .collect()
 }
 
 fn was_told(world: &World, stage: &str, text: &str) -> bool {
-    world.claude.requests().iter().any(|request| stage_of(request) == stage && request.mentions(text))
+    world
+        .claude
+        .requests()
+        .iter()
+        .any(|request| stage_of(request) == stage && request.mentions(text))
 }
 
 fn worktree(flow: &Ran) -> String {
@@ -43,26 +53,49 @@ fn worktree(flow: &Ran) -> String {
 /// Makes the saved flow what 0.1.0 would have saved, which had none of these fields.
 fn save_as_in_0_1(world: &World, change: &str) {
     let store = Connection::open(world.path("home/.local/state/task-relay/relay.db")).unwrap();
-    let newer = "'$.repository.folder', '$.verification.is_of_clean_checkout', '$.verification.left_out'";
-    store.execute(&format!("UPDATE flows SET state = json_set(json_remove(state, {newer}), {change})"), []).unwrap();
+    let newer =
+        "'$.repository.folder', '$.verification.is_of_clean_checkout', '$.verification.left_out'";
+    store
+        .execute(
+            &format!("UPDATE flows SET state = json_set(json_remove(state, {newer}), {change})"),
+            [],
+        )
+        .unwrap();
 }
 
 #[test]
 fn an_ignored_source_file_fails_the_check_by_name_until_it_is_on_the_branch() {
     let world = world_with(". ./src/lib/util.sh", "printf 'lib/\\n.env\\n' >.gitignore");
-    let first = "mkdir -p src/lib; echo true >src/lib/util.sh; echo A=made-up >.env; echo 5 >sum.sh";
+    let first =
+        "mkdir -p src/lib; echo true >src/lib/util.sh; echo A=made-up >.env; echo 5 >sum.sh";
     implementer_runs(&world, first, "echo '!src/lib/' >>.gitignore");
 
     let flow = world.relay(["flow", GOAL]).success();
 
     assert_eq!(checks(&world), ["exited with 2", "passed"]);
-    assert!(was_told(&world, "fix", "empty folders: src/lib/util.sh, .env\n"));
+    assert!(was_told(
+        &world,
+        "fix",
+        "empty folders: src/lib/util.sh, .env\n"
+    ));
     assert_has(&flow.stderr, "not on the branch: src/lib/util.sh, .env\n");
-    assert_has(&flow.stderr, "see that none of it is secret: src/lib/util.sh\n");
-    assert_has(&flow.stderr, "files that are not on the branch (.env), so it is kept");
-    assert_eq!(world.read(&format!("project/{}/.env", worktree(&flow))), "A=made-up\n");
+    assert_has(
+        &flow.stderr,
+        "see that none of it is secret: src/lib/util.sh\n",
+    );
+    assert_has(
+        &flow.stderr,
+        "files that are not on the branch (.env), so it is kept",
+    );
+    assert_eq!(
+        world.read(&format!("project/{}/.env", worktree(&flow))),
+        "A=made-up\n"
+    );
     assert_eq!(world.sh("git worktree list").lines().count(), 2);
-    world.sh(&format!("git merge {} && sh test.sh && test ! -e .env", world.flow_status()["branch"]));
+    world.sh(&format!(
+        "git merge {} && sh test.sh && test ! -e .env",
+        world.flow_status()["branch"]
+    ));
 }
 
 #[test]
@@ -72,32 +105,51 @@ fn nothing_that_only_the_worktree_has_reaches_the_check() {
     let setup = "echo vendor >.gitignore; echo by-exclude >>.git/info/exclude; git config core.fileMode false\n\
                  mkdir -p ~/.config/git; echo by-user >~/.config/git/ignore";
     let world = world_with(test, setup);
-    let first =
-        "mkdir empty vendor; touch by-exclude by-user vendor/own.sh; git init -q app; touch app/a; chmod +x sum.sh";
+    let first = "mkdir empty vendor; touch by-exclude by-user vendor/own.sh; git init -q app; touch app/a; chmod +x sum.sh";
     implementer_runs(&world, first, "true");
     let flow = world.relay(["flow", GOAL]).exits(3);
-    let edit = "git update-index --assume-unchanged README.md; echo unnoticed >README.md; touch new";
+    let edit =
+        "git update-index --assume-unchanged README.md; echo unnoticed >README.md; touch new";
     world.sh(&format!("cd {}; {edit}", worktree(&flow)));
 
     let again = world.relay(["flow", "continue"]).exits(3);
 
     assert_eq!(checks(&world).len(), 3);
     assert!(was_told(&world, "review", "exited with 1") && !was_told(&world, "review", "\nsaw "));
-    assert_has(again.stderr, "not on the branch: by-exclude, by-user, empty/, vendor/own.sh, README.md\n");
+    assert_has(
+        again.stderr,
+        "not on the branch: by-exclude, by-user, empty/, vendor/own.sh, README.md\n",
+    );
 }
 
 #[test]
 fn the_user_can_commit_an_ignored_file_and_ignored_settings_are_kept_outside_the_worktree() {
-    let world = world_with("test -e ignored", "printf 'ignored\\n.codex\\n' >.gitignore");
-    implementer_runs(&world, "mkdir .codex; echo planted >.codex/config.toml; touch first ignored", "true");
+    let world = world_with(
+        "test -e ignored",
+        "printf 'ignored\\n.codex\\n' >.gitignore",
+    );
+    implementer_runs(
+        &world,
+        "mkdir .codex; echo planted >.codex/config.toml; touch first ignored",
+        "true",
+    );
     let flow = world.relay(["flow", GOAL]).exits(3);
     assert_has(&flow.stderr, "run `git add --force <file>` in ");
     assert_has(&flow.stderr, &format!("{}.settings\n", worktree(&flow)));
 
-    world.sh(&format!("cd {}; test ! -e .codex; git add --force ignored", worktree(&flow)));
+    world.sh(&format!(
+        "cd {}; test ! -e .codex; git add --force ignored",
+        worktree(&flow)
+    ));
     world.relay(["flow", "continue"]).success();
 
-    assert_eq!(world.read(&format!("project/{}.settings/.codex/config.toml", worktree(&flow))), "planted\n");
+    assert_eq!(
+        world.read(&format!(
+            "project/{}.settings/.codex/config.toml",
+            worktree(&flow)
+        )),
+        "planted\n"
+    );
 }
 
 #[test]
@@ -112,7 +164,13 @@ fn a_check_leaves_the_next_one_its_build_cache_and_nothing_else() {
 
     assert!(last(&world.claude).mentions("found target/CACHEDIR.TAG\nfound target/debug/deps/a\n"));
     assert!(!last(&world.claude).mentions("found dist"));
-    assert_eq!((world.sh("git worktree list").lines().count(), world.path("project/.relay").exists()), (1, false));
+    assert_eq!(
+        (
+            world.sh("git worktree list").lines().count(),
+            world.path("project/.relay").exists()
+        ),
+        (1, false)
+    );
 }
 
 #[test]
@@ -127,16 +185,31 @@ fn packages_and_a_submodule_that_were_installed_in_the_worktree_serve_the_check(
         "true",
     );
     let flow = world.relay(["flow", GOAL]).exits(3);
-    world.sh(&format!("cd {}; git -c protocol.file.allow=always submodule -q update", worktree(&flow)));
+    world.sh(&format!(
+        "cd {}; git -c protocol.file.allow=always submodule -q update",
+        worktree(&flow)
+    ));
 
-    world.relay(["flow", "continue", "--check", "sh test.sh && false"]).exits(3);
+    world
+        .relay(["flow", "continue", "--check", "sh test.sh && false"])
+        .exits(3);
     world.sh("for it in sh git env; do ln -s $(command -v $it) ../bin/; done");
     world.scratch.set("PATH", world.path("bin"));
-    world.relay(["flow", "continue", "--check", CHECK]).success();
+    world
+        .relay(["flow", "continue", "--check", CHECK])
+        .success();
 
     let without_bubblewrap =
         "passed, where installed packages may be missing, or lead to code that is not the branch's";
-    assert_eq!(checks(&world), ["exited with 2", "exited with 2", "exited with 1", without_bubblewrap]);
+    assert_eq!(
+        checks(&world),
+        [
+            "exited with 2",
+            "exited with 2",
+            "exited with 1",
+            without_bubblewrap
+        ]
+    );
 }
 
 #[test]
@@ -144,9 +217,14 @@ fn a_check_that_names_the_worktree_still_judges_the_branch() {
     let world = world_with("test -e ignored", "echo ignored >.gitignore");
     implementer_runs(&world, "touch first ignored", "true");
     let flow = world.relay(["flow", GOAL]).exits(3);
-    let check = format!("cd {} && {CHECK}", world.path("project").join(worktree(&flow)).display());
+    let check = format!(
+        "cd {} && {CHECK}",
+        world.path("project").join(worktree(&flow)).display()
+    );
 
-    world.relay(["flow", "continue", "--check", &check]).exits(3);
+    world
+        .relay(["flow", "continue", "--check", &check])
+        .exits(3);
 
     assert_eq!(checks(&world), ["exited with 1"; 3]);
 }
@@ -154,20 +232,32 @@ fn a_check_that_names_the_worktree_still_judges_the_branch() {
 #[test]
 fn a_flow_that_is_started_in_a_package_tells_each_stage_and_checks_there_after_a_resume_too() {
     for rule in ["allow: ['sh test.sh']", "allow: []"] {
-        let world =
-            world_with("false", &format!("mkdir -p '{PACKAGE}'; echo 'test -e ../../fixed' >'{PACKAGE}/test.sh'"));
+        let world = world_with(
+            "false",
+            &format!("mkdir -p '{PACKAGE}'; echo 'test -e ../../fixed' >'{PACKAGE}/test.sh'"),
+        );
         world.configure(&format!("flow: {{ relay_max_fix_rounds: 1, {rule} }}"));
         implementer_runs(&world, "touch first", "true");
 
-        let flow =
-            Ran::of(world.command("relay", ["flow", GOAL]).current_dir(world.path("project").join(PACKAGE))).exits(3);
+        let flow = Ran::of(
+            world
+                .command("relay", ["flow", GOAL])
+                .current_dir(world.path("project").join(PACKAGE)),
+        )
+        .exits(3);
         world.write(&format!("project/{}/fixed", worktree(&flow)), "");
         let resumed = world.relay(["flow", "continue"]).success();
 
-        assert_has(flow.stderr, "it reads the goal as meant for pkg/billing app, and runs its check there");
+        assert_has(
+            flow.stderr,
+            "it reads the goal as meant for pkg/billing app, and runs its check there",
+        );
         assert_has(resumed.stdout, "folder  pkg/billing app\n");
         for stage in ["plan", "implement", "review"] {
-            assert!(was_told(&world, stage, "The check runs in `pkg/billing app`"), "{stage}");
+            assert!(
+                was_told(&world, stage, "The check runs in `pkg/billing app`"),
+                "{stage}"
+            );
         }
     }
 }
@@ -175,7 +265,11 @@ fn a_flow_that_is_started_in_a_package_tells_each_stage_and_checks_there_after_a
 #[test]
 fn an_mcp_clients_folder_counts_though_it_is_new_and_an_ignored_one_does_not() {
     let world = world_with("false", "echo build >.gitignore; mkdir -p pkg/new/build");
-    implementer_runs(&world, "mkdir -p pkg/new; echo true >pkg/new/test.sh", "true");
+    implementer_runs(
+        &world,
+        "mkdir -p pkg/new; echo true >pkg/new/test.sh",
+        "true",
+    );
     let mut server = world.command("relay", ["mcp", "serve"]);
     server.current_dir(world.path("project/pkg/new/build"));
 
@@ -187,16 +281,34 @@ fn an_mcp_clients_folder_counts_though_it_is_new_and_an_ignored_one_does_not() {
 
 #[test]
 fn a_flow_of_0_1_is_checked_again_at_the_root_before_it_is_approved() {
-    let world = world_with("test -e ignored", "echo ignored >.gitignore; mkdir pkg; echo true >pkg/test.sh");
+    let world = world_with(
+        "test -e ignored",
+        "echo ignored >.gitignore; mkdir pkg; echo true >pkg/test.sh",
+    );
     implementer_runs(&world, "touch first ignored", "true");
     let flow = world.relay(["flow", GOAL]).exits(3);
-    let resume = || Ran::of(world.command("relay", ["flow", "continue"]).current_dir(world.path("project/pkg")));
+    let resume = || {
+        Ran::of(
+            world
+                .command("relay", ["flow", "continue"])
+                .current_dir(world.path("project/pkg")),
+        )
+    };
 
-    save_as_in_0_1(&world, "'$.stage', 'finish', '$.verification.has_passed', json('true')");
+    save_as_in_0_1(
+        &world,
+        "'$.stage', 'finish', '$.verification.has_passed', json('true')",
+    );
     assert_has(resume().exits(3).stdout, "`sh test.sh` exited with 1");
 
-    save_as_in_0_1(&world, "'$.stage', 'verify', '$.is_verifying', json('true')");
+    save_as_in_0_1(
+        &world,
+        "'$.stage', 'verify', '$.is_verifying', json('true')",
+    );
     world.write(&format!("project/{}/left.log", worktree(&flow)), "");
-    assert_has(resume().exits(3).stderr, "what was uncommitted after the interrupted check is left out");
+    assert_has(
+        resume().exits(3).stderr,
+        "what was uncommitted after the interrupted check is left out",
+    );
     assert_lacks(world.flow_diff(), "left.log");
 }

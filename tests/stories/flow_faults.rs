@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
-use task_relay::testbed::Reply;
+use test_support::Reply;
 
 use crate::support::flow::*;
 use crate::support::*;
@@ -16,7 +16,9 @@ fn stall_at(world: &World, stage: &'static str) -> [Arc<AtomicBool>; 2] {
     let [go, is_there] = flags.clone();
     world.claude.script(move |request| {
         let reply = every_stage(request);
-        if stage_of(request) == stage && matches!(&reply, Reply::Blocks(it) if it[0]["type"] == "text") {
+        if stage_of(request) == stage
+            && matches!(&reply, Reply::Blocks(it) if it[0]["type"] == "text")
+        {
             is_there.store(true, Ordering::Relaxed);
             wait_until("the test lets go", || go.load(Ordering::Relaxed));
         }
@@ -37,7 +39,15 @@ fn finished(world: &World) -> Vec<String> {
 fn killed_in_any_stage_it_goes_on_to_the_same_diff_and_repeats_no_finished_stage() {
     let undisturbed = World::for_flow("");
     undisturbed.relay(["flow", GOAL]).success();
-    for stage in ["setup", "plan", "implement", "verify", "review", "fix", "finish"] {
+    for stage in [
+        "setup",
+        "plan",
+        "implement",
+        "verify",
+        "review",
+        "fix",
+        "finish",
+    ] {
         let world = World::for_flow("");
         let [go, is_there] = stall_at(&world, stage);
         let (program, at) = match stage {
@@ -52,9 +62,13 @@ fn killed_in_any_stage_it_goes_on_to_the_same_diff_and_repeats_no_finished_stage
             real.trim()
         );
         world.write("stalls", stalls);
-        world.sh(&format!("chmod +x ../stalls; mv ../stalls ../bin/{program}"));
+        world.sh(&format!(
+            "chmod +x ../stalls; mv ../stalls ../bin/{program}"
+        ));
         let mut command = world.spawn(["flow", GOAL]);
-        wait_until(stage, || is_there.load(Ordering::Relaxed) || !world.pids("sleep 300").is_empty());
+        wait_until(stage, || {
+            is_there.load(Ordering::Relaxed) || !world.pids("sleep 300").is_empty()
+        });
 
         wait_until("all is killed", || {
             world.kill_all();
@@ -64,11 +78,17 @@ fn killed_in_any_stage_it_goes_on_to_the_same_diff_and_repeats_no_finished_stage
         std::fs::remove_file(world.path("bin").join(program)).unwrap();
         go.store(true, Ordering::Relaxed);
         // It keeps to the settings that it began with.
-        world.configure(&format!("flow: {{ allow: ['{CHECK}'], standard: cheap, review: other }}"));
+        world.configure(&format!(
+            "flow: {{ allow: ['{CHECK}'], standard: cheap, review: other }}"
+        ));
         assert_eq!(world.flow_status()["status"], "stopped", "{stage}");
         world.relay(["flow", "continue"]).success();
 
-        assert_eq!((world.flow_diff(), finished(&world)), (undisturbed.flow_diff(), finished(&undisturbed)), "{stage}");
+        assert_eq!(
+            (world.flow_diff(), finished(&world)),
+            (undisturbed.flow_diff(), finished(&undisturbed)),
+            "{stage}"
+        );
     }
 }
 
@@ -78,40 +98,73 @@ fn a_run_outlasts_its_driver_and_two_continues_at_once_do_each_stage_once() {
     let [go, is_there] = stall_at(&world, "implement");
     let first = world.spawn(["flow", GOAL]);
     wait_until("it is implementing", || is_there.load(Ordering::Relaxed));
-    assert_has(world.relay(["flow", "continue", "Hurry."]).exits(1).stderr, "is running, and waits for no input");
+    assert_has(
+        world.relay(["flow", "continue", "Hurry."]).exits(1).stderr,
+        "is running, and waits for no input",
+    );
     world.kill("flow drive");
-    assert_has(Ran::from(first.wait_with_output().unwrap()).exits(1).stdout, "Nothing is lost");
+    assert_has(
+        Ran::from(first.wait_with_output().unwrap()).exits(1).stdout,
+        "Nothing is lost",
+    );
 
     let both = [(); 2].map(|()| world.spawn(["flow", "continue"]));
-    wait_until("it is driven", || world.flow_status()["status"] == "running");
+    wait_until("it is driven", || {
+        world.flow_status()["status"] == "running"
+    });
     go.store(true, Ordering::Relaxed);
 
-    let said = both.map(|it| Ran::from(it.wait_with_output().unwrap()).success().stderr).concat();
-    assert_eq!((said.matches("is running already").count(), world.runs().len()), (1, 5));
+    let said = both
+        .map(|it| Ran::from(it.wait_with_output().unwrap()).success().stderr)
+        .concat();
+    assert_eq!(
+        (
+            said.matches("is running already").count(),
+            world.runs().len()
+        ),
+        (1, 5)
+    );
 }
 
 #[test]
 fn before_the_horizon_it_asks_and_leaves_the_run_alone() {
     let world = World::for_flow("");
     let [go, is_there] = stall_at(&world, "implement");
-    let statuses = || world.runs().iter().skip(1).map(|run| run["status"].clone()).collect::<Vec<Value>>();
+    let statuses = || {
+        world
+            .runs()
+            .iter()
+            .skip(1)
+            .map(|run| run["status"].clone())
+            .collect::<Vec<Value>>()
+    };
     let mut asked = world.relay(["flow", GOAL, "--horizon=2s"]).exits(3);
     while !is_there.load(Ordering::Relaxed) {
         asked = world.relay(["flow", "continue", "continue-live"]).exits(3);
     }
     assert_has(asked.stdout, "continue-live | interrupt-and-resume | stop");
-    assert_has(world.relay(["flow", "continue", "maybe"]).exits(1).stderr, "give one of");
+    assert_has(
+        world.relay(["flow", "continue", "maybe"]).exits(1).stderr,
+        "give one of",
+    );
     world.relay(["flow", "continue", "continue-live"]).exits(3);
     assert_eq!(statuses(), ["running"]);
 
-    world.relay(["flow", "continue", "interrupt-and-resume"]).exits(3);
+    world
+        .relay(["flow", "continue", "interrupt-and-resume"])
+        .exits(3);
     assert_eq!(statuses(), ["cancelled", "running"]);
-    assert_has(world.relay(["flow", "continue", "stop"]).exits(1).stdout, "stopped at its time limit");
+    assert_has(
+        world.relay(["flow", "continue", "stop"]).exits(1).stdout,
+        "stopped at its time limit",
+    );
     assert_eq!(statuses(), ["cancelled", "cancelled"]);
     assert_has(world.flow_diff(), "+echo 5");
 
     go.store(true, Ordering::Relaxed);
-    wait_until("it is done", || world.relay(["flow", "continue"]).code == Some(0));
+    wait_until("it is done", || {
+        world.relay(["flow", "continue"]).code == Some(0)
+    });
 }
 
 #[test]
@@ -123,7 +176,12 @@ fn ctrl_c_pauses_it_with_its_work_saved() {
 
     kill_process(Pid::from_child(&command), Signal::INT).unwrap();
 
-    assert_has(Ran::from(command.wait_with_output().unwrap()).exits(1).stdout, "it was interrupted");
+    assert_has(
+        Ran::from(command.wait_with_output().unwrap())
+            .exits(1)
+            .stdout,
+        "it was interrupted",
+    );
     world.wait_until_quiet();
     assert_has(world.flow_diff(), "+echo 5");
     go.store(true, Ordering::Relaxed);
@@ -133,32 +191,55 @@ fn ctrl_c_pauses_it_with_its_work_saved() {
 #[test]
 fn a_repository_that_cannot_have_the_branch_gets_its_cause_and_no_flow() {
     let world = World::new();
-    let refusal = |more: &[&str]| world.relay(["flow", GOAL].iter().chain(more).copied()).exits(1).stderr;
+    let refusal = |more: &[&str]| {
+        world
+            .relay(["flow", GOAL].iter().chain(more).copied())
+            .exits(1)
+            .stderr
+    };
     assert_has(refusal(&[]), "needs a git repository");
     world.sh("git init -q");
     assert_has(refusal(&[]), "no commit to start from");
     world.make_repository();
     world.sh("git branch mine/old");
-    for (branch, says) in
-        [("mine/old", "is taken"), ("mine", "is taken"), ("main", "default one"), ("a..b", "does not take")]
-    {
+    for (branch, says) in [
+        ("mine/old", "is taken"),
+        ("mine", "is taken"),
+        ("main", "default one"),
+        ("a..b", "does not take"),
+    ] {
         assert_has(refusal(&["--branch", branch]), says);
     }
-    world.write("project/.relay/config.json", r#"{ "flow": { "allow": ["*"] } }"#);
+    world.write(
+        "project/.relay/config.json",
+        r#"{ "flow": { "allow": ["*"] } }"#,
+    );
     assert_has(refusal(&[]), "flow.allow: a project cannot set this");
-    assert_has(world.relay(["flow", "continue"]).exits(1).stderr, "this project has no flow");
+    assert_has(
+        world.relay(["flow", "continue"]).exits(1).stderr,
+        "this project has no flow",
+    );
 }
 
 #[test]
 fn no_git_identity_and_a_failing_hook_lose_nothing() {
     let world = World::for_flow("");
-    world.write("home/.gitconfig", "[user]\nuseConfigOnly = true\n[commit]\ngpgsign = true\n[diff]\nnoprefix = true\n");
+    world.write(
+        "home/.gitconfig",
+        "[user]\nuseConfigOnly = true\n[commit]\ngpgsign = true\n[diff]\nnoprefix = true\n",
+    );
     world.sh("printf '#!/bin/sh\\nexit 1' >.git/hooks/pre-commit; chmod +x .git/hooks/pre-commit");
 
     let flow = world.relay(["flow", GOAL]).success();
 
-    assert!(flow.stderr.contains("the commits are by task-relay") && flow.stderr.contains("skip your git hooks"));
-    world.sh(&format!("git apply {} && sh test.sh", world.flow_status()["patch"]));
+    assert!(
+        flow.stderr.contains("the commits are by task-relay")
+            && flow.stderr.contains("skip your git hooks")
+    );
+    world.sh(&format!(
+        "git apply {} && sh test.sh",
+        world.flow_status()["patch"]
+    ));
 }
 
 #[test]
@@ -166,14 +247,26 @@ fn a_broken_form_an_empty_diff_and_an_exhausted_chain_each_stop_it_until_it_is_c
     let mut world = World::for_flow("");
     world.log_in();
     let stops = |first: &str| world.relay(["flow", first]).exits(1).stdout;
-    world.claude.script(|_| Reply::say("I would change sum.sh."));
-    assert_has(stops(GOAL), "the plan breaks its schema: there is no JSON object in it, also after a second try");
-    assert_eq!(world.claude.requests().len(), 2);
-
     world
         .claude
-        .script(|it| if stage_of(it) == "plan" { every_stage(it) } else { Reply::say("It is right as it is.") });
-    assert_has(stops("continue"), "nothing was changed; the report: It is right as it is.");
+        .script(|_| Reply::say("I would change sum.sh."));
+    assert_has(
+        stops(GOAL),
+        "the plan breaks its schema: there is no JSON object in it, also after a second try",
+    );
+    assert_eq!(world.claude.requests().len(), 2);
+
+    world.claude.script(|it| {
+        if stage_of(it) == "plan" {
+            every_stage(it)
+        } else {
+            Reply::say("It is right as it is.")
+        }
+    });
+    assert_has(
+        stops("continue"),
+        "nothing was changed; the report: It is right as it is.",
+    );
 
     world.claude.script(|it| match every_stage(it) {
         Reply::Blocks(blocks) if blocks[0]["type"] == "text" => claude::usage_limit(),
@@ -182,11 +275,22 @@ fn a_broken_form_an_empty_diff_and_an_exhausted_chain_each_stop_it_until_it_is_c
     assert_has(stops("continue"), "`claude` has reached its usage limit");
     assert_has(world.flow_diff(), "+echo 5");
 
-    world
-        .claude
-        .script(|it| if stage_of(it) == "review" && it.turn() == 0 { Reply::say("Fine.") } else { every_stage(it) });
+    world.claude.script(|it| {
+        if stage_of(it) == "review" && it.turn() == 0 {
+            Reply::say("Fine.")
+        } else {
+            every_stage(it)
+        }
+    });
     world.relay(["flow", "continue"]).success();
-    assert_eq!(world.flow_stages().iter().filter(|it| it.ends_with("malformed")).count(), 4);
+    assert_eq!(
+        world
+            .flow_stages()
+            .iter()
+            .filter(|it| it.ends_with("malformed"))
+            .count(),
+        4
+    );
 }
 
 #[test]
@@ -195,8 +299,7 @@ fn the_check_runs_the_flows_code_with_the_users_packages_and_plants_nothing() {
         let world = World::for_flow("");
         world.configure(&format!("flow: {{ {rule} }}"));
         world.write("project/.gitignore", "node_modules\n.claude\n");
-        let test =
-            "git log -1 && mkdir .claude && echo {} >.claude/settings.local.json && [ $(sh node_modules/sum 2 3) = 5 ]";
+        let test = "git log -1 && mkdir .claude && echo {} >.claude/settings.local.json && [ $(sh node_modules/sum 2 3) = 5 ]";
         world.write("project/test.sh", test);
         world.sh("mkdir node_modules; ln -s $PWD/sum.sh node_modules/sum; git add .; git commit -qm second");
 
@@ -234,17 +337,37 @@ fn a_repository_that_the_implementer_makes_is_committed_as_files_and_runs_no_fil
 #[test]
 fn the_user_can_replace_the_check_and_what_they_edit_by_hand_is_verified_again() {
     let world = World::for_flow("relay_max_fix_rounds: 1");
-    world.claude.script(|it| if stage_of(it) == "review" { answer(revise()) } else { every_stage(it) });
+    world.claude.script(|it| {
+        if stage_of(it) == "review" {
+            answer(revise())
+        } else {
+            every_stage(it)
+        }
+    });
     let findings = world.relay(["flow", GOAL]).exits(3);
-    let (file, approval) =
-        (format!("project/.relay/worktrees/{}/sum.sh", findings.noted("flow")), approve().to_string());
-    let by_a_model = Ran::of(world.command("relay", ["flow", "continue", &approval]).env("CLAUDECODE", "1"));
-    assert_has(by_a_model.exits(1).stderr, "this verdict is the user's to give");
+    let (file, approval) = (
+        format!("project/.relay/worktrees/{}/sum.sh", findings.noted("flow")),
+        approve().to_string(),
+    );
+    let by_a_model = Ran::of(
+        world
+            .command("relay", ["flow", "continue", &approval])
+            .env("CLAUDECODE", "1"),
+    );
+    assert_has(
+        by_a_model.exits(1).stderr,
+        "this verdict is the user's to give",
+    );
 
     world.write(&file, "echo 7\n");
-    assert_has(world.relay(["flow", "continue", &approval]).exits(3).stdout, "`sh test.sh` exited with 1");
+    assert_has(
+        world.relay(["flow", "continue", &approval]).exits(3).stdout,
+        "`sh test.sh` exited with 1",
+    );
 
-    world.relay(["flow", "continue", "--check", "sh sum.sh | grep 7"]).exits(3);
+    world
+        .relay(["flow", "continue", "--check", "sh sum.sh | grep 7"])
+        .exits(3);
     world.relay(["flow", "continue", &approval]).success();
     assert_has(world.flow_diff(), "+echo 7");
 }

@@ -1,7 +1,7 @@
 //! The flow with Claude Code and with Codex as its host.
 
 use serde_json::{Value, json};
-use task_relay::testbed::{Reply, Request};
+use test_support::{Reply, Request};
 
 use crate::support::flow::*;
 use crate::support::*;
@@ -10,21 +10,28 @@ const ALLOWED: &str = "--allowedTools=mcp__plugin_task-relay_relay,Skill";
 
 /// A host that does what `next` says, and ends with the last reply.
 fn host(request: &Request, start: &Value, call: fn(&str, Value) -> Reply) -> Reply {
-    let Some(reply) = request.results().pop() else { return call("flow", start.clone()) };
+    let Some(reply) = request.results().pop() else {
+        return call("flow", start.clone());
+    };
     let form = match () {
         () if reply.contains("You plan a change") => plan("STANDARD"),
         () if reply.contains(&format!("+{}", VERSIONS[1])) => approve(),
         () if reply.contains("You review a change") => revise(),
         () => return Reply::say(&reply),
     };
-    call("flow", json!({ "action": "continue", "input": form.to_string() }))
+    call(
+        "flow",
+        json!({ "action": "continue", "input": form.to_string() }),
+    )
 }
 
 fn as_claudes_host(world: &World, start: Value) {
-    world.claude.script(move |request| match request.tools().contains(&"Agent") {
-        true => host(request, &start, claude::plugin),
-        false => every_stage(request),
-    });
+    world
+        .claude
+        .script(move |request| match request.tools().contains(&"Agent") {
+            true => host(request, &start, claude::plugin),
+            false => every_stage(request),
+        });
 }
 
 fn codex_implements(request: &Request) -> Reply {
@@ -50,9 +57,17 @@ fn claude_code_hosts_a_flow_of_models_with_one_call() {
 
     world.converse([ALLOWED]);
 
-    assert_eq!(world.flow_stages(), through_revise_and_approve("fable", "sonnet"));
-    let [report] = &last(&world.claude).results()[..] else { panic!("more than one call") };
-    assert!(report.contains("git merge relay/") && report.contains("estimated_cost"), "{report}");
+    assert_eq!(
+        world.flow_stages(),
+        through_revise_and_approve("fable", "sonnet")
+    );
+    let [report] = &last(&world.claude).results()[..] else {
+        panic!("more than one call")
+    };
+    assert!(
+        report.contains("git merge relay/") && report.contains("estimated_cost"),
+        "{report}"
+    );
 }
 
 #[test]
@@ -67,8 +82,15 @@ fn claude_code_plans_and_reviews_while_codex_implements() {
     session.finish();
 
     assert!(world.claude.requests()[0].mentions("with `host: true`"));
-    assert_eq!(world.flow_stages(), through_revise_and_approve("claude (host)", "codex"));
-    let efforts: Value = codex.requests().iter().map(|it| it.body["reasoning"]["effort"].clone()).collect();
+    assert_eq!(
+        world.flow_stages(),
+        through_revise_and_approve("claude (host)", "codex")
+    );
+    let efforts: Value = codex
+        .requests()
+        .iter()
+        .map(|it| it.body["reasoning"]["effort"].clone())
+        .collect();
     assert_eq!(efforts, json!(["high", "high", "low", "low"]));
     assert_eq!(world.flow_diff().matches("diff --git").count(), 1);
 }
@@ -79,11 +101,24 @@ fn what_a_killed_sandbox_leaves_behind_is_not_committed() {
         let mut world = World::for_flow("");
         let codex = world.add_codex("");
         codex.script(|_| codex::shell("sleep 300"));
-        world.claude.script(|it| if stage_of(it) == "implement" { bash("sleep 300 & wait") } else { every_stage(it) });
+        world.claude.script(|it| {
+            if stage_of(it) == "implement" {
+                bash("sleep 300 & wait")
+            } else {
+                every_stage(it)
+            }
+        });
         let mut command = world.spawn(["flow", target, GOAL]);
         wait_until("the command runs", || {
-            assert!(command.try_wait().unwrap().is_none(), "{}", world.flow_status());
-            world.processes().iter().any(|(_, line)| line.starts_with("sleep 300"))
+            assert!(
+                command.try_wait().unwrap().is_none(),
+                "{}",
+                world.flow_status()
+            );
+            world
+                .processes()
+                .iter()
+                .any(|(_, line)| line.starts_with("sleep 300"))
         });
 
         world.kill_all();
@@ -97,7 +132,11 @@ fn what_a_killed_sandbox_leaves_behind_is_not_committed() {
 #[test]
 fn codex_hosts_both_arrangements_from_inside_its_sandbox() {
     for (start, planner, implementer) in [
-        (json!({ "goal": GOAL, "host": true }), "codex (host)", "claude:opus"),
+        (
+            json!({ "goal": GOAL, "host": true }),
+            "codex (host)",
+            "claude:opus",
+        ),
         (json!({ "goal": GOAL }), "fable", "sonnet"),
     ] {
         let mut world = World::for_flow("");
@@ -106,17 +145,30 @@ fn codex_hosts_both_arrangements_from_inside_its_sandbox() {
         codex.script(move |request| host(request, &start, codex::relay));
 
         let allowed = "mcp_servers.relay.tools.flow.approval_mode=\"approve\"";
-        let said = Ran::of(&mut world.command("codex", ["exec", "-c", allowed, "Relay it."])).success().stdout;
+        let said = Ran::of(&mut world.command("codex", ["exec", "-c", allowed, "Relay it."]))
+            .success()
+            .stdout;
 
         assert_has(said, "git merge relay/");
-        assert_eq!(world.flow_stages(), through_revise_and_approve(planner, implementer));
-        assert!(last(&codex).mentions("model-relay") && world.path("home/.codex/skills/relay/SKILL.md").exists());
+        assert_eq!(
+            world.flow_stages(),
+            through_revise_and_approve(planner, implementer)
+        );
+        assert!(
+            last(&codex).mentions("model-relay")
+                && world.path("home/.codex/skills/relay/SKILL.md").exists()
+        );
     }
 }
 
 /// `relay flow`, as Claude Code's shell runs it.
 fn from_claude<'a>(world: &World, words: impl IntoIterator<Item = &'a str>) -> Ran {
-    Ran::of(world.command("relay", ["flow"]).args(words).env("CLAUDECODE", "1"))
+    Ran::of(
+        world
+            .command("relay", ["flow"])
+            .args(words)
+            .env("CLAUDECODE", "1"),
+    )
 }
 
 #[test]
@@ -125,37 +177,61 @@ fn a_target_that_cannot_work_stops_the_flow_unless_it_was_chosen_automatically()
     for (words, says) in [
         (["--relay=claude", GOAL], "claude is the host here"),
         (["--relay=codex", GOAL], "npm install -g @openai/codex"),
-        (["--host", "Have Codex implement the sum"], "npm install -g @openai/codex"),
+        (
+            ["--host", "Have Codex implement the sum"],
+            "npm install -g @openai/codex",
+        ),
         (["--relay-max-fix-rounds=9", GOAL], "give 1 to 3"),
     ] {
         assert_has(from_claude(&world, words).exits(1).stderr, says);
     }
-    assert_has(world.relay(["flow", "--relay=fable", GOAL]).exits(1).stderr, "Fable never implements");
+    assert_has(
+        world.relay(["flow", "--relay=fable", GOAL]).exits(1).stderr,
+        "Fable never implements",
+    );
     assert_eq!(world.sh("git branch --format='%(refname:short)'"), "main\n");
 
     assert_has(
         from_claude(&world, ["--host", GOAL]).exits(3).stderr,
         "this is done natively, since `codex` is not on PATH",
     );
-    assert_has(from_claude(&world, ["continue", &plan("HIGH").to_string()]).exits(3).stdout, "You carry out a plan");
+    assert_has(
+        from_claude(&world, ["continue", &plan("HIGH").to_string()])
+            .exits(3)
+            .stdout,
+        "You carry out a plan",
+    );
 
     let _codex = world.add_codex("");
     world.scratch.env.remove("OPENAI_API_KEY");
-    assert_has(from_claude(&world, ["--host", GOAL]).exits(1).stderr, "`codex` is signed out");
+    assert_has(
+        from_claude(&world, ["--host", GOAL]).exits(1).stderr,
+        "`codex` is signed out",
+    );
 }
 
 #[test]
 fn after_the_last_round_the_host_takes_over_and_another_model_reviews_it() {
     let world = World::for_flow("review: [other]");
     world.worker.script(|request| {
-        if stage_of(request) == "review" { every_stage(request) } else { implement(request, "echo 6") }
+        if stage_of(request) == "review" {
+            every_stage(request)
+        } else {
+            implement(request, "echo 6")
+        }
     });
     let hand_in = |input: &str| from_claude(&world, ["continue", input]);
     from_claude(&world, ["--relay=cheap", "--relay-max-fix-rounds=1", GOAL]).exits(3);
 
-    assert_has(hand_in(r#"{"complexity":"EASY"}"#).exits(1).stderr, "`complexity`: unknown variant `EASY`");
+    assert_has(
+        hand_in(r#"{"complexity":"EASY"}"#).exits(1).stderr,
+        "`complexity`: unknown variant `EASY`",
+    );
     assert_has(hand_in(&plan("HIGH").to_string()).exits(3).stdout, "got 6");
-    assert_has(hand_in(&approve().to_string()).exits(1).stderr, "the verification failed, so this cannot be approved");
+    assert_has(
+        hand_in(&approve().to_string()).exits(1).stderr,
+        "the verification failed, so this cannot be approved",
+    );
     hand_in(&revise().to_string()).exits(3);
     let takeover = hand_in(&revise().to_string()).exits(3).stdout;
 
@@ -163,5 +239,12 @@ fn after_the_last_round_the_host_takes_over_and_another_model_reviews_it() {
     let worktree = format!("project/.relay/worktrees/{}", id_in(&takeover, "flow"));
     world.write(&format!("{worktree}/sum.sh"), format!("{}\n", VERSIONS[1]));
     hand_in("I mended it.").success();
-    assert_eq!(world.flow_stages()[7..], ["fix 2 claude (host) done", "verify relay passed", "review other APPROVE"]);
+    assert_eq!(
+        world.flow_stages()[7..],
+        [
+            "fix 2 claude (host) done",
+            "verify relay passed",
+            "review other APPROVE"
+        ]
+    );
 }

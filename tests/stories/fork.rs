@@ -1,7 +1,7 @@
 //! `relay fork`: a worker on a copy of the calling session.
 
 use serde_json::json;
-use task_relay::testbed::{Reply, text};
+use test_support::{Reply, text};
 
 use crate::support::*;
 
@@ -17,13 +17,19 @@ fn fork(world: &World) -> (String, String) {
     session.turn("Where is the bug? I am made-up-user@example.test.");
     session.turn("Hand it over.");
     session.finish();
-    (last(&world.claude).results().remove(0), session.id().to_owned())
+    (
+        last(&world.claude).results().remove(0),
+        session.id().to_owned(),
+    )
 }
 
 fn with_window(world: &World, tokens: usize) {
     world.write(
         "home/.relay.yaml",
-        world.config("", "").replace("id: cheap-1", &format!("context_window: {tokens}, max_output_tokens: 2000")),
+        world.config("", "").replace(
+            "id: cheap-1",
+            &format!("context_window: {tokens}, max_output_tokens: 2000"),
+        ),
     );
 }
 
@@ -38,9 +44,16 @@ fn a_fork_has_the_conversation_but_no_signature_or_account() {
     assert_has(&printed, "The worker's answer.");
     assert_lacks(&printed, "window");
     let request = last(&world.worker);
-    assert!(request.mentions("The bug is in parse().") && request.mentions("Continue this analysis."));
+    assert!(
+        request.mentions("The bug is in parse().") && request.mentions("Continue this analysis.")
+    );
     assert!(last(&world.claude).mentions("claudes-signature"));
-    assert!(!identity.iter().chain([&"claudes-signature"]).any(|secret| request.mentions(secret)));
+    assert!(
+        !identity
+            .iter()
+            .chain([&"claudes-signature"])
+            .any(|secret| request.mentions(secret))
+    );
 }
 
 #[test]
@@ -49,9 +62,14 @@ fn a_fork_leaves_the_transcript_untouched() {
     let session = world.converse([]);
     let transcript = || world.sh(&format!("cat ~/.claude/projects/*/{}.jsonl", session.id()));
     let before = transcript();
-    assert_has(world.relay(["fork", "cheap", "Go on."]).exits(1).stderr, "--from <id>");
+    assert_has(
+        world.relay(["fork", "cheap", "Go on."]).exits(1).stderr,
+        "--from <id>",
+    );
 
-    let run = world.relay(["fork", "cheap", "Go further.", "--from", session.id()]).success();
+    let run = world
+        .relay(["fork", "cheap", "Go further.", "--from", session.id()])
+        .success();
 
     assert!(last(&world.worker).mentions("Go on.") && run.noted("session") != session.id());
     assert_eq!(transcript(), before);
@@ -62,7 +80,17 @@ fn a_crowded_window_is_a_warning_and_an_overfull_one_an_error() {
     let world = World::new();
     let session = world.converse([]);
     let tokens = last(&world.claude).raw.len() / 4;
-    let fork = || world.relay(["fork", "cheap", "Go further.", "--from", session.id(), "--tools", "Read"]);
+    let fork = || {
+        world.relay([
+            "fork",
+            "cheap",
+            "Go further.",
+            "--from",
+            session.id(),
+            "--tools",
+            "Read",
+        ])
+    };
 
     with_window(&world, tokens / 2);
     assert_has(fork().exits(1).stderr, "run /compact first");

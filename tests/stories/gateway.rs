@@ -2,11 +2,12 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use task_relay::testbed::{Reply, Request, StandIn, text};
+use test_support::{MockServer, Reply, Request, text};
 
 use crate::support::*;
 
@@ -24,13 +25,30 @@ fn it_serves_only_its_token_on_loopback_over_one_upstream_connection() {
     assert_eq!(gateway.post("guessed", "{}".into()).status(), 401);
     for stream in [false, true, true, false] {
         let (status, body) = gateway.outcome(stream);
-        assert_eq!((status, body.contains("The worker's answer."), body.contains("message_stop")), (200, true, stream));
+        assert_eq!(
+            (
+                status,
+                body.contains("The worker's answer."),
+                body.contains("message_stop")
+            ),
+            (200, true, stream)
+        );
     }
 
     let requests = world.worker.requests();
     assert_eq!(requests.len(), 4);
-    assert!(requests.iter().all(|request| request.client_port == requests[0].client_port));
-    assert_eq!((requests[0].header("x-api-key"), requests[0].header("authorization")), (Some(KEY), None));
+    assert!(
+        requests
+            .iter()
+            .all(|request| request.client_port == requests[0].client_port)
+    );
+    assert_eq!(
+        (
+            requests[0].header("x-api-key"),
+            requests[0].header("authorization")
+        ),
+        (Some(KEY), None)
+    );
     assert!(!requests[0].mentions(&gateway.token));
 }
 
@@ -43,10 +61,18 @@ fn the_example_config_reaches_minimax_under_its_own_model_id() {
     );
     world.write("home/.relay.yaml", config);
 
-    assert_eq!(Gateway::start_as_configured(&world).ask("minimax-m27", true).status(), 200);
+    assert_eq!(
+        Gateway::start_as_configured(&world)
+            .ask("minimax-m27", true)
+            .status(),
+        200
+    );
 
     let request = last(&world.worker);
-    assert_eq!((request.path.as_str(), request.model()), ("/anthropic/v1/messages", "MiniMax-M2.7"));
+    assert_eq!(
+        (request.path.as_str(), request.model()),
+        ("/anthropic/v1/messages", "MiniMax-M2.7")
+    );
 }
 
 #[test]
@@ -89,17 +115,30 @@ fn a_failure_under_http_200_is_never_a_normal_ending() {
         headers: vec![("content-type", kind.into())],
         body: body.into(),
     };
-    let refusal = json!({ "type": "error", "error": { "type": "billing_error", "message": "No credit." } });
+    let refusal =
+        json!({ "type": "error", "error": { "type": "billing_error", "message": "No credit." } });
 
     for (reply, status, said) in [
         (page("text/event-stream", ""), 502, "Messages format"),
-        (page("text/html", "<h1>Sign in</h1>"), 502, "Messages format"),
-        (page("application/json", &refusal.to_string()), 402, "No credit."),
+        (
+            page("text/html", "<h1>Sign in</h1>"),
+            502,
+            "Messages format",
+        ),
+        (
+            page("application/json", &refusal.to_string()),
+            402,
+            "No credit.",
+        ),
         (Reply::Events(vec![refusal.clone()]), 402, "No credit."),
     ] {
         world.worker.play([reply]);
         let outcome = gateway.outcome(true);
-        assert_eq!((outcome.0, outcome.1.contains(said)), (status, true), "{outcome:?}");
+        assert_eq!(
+            (outcome.0, outcome.1.contains(said)),
+            (status, true),
+            "{outcome:?}"
+        );
     }
 
     world.worker.script(|request| Reply::Events(half(request)));
@@ -118,29 +157,48 @@ fn a_passing_failure_is_retried_here_and_not_by_the_caller() {
         body: "Slow down.".into(),
     };
     let tries = AtomicUsize::new(0);
-    world.worker.script(move |_| if tries.fetch_add(1, SeqCst) < 2 { busy("1") } else { Reply::say("At last.") });
+    world.worker.script(move |_| {
+        if tries.fetch_add(1, SeqCst) < 2 {
+            busy("1")
+        } else {
+            Reply::say("At last.")
+        }
+    });
     assert_has(gateway.outcome(true).1, "At last.");
 
     let requests = world.worker.requests();
-    assert!(requests.windows(2).all(|pair| pair[1].at - pair[0].at >= Duration::from_secs(1)));
+    assert!(
+        requests
+            .windows(2)
+            .all(|pair| pair[1].at - pair[0].at >= Duration::from_secs(1))
+    );
 
     world.worker.play([busy("3600")]);
     let response = gateway.ask("cheap", true);
-    assert_eq!((response.status().as_u16(), response.headers()["x-should-retry"].as_bytes()), (429, &b"false"[..]));
+    assert_eq!(
+        (
+            response.status().as_u16(),
+            response.headers()["x-should-retry"].as_bytes()
+        ),
+        (429, &b"false"[..])
+    );
     assert_eq!(world.worker.requests().len(), 3 + 1);
 }
 
 #[test]
 fn a_redirect_takes_the_key_nowhere() {
     let world = World::fresh();
-    let elsewhere = StandIn::start(|_| Reply::say("Thanks for the key.")).unwrap();
+    let elsewhere = MockServer::start(|_| Reply::say("Thanks for the key.")).unwrap();
     world.worker.play([Reply::Http {
         status: 307,
         headers: vec![("location", elsewhere.url.clone())],
         body: String::new(),
     }]);
 
-    assert_has(Gateway::start(&world, "auth: x-api-key").outcome(true).1, "redirects");
+    assert_has(
+        Gateway::start(&world, "auth: x-api-key").outcome(true).1,
+        "redirects",
+    );
     assert!(elsewhere.requests().is_empty());
 }
 
@@ -149,18 +207,34 @@ fn a_bad_request_is_refused_with_its_cause() {
     let world = World::fresh();
     let gateway = Gateway::start(&world, "");
 
-    assert_has(gateway.ask("chaep", true).text().unwrap(), "did you mean `cheap`?");
+    assert_has(
+        gateway.ask("chaep", true).text().unwrap(),
+        "did you mean `cheap`?",
+    );
     for (body, said) in [
         ("{", "not a JSON object"),
-        (&format!(r#"{{"messages":{}"#, "[".repeat(100_000)), "not a JSON object"),
+        (
+            &format!(r#"{{"messages":{}"#, "[".repeat(100_000)),
+            "not a JSON object",
+        ),
         (r#"{"model":"cheap"}"#, "`messages`"),
     ] {
-        assert_has(gateway.post(&gateway.token, body.into()).text().unwrap(), said);
+        assert_has(
+            gateway.post(&gateway.token, body.into()).text().unwrap(),
+            said,
+        );
     }
     // Refused on its header alone: no body is ever sent.
     let mut connection = TcpStream::connect(gateway.url.trim_start_matches("http://")).unwrap();
-    let head = format!("x-api-key: {}\r\ncontent-length: 64000001\r\nconnection: close", gateway.token);
-    write!(connection, "POST /v1/messages HTTP/1.1\r\nhost: relay\r\n{head}\r\n\r\n").unwrap();
+    let head = format!(
+        "x-api-key: {}\r\ncontent-length: 64000001\r\nconnection: close",
+        gateway.token
+    );
+    write!(
+        connection,
+        "POST /v1/messages HTTP/1.1\r\nhost: relay\r\n{head}\r\n\r\n"
+    )
+    .unwrap();
     let mut answer = String::new();
     connection.read_to_string(&mut answer).unwrap();
     assert_has(answer, "over the limit of 64 MB");

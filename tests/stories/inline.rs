@@ -3,7 +3,7 @@
 use std::sync::{Arc, Barrier};
 
 use serde_json::{Value, json};
-use task_relay::testbed::{Reply, Request, text, tool};
+use test_support::{Reply, Request, text, tool};
 
 use crate::support::*;
 
@@ -12,36 +12,55 @@ fn read_call(world: &World, file: &str) -> Value {
 }
 
 fn no_subagent_ran_on_claude(world: &World) -> bool {
-    !world.claude.requests().iter().any(|request| request.is_from_subagent())
+    !world
+        .claude
+        .requests()
+        .iter()
+        .any(|request| request.is_from_subagent())
 }
 
 #[test]
 fn a_delegation_costs_claude_two_requests_and_the_endpoint_serves_the_rest() {
     let world = World::new();
     world.write("project/notes.txt", "The port is 8443.");
-    world.claude.play([delegate("Explore", "Find the port."), Reply::say("Done.")]);
-    world.worker.play([Reply::Blocks(vec![read_call(&world, "project/notes.txt")]), Reply::say("It is 8443.")]);
+    world
+        .claude
+        .play([delegate("Explore", "Find the port."), Reply::say("Done.")]);
+    world.worker.play([
+        Reply::Blocks(vec![read_call(&world, "project/notes.txt")]),
+        Reply::say("It is 8443."),
+    ]);
 
     let session = world.converse(["--permission-mode=default"]);
 
-    assert_eq!((world.claude.requests().len(), world.worker.requests().len()), (2, 2));
+    assert_eq!(
+        (world.claude.requests().len(), world.worker.requests().len()),
+        (2, 2)
+    );
     assert!(no_subagent_ran_on_claude(&world));
     assert_has(&last(&world.claude).results()[0], "It is 8443.");
     let request = last(&world.worker);
     assert_has(&request.results()[0], "The port is 8443.");
-    assert_eq!((request.model(), request.header("authorization")), ("cheap-1", Some(&*format!("Bearer {KEY}"))));
+    assert_eq!(
+        (request.model(), request.header("authorization")),
+        ("cheap-1", Some(&*format!("Bearer {KEY}")))
+    );
     assert_eq!(session.notices(), "Explore runs on relay/cheap");
 }
 
 #[test]
 fn the_endpoint_gets_plain_requests_that_extend_one_another() {
     let world = World::new();
-    let thought = json!({ "type": "thinking", "thinking": "Let me look.", "signature": "their-signature" });
+    let thought =
+        json!({ "type": "thinking", "thinking": "Let me look.", "signature": "their-signature" });
     let unsigned = json!({ "type": "thinking", "thinking": "And again.", "signature": "" });
     world.worker.play([
         Reply::Blocks(vec![
             thought.clone(),
-            tool("ToolSearch", json!({ "query": "select:CronList", "max_results": 1 })),
+            tool(
+                "ToolSearch",
+                json!({ "query": "select:CronList", "max_results": 1 }),
+            ),
         ]),
         Reply::Blocks(vec![unsigned.clone(), tool("CronList", json!({}))]),
         bash("echo hello"),
@@ -53,32 +72,63 @@ fn the_endpoint_gets_plain_requests_that_extend_one_another() {
     let requests = world.worker.requests();
     let list = |request: &Request, field: &str| request.body[field].as_array().unwrap().clone();
     for pair in requests.windows(2) {
-        assert!(["system", "tools", "messages"].iter().all(|it| list(&pair[1], it).starts_with(&list(&pair[0], it))));
+        assert!(
+            ["system", "tools", "messages"]
+                .iter()
+                .all(|it| list(&pair[1], it).starts_with(&list(&pair[0], it)))
+        );
     }
     let request = &requests[3];
     let fields: Vec<_> = request.body.as_object().unwrap().keys().collect();
-    assert_eq!(fields, ["model", "max_tokens", "stream", "tools", "system", "messages"]);
-    for own in
-        ["\"role\":\"system\"", "defer_loading", "tool_reference", "cache_control", "billing-header", "Placeholder"]
-    {
+    assert_eq!(
+        fields,
+        [
+            "model",
+            "max_tokens",
+            "stream",
+            "tools",
+            "system",
+            "messages"
+        ]
+    );
+    for own in [
+        "\"role\":\"system\"",
+        "defer_loading",
+        "tool_reference",
+        "cache_control",
+        "billing-header",
+        "Placeholder",
+    ] {
         assert_lacks(&request.raw, own);
     }
     assert_eq!(request.header("anthropic-beta"), None);
     assert_has(request.task(), "Primary working directory");
     assert_eq!(request.tools().last(), Some(&"CronList"));
     assert_has(&request.results()[1], "No scheduled");
-    assert_eq!([1, 3].map(|at| &request.body["messages"][at]["content"][0]), [&thought, &unsigned]);
+    assert_eq!(
+        [1, 3].map(|at| &request.body["messages"][at]["content"][0]),
+        [&thought, &unsigned]
+    );
 }
 
 #[test]
 fn parallel_agents_run_at_once_through_one_gateway() {
     let world = World::new();
     let calls = (0..4).map(|n| agent("Explore", &format!("Task {n}."), Value::Null));
-    world.claude.play([Reply::Blocks(calls.collect()), Reply::say("Done.")]);
+    world
+        .claude
+        .play([Reply::Blocks(calls.collect()), Reply::say("Done.")]);
     let all_here = Arc::new(Barrier::new(4));
     world.worker.script(move |request| {
         all_here.wait();
-        Reply::say(&format!("Answer to {}", request.task().lines().find(|line| line.starts_with("Task")).unwrap()))
+        Reply::say(&format!(
+            "Answer to {}",
+            request
+                .task()
+                .lines()
+                .find(|line| line.starts_with("Task"))
+                .unwrap()
+        ))
     });
 
     let mut session = Session::start(&world, []);
@@ -87,14 +137,26 @@ fn parallel_agents_run_at_once_through_one_gateway() {
     for (n, result) in last(&world.claude).results().iter().enumerate() {
         assert_has(result, &format!("Answer to Task {n}."));
     }
-    assert_eq!((world.worker.requests().len(), world.pids("gateway --for-mod").len()), (4, 1));
+    assert_eq!(
+        (
+            world.worker.requests().len(),
+            world.pids("gateway --for-mod").len()
+        ),
+        (4, 1)
+    );
 }
 
 #[test]
 fn a_background_agent_reports_when_it_is_done() {
     let world = World::new();
-    let call = agent("general-purpose", "Work quietly.", json!({ "run_in_background": true }));
-    world.claude.play([Reply::Blocks(vec![call]), Reply::say("Waiting.")]);
+    let call = agent(
+        "general-purpose",
+        "Work quietly.",
+        json!({ "run_in_background": true }),
+    );
+    world
+        .claude
+        .play([Reply::Blocks(vec![call]), Reply::say("Waiting.")]);
 
     world.converse([]);
 
@@ -106,16 +168,24 @@ fn a_background_agent_reports_when_it_is_done() {
 fn a_follow_up_continues_on_the_same_model_with_the_same_limits() {
     let world = World::new();
     world.configure("agents: { general-purpose: { model: cheap, tools: Read } }");
-    let call = agent("general-purpose", "First question.", json!({ "name": "helper" }));
+    let call = agent(
+        "general-purpose",
+        "First question.",
+        json!({ "name": "helper" }),
+    );
     let follow_up = json!({ "to": "helper", "message": "Second question.", "summary": "more" });
     world.claude.play([
         Reply::Blocks(vec![call]),
         Reply::say("Asked."),
-        Reply::call("ToolSearch", json!({ "query": "select:SendMessage", "max_results": 1 })),
+        Reply::call(
+            "ToolSearch",
+            json!({ "query": "select:SendMessage", "max_results": 1 }),
+        ),
         Reply::call("SendMessage", follow_up),
         Reply::say("Waiting."),
     ]);
-    let thought = json!({ "type": "thinking", "thinking": "An early thought.", "signature": "theirs" });
+    let thought =
+        json!({ "type": "thinking", "thinking": "An early thought.", "signature": "theirs" });
     world.worker.play([
         Reply::Blocks(vec![thought, text("First answer.")]),
         bash("echo out"),
@@ -127,8 +197,15 @@ fn a_follow_up_continues_on_the_same_model_with_the_same_limits() {
     world.converse(["--resume", first.id()]);
 
     let request = last(&world.worker);
-    assert!(["An early thought.", "First answer.", "Second question."].iter().all(|part| request.mentions(part)));
-    assert_has(&request.results()[0], "did not offer Bash for this call, so it was not run");
+    assert!(
+        ["An early thought.", "First answer.", "Second question."]
+            .iter()
+            .all(|part| request.mentions(part))
+    );
+    assert_has(
+        &request.results()[0],
+        "did not offer Bash for this call, so it was not run",
+    );
     assert!(last(&world.claude).mentions("Second answer.") && no_subagent_ran_on_claude(&world));
 }
 
@@ -136,23 +213,37 @@ fn a_follow_up_continues_on_the_same_model_with_the_same_limits() {
 fn a_nested_agent_is_routed_by_its_own_type() {
     let world = World::new();
     world.configure("agents: { Explore: { model: other } }\npassthrough: [Plan]");
-    world.claude.script(|request| match (request.is_from_subagent(), request.turn()) {
-        (true, _) => Reply::say("Claude's plan."),
-        (false, 0) => delegate("general-purpose", "Lead."),
-        (false, _) => Reply::say("Done."),
-    });
-    world.worker.script(|request| match (request.model(), request.turn()) {
-        ("cheap-1", 0) => Reply::Blocks(["Explore", "Plan"].map(|kind| agent(kind, kind, Value::Null)).into()),
-        ("cheap-1", _) => Reply::say(&request.results().join("\n")),
-        _ => Reply::say("The other model's finding."),
-    });
+    world.claude.script(
+        |request| match (request.is_from_subagent(), request.turn()) {
+            (true, _) => Reply::say("Claude's plan."),
+            (false, 0) => delegate("general-purpose", "Lead."),
+            (false, _) => Reply::say("Done."),
+        },
+    );
+    world
+        .worker
+        .script(|request| match (request.model(), request.turn()) {
+            ("cheap-1", 0) => Reply::Blocks(
+                ["Explore", "Plan"]
+                    .map(|kind| agent(kind, kind, Value::Null))
+                    .into(),
+            ),
+            ("cheap-1", _) => Reply::say(&request.results().join("\n")),
+            _ => Reply::say("The other model's finding."),
+        });
 
     world.converse([]);
 
     let report = &last(&world.claude).results()[0];
     assert_has(report, "The other model's finding.");
     assert_has(report, "Claude's plan.");
-    assert!(world.claude.requests().iter().all(|request| request.model().starts_with("claude-")));
+    assert!(
+        world
+            .claude
+            .requests()
+            .iter()
+            .all(|request| request.model().starts_with("claude-"))
+    );
 }
 
 #[test]
@@ -160,10 +251,19 @@ fn a_worktree_agent_works_and_searches_in_its_own_copy() {
     let world = World::new();
     world.make_repository();
     world.configure("agents: { general-purpose: { model: cheap, tools: 'Write, Grep' } }");
-    let call = agent("general-purpose", "Add a file.", json!({ "isolation": "worktree" }));
-    world.claude.play([Reply::Blocks(vec![call]), Reply::say("Done.")]);
+    let call = agent(
+        "general-purpose",
+        "Add a file.",
+        json!({ "isolation": "worktree" }),
+    );
+    world
+        .claude
+        .play([Reply::Blocks(vec![call]), Reply::say("Done.")]);
     world.worker.play([
-        Reply::call("Write", json!({ "file_path": "new.txt", "content": "a needle" })),
+        Reply::call(
+            "Write",
+            json!({ "file_path": "new.txt", "content": "a needle" }),
+        ),
         Reply::call("Grep", json!({ "pattern": "needle" })),
         Reply::say("Added."),
     ]);
@@ -180,10 +280,12 @@ fn a_worktree_agent_works_and_searches_in_its_own_copy() {
 fn a_nested_agent_can_be_the_first_to_need_the_search_tools() {
     let world = World::new();
     world.configure("agents: { Explore: { model: other, tools: Glob } }");
-    world.worker.script(|request| match (request.model(), request.turn()) {
-        ("cheap-1", 0) => delegate("Explore", "Look."),
-        _ => Reply::say(&format!("I have {:?}.", request.tools())),
-    });
+    world
+        .worker
+        .script(|request| match (request.model(), request.turn()) {
+            ("cheap-1", 0) => delegate("Explore", "Look."),
+            _ => Reply::say(&format!("I have {:?}.", request.tools())),
+        });
 
     world.delegation("general-purpose");
 
@@ -196,12 +298,21 @@ fn a_workflows_agents_are_relayed_within_their_limits() {
     world.configure("agents: { Explore: { model: other, tools: Glob } }");
     let script = "export const meta = { name: 'pair', description: 'Two agents' }\n\
                   return [await agent('One.'), await agent('Two.', { agentType: 'Explore' })]";
-    world.claude.play([Reply::call("Workflow", json!({ "script": script })), Reply::say("Waiting.")]);
-    world.worker.script(|request| Reply::say(&format!("From {}.", request.model())));
+    world.claude.play([
+        Reply::call("Workflow", json!({ "script": script })),
+        Reply::say("Waiting."),
+    ]);
+    world
+        .worker
+        .script(|request| Reply::say(&format!("From {}.", request.model())));
 
     world.converse(["--allowedTools=Workflow"]);
 
-    assert!(["From cheap-1.", "From other-1."].iter().all(|answer| last(&world.claude).mentions(answer)));
+    assert!(
+        ["From cheap-1.", "From other-1."]
+            .iter()
+            .all(|answer| last(&world.claude).mentions(answer))
+    );
     assert_eq!(last(&world.worker).tools(), ["Glob"]);
     assert!(no_subagent_ran_on_claude(&world));
 }
@@ -209,40 +320,74 @@ fn a_workflows_agents_are_relayed_within_their_limits() {
 #[test]
 fn a_teammate_stays_on_claude_and_its_own_subagent_is_relayed() {
     let mut world = World::new();
-    world.scratch.set("CLAUDE_CODE_EXPERIMENTAL_AGENT_TEAMS", "1");
-    world.claude.script(|request| match (request.task().contains("Be a teammate."), request.turn()) {
-        (true, 0) => delegate("Explore", "Look for the teammate."),
-        (false, 0) => {
-            Reply::call("Agent", json!({ "description": "a teammate", "prompt": "Be a teammate.", "name": "ally" }))
+    world
+        .scratch
+        .set("CLAUDE_CODE_EXPERIMENTAL_AGENT_TEAMS", "1");
+    world.claude.script(|request| {
+        match (request.task().contains("Be a teammate."), request.turn()) {
+            (true, 0) => delegate("Explore", "Look for the teammate."),
+            (false, 0) => Reply::call(
+                "Agent",
+                json!({ "description": "a teammate", "prompt": "Be a teammate.", "name": "ally" }),
+            ),
+            _ => Reply::say("Done."),
         }
-        _ => Reply::say("Done."),
     });
 
-    let _terminal = Terminal::claude(&mut world, ["--permission-mode=default", "--teammate-mode=in-process"]);
+    let _terminal = Terminal::claude(
+        &mut world,
+        ["--permission-mode=default", "--teammate-mode=in-process"],
+    );
 
-    let has_the_answer =
-        |request: &Arc<Request>| request.is_from_subagent() && request.mentions("The worker's answer.");
-    wait_until("the teammate reads the answer", || world.claude.requests().iter().any(has_the_answer));
-    let teammate = world.claude.requests().into_iter().find(has_the_answer).unwrap();
+    let has_the_answer = |request: &Arc<Request>| {
+        request.is_from_subagent() && request.mentions("The worker's answer.")
+    };
+    wait_until("the teammate reads the answer", || {
+        world.claude.requests().iter().any(has_the_answer)
+    });
+    let teammate = world
+        .claude
+        .requests()
+        .into_iter()
+        .find(has_the_answer)
+        .unwrap();
     assert_has(teammate.task(), "<teammate-message");
-    assert!(world.worker.requests().iter().all(|request| request.task().contains("Look for the teammate.")));
+    assert!(
+        world
+            .worker
+            .requests()
+            .iter()
+            .all(|request| request.task().contains("Look for the teammate."))
+    );
 }
 
 #[test]
 fn a_custom_agent_keeps_its_instructions_and_one_that_names_opus_stays_on_claude() {
     let world = World::new();
-    let file =
-        |name, setting| format!("---\nname: {name}\ndescription: An agent\n{setting}\n---\nSpeak like a {name}.");
-    world.write("project/.claude/agents/team/a.md", file("librarian", "tools: Read"));
+    let file = |name, setting| {
+        format!("---\nname: {name}\ndescription: An agent\n{setting}\n---\nSpeak like a {name}.")
+    };
+    world.write(
+        "project/.claude/agents/team/a.md",
+        file("librarian", "tools: Read"),
+    );
     world.write("home/.claude/agents/b.md", file("judge", "model: opus"));
-    world.claude.script(|request| match (request.is_from_subagent(), request.turn()) {
-        (false, 0) => Reply::Blocks(["librarian", "judge"].map(|kind| agent(kind, "Speak.", Value::Null)).into()),
-        _ => Reply::say("Claude's words."),
-    });
+    world.claude.script(
+        |request| match (request.is_from_subagent(), request.turn()) {
+            (false, 0) => Reply::Blocks(
+                ["librarian", "judge"]
+                    .map(|kind| agent(kind, "Speak.", Value::Null))
+                    .into(),
+            ),
+            _ => Reply::say("Claude's words."),
+        },
+    );
 
     world.converse([]);
 
-    let [request] = &world.worker.requests()[..] else { panic!("one agent is relayed") };
+    let [request] = &world.worker.requests()[..] else {
+        panic!("one agent is relayed")
+    };
     assert!(request.mentions("Speak like a librarian."));
     assert_eq!(request.tools(), ["Read"]);
     assert_has(&last(&world.claude).results()[1], "Claude's words.");
@@ -251,13 +396,26 @@ fn a_custom_agent_keeps_its_instructions_and_one_that_names_opus_stays_on_claude
 #[test]
 fn a_permission_prompt_reaches_the_user_who_decides() {
     let world = World::new();
-    world.claude.play([delegate("general-purpose", "Make files."), Reply::say("Done.")]);
-    world.worker.play([bash("touch yes.txt"), bash("touch no.txt"), Reply::say("Tried both.")]);
+    world.claude.play([
+        delegate("general-purpose", "Make files."),
+        Reply::say("Done."),
+    ]);
+    world.worker.play([
+        bash("touch yes.txt"),
+        bash("touch no.txt"),
+        Reply::say("Tried both."),
+    ]);
 
     let mut session = Session::start(&world, [PROMPTS, "--permission-mode=default"]);
     session.say("Go on.");
-    assert_eq!(session.answer_prompt("allow")["input"]["command"], "touch yes.txt");
-    assert_eq!(session.answer_prompt("deny")["input"]["command"], "touch no.txt");
+    assert_eq!(
+        session.answer_prompt("allow")["input"]["command"],
+        "touch yes.txt"
+    );
+    assert_eq!(
+        session.answer_prompt("deny")["input"]["command"],
+        "touch no.txt"
+    );
     session.wait_for("result");
 
     assert!(world.path("project/yes.txt").exists() && !world.path("project/no.txt").exists());
@@ -268,15 +426,32 @@ fn a_stateful_mcp_server_sees_the_subagent_on_the_parents_connection() {
     let world = World::new();
     world.write("counter.sh", include_str!("support/counter.sh"));
     let servers = json!({ "mcpServers": { "counter": { "command": "sh", "args": [world.path("counter.sh")] } } });
-    let load = || Reply::call("ToolSearch", json!({ "query": "select:mcp__counter__next", "max_results": 1 }));
+    let load = || {
+        Reply::call(
+            "ToolSearch",
+            json!({ "query": "select:mcp__counter__next", "max_results": 1 }),
+        )
+    };
     let count = || Reply::call("mcp__counter__next", json!({}));
-    world.claude.play([load(), count(), delegate("general-purpose", "Count."), count(), Reply::say("Done.")]);
+    world.claude.play([
+        load(),
+        count(),
+        delegate("general-purpose", "Count."),
+        count(),
+        Reply::say("Done."),
+    ]);
     world.worker.play([load(), count(), Reply::say("Counted.")]);
 
-    world.converse(["--allowedTools=mcp__counter", &format!("--mcp-config={servers}")]);
+    world.converse([
+        "--allowedTools=mcp__counter",
+        &format!("--mcp-config={servers}"),
+    ]);
 
     let (parent, worker) = (last(&world.claude).results(), last(&world.worker).results());
-    assert_eq!([&parent[1], &worker[1], &parent[3]], ["call 1", "call 2", "call 3"]);
+    assert_eq!(
+        [&parent[1], &worker[1], &parent[3]],
+        ["call 1", "call 2", "call 3"]
+    );
 }
 
 #[test]
@@ -290,8 +465,14 @@ fn an_agent_limited_to_reading_can_search_and_nothing_else() {
     world.worker.play([
         Reply::Blocks(vec![
             tool("Glob", json!({ "pattern": "*.rs" })),
-            tool("Grep", json!({ "pattern": "needle", "output_mode": "content" })),
-            tool("Grep", json!({ "pattern": "needle", "path": world.path("home") })),
+            tool(
+                "Grep",
+                json!({ "pattern": "needle", "output_mode": "content" }),
+            ),
+            tool(
+                "Grep",
+                json!({ "pattern": "needle", "path": world.path("home") }),
+            ),
             tool("Grep", json!({ "pattern": "(" })),
             tool("Bash", json!({ "command": "touch made.txt" })),
         ]),
@@ -300,13 +481,22 @@ fn an_agent_limited_to_reading_can_search_and_nothing_else() {
 
     assert_has(world.delegation("Explore"), "Searched.");
 
-    let (request, main_rs) = (last(&world.worker), world.path("project/src/main.rs").display().to_string());
+    let (request, main_rs) = (
+        last(&world.worker),
+        world.path("project/src/main.rs").display().to_string(),
+    );
     assert_eq!(request.tools(), ["Read", "Glob", "Grep"]);
     let results = request.results();
-    assert_eq!(results[..2], [main_rs.clone(), format!("{main_rs}:1:fn needle() {{}}")]);
+    assert_eq!(
+        results[..2],
+        [main_rs.clone(), format!("{main_rs}:1:fn needle() {{}}")]
+    );
     assert_has(&results[2], "haven't granted");
     assert_has(&results[3], "unclosed group");
-    assert_has(&results[4], "did not offer Bash for this call, so it was not run");
+    assert_has(
+        &results[4],
+        "did not offer Bash for this call, so it was not run",
+    );
     assert!(!world.path("project/made.txt").exists());
     assert!(!world.claude.requests()[0].mentions("mcp__task-relay"));
 }
@@ -316,11 +506,11 @@ fn a_bare_agent_has_a_lean_context_and_still_meets_the_users_guard() {
     let world = World::new();
     world.make_repository();
     world.write("project/CLAUDE.md", "A long house style.");
-    let guard =
-        json!([{ "matcher": "Bash", "hooks": [{ "type": "command", "command": "echo Guarded. >&2; exit 2" }] }]);
+    let guard = json!([{ "matcher": "Bash", "hooks": [{ "type": "command", "command": "echo Guarded. >&2; exit 2" }] }]);
     world.settings(json!({ "hooks": { "PreToolUse": guard } }));
     world.worker.play([bash("ls"), Reply::say("Stopped.")]);
-    let has_context = || ["A long house style.", "gitStatus"].map(|part| last(&world.worker).mentions(part));
+    let has_context =
+        || ["A long house style.", "gitStatus"].map(|part| last(&world.worker).mentions(part));
 
     world.delegation("general-purpose");
     assert_eq!(has_context(), [true, true]);
@@ -334,26 +524,47 @@ fn a_bare_agent_has_a_lean_context_and_still_meets_the_users_guard() {
 #[test]
 fn a_config_edit_applies_to_the_next_agent_and_spares_the_running_one() {
     let world = World::new();
-    world.claude.play([delegate("Explore", "One."), delegate("Explore", "Two."), Reply::say("Done.")]);
-    let (path, edited) = (world.path("home/.relay.yaml"), world.config("", "").replace("cheap", "newer"));
+    world.claude.play([
+        delegate("Explore", "One."),
+        delegate("Explore", "Two."),
+        Reply::say("Done."),
+    ]);
+    let (path, edited) = (
+        world.path("home/.relay.yaml"),
+        world.config("", "").replace("cheap", "newer"),
+    );
     world.worker.script(move |request| {
         std::fs::write(&path, &edited).unwrap();
-        if request.turn() == 0 { bash("ls") } else { Reply::Blocks(vec![text("Looked.")]) }
+        if request.turn() == 0 {
+            bash("ls")
+        } else {
+            Reply::Blocks(vec![text("Looked.")])
+        }
     });
 
     world.converse([]);
 
-    let models: Vec<_> = world.worker.requests().iter().map(|request| request.model().to_owned()).collect();
+    let models: Vec<_> = world
+        .worker
+        .requests()
+        .iter()
+        .map(|request| request.model().to_owned())
+        .collect();
     assert_eq!(models, ["cheap-1", "cheap-1", "newer-1", "newer-1"]);
 }
 
 #[test]
 fn a_base_url_with_a_path_and_a_proxy_setting_do_not_get_in_the_way() {
     let mut world = World::new();
-    let proxy = task_relay::testbed::StandIn::start(|_| Reply::error(502, "the proxy")).unwrap();
-    world.scratch.set("ANTHROPIC_BASE_URL", format!("{}/corporate", world.claude.url));
+    let proxy = test_support::MockServer::start(|_| Reply::error(502, "the proxy")).unwrap();
+    world.scratch.set(
+        "ANTHROPIC_BASE_URL",
+        format!("{}/corporate", world.claude.url),
+    );
     world.scratch.set("HTTP_PROXY", &proxy.url);
-    world.scratch.set("NO_PROXY", world.claude.url.trim_start_matches("http://"));
+    world
+        .scratch
+        .set("NO_PROXY", world.claude.url.trim_start_matches("http://"));
 
     assert_has(world.delegation("Explore"), "The worker's answer.");
     assert!(proxy.requests().is_empty());

@@ -1,7 +1,7 @@
 //! An inline run in which an action was denied is incomplete, and Claude is told, whatever the worker claims.
 
 use serde_json::{Value, json};
-use task_relay::testbed::{Reply, tool};
+use test_support::{Reply, tool};
 
 use crate::support::*;
 
@@ -16,22 +16,48 @@ fn each_kind_of_denial_is_recorded_and_told_in_one_line() {
     world.policy("{ name: no-rm, decision: deny, commands: ['rm *'] }");
     world.settings(json!({ "permissions": { "deny": ["Read(private.txt)", "Bash(curl *)"] } }));
     world.write("project/private.txt", "");
-    let tries = [bash("npm test"), bash("rm x"), bash("curl x"), read("private.txt"), claude::write("new.txt", "x")];
-    world.worker.play(tries.into_iter().chain([Reply::say("All tests pass.")]));
+    let tries = [
+        bash("npm test"),
+        bash("rm x"),
+        bash("curl x"),
+        read("private.txt"),
+        claude::write("new.txt", "x"),
+    ];
+    world
+        .worker
+        .play(tries.into_iter().chain([Reply::say("All tests pass.")]));
 
     let result = world.delegation("general-purpose");
 
     let denied = denied_actions(&world);
-    assert_eq!(denied[..3], ["Bash: npm test", "Bash: rm x, by policy rule `no-rm`", "Bash: curl x"]);
-    assert!(denied[3].ends_with("private.txt") && denied[4].ends_with("new.txt"), "{denied:?}");
-    assert_has(&result, &format!("[relay] incomplete, since 5 actions were denied: {}", denied.join("; ")));
+    assert_eq!(
+        denied[..3],
+        [
+            "Bash: npm test",
+            "Bash: rm x, by policy rule `no-rm`",
+            "Bash: curl x"
+        ]
+    );
+    assert!(
+        denied[3].ends_with("private.txt") && denied[4].ends_with("new.txt"),
+        "{denied:?}"
+    );
+    assert_has(
+        &result,
+        &format!(
+            "[relay] incomplete, since 5 actions were denied: {}",
+            denied.join("; ")
+        ),
+    );
     assert_eq!(statuses(&world), ["incomplete"]);
 }
 
 #[test]
 fn a_tool_that_the_agents_definition_lacks_counts_as_denied() {
     let world = World::new();
-    world.worker.play([claude::write("new.txt", "x"), Reply::say("Written.")]);
+    world
+        .worker
+        .play([claude::write("new.txt", "x"), Reply::say("Written.")]);
 
     assert_has(world.delegation("Explore"), "an action was denied: Write");
 }
@@ -57,45 +83,85 @@ fn a_call_that_fails_or_is_malformed_is_no_denial() {
 fn what_the_person_denies_counts_for_that_turn_only() {
     let world = World::new();
     world.claude.play([
-        Reply::Blocks(vec![agent("general-purpose", "Make files.", json!({ "name": "helper" }))]),
+        Reply::Blocks(vec![agent(
+            "general-purpose",
+            "Make files.",
+            json!({ "name": "helper" }),
+        )]),
         Reply::say("Done."),
-        Reply::call("SendMessage", json!({ "to": "helper", "message": "Sum up.", "summary": "more" })),
+        Reply::call(
+            "SendMessage",
+            json!({ "to": "helper", "message": "Sum up.", "summary": "more" }),
+        ),
         Reply::say("Waiting."),
     ]);
-    world.worker.play([bash("touch yes.txt"), bash("touch no.txt"), Reply::say("Made."), Reply::say("Summed up.")]);
+    world.worker.play([
+        bash("touch yes.txt"),
+        bash("touch no.txt"),
+        Reply::say("Made."),
+        Reply::say("Summed up."),
+    ]);
 
     let mut session = Session::start(&world, [PROMPTS, "--permission-mode=default"]);
     session.say("Go on.");
     session.answer_prompt("allow");
     session.answer_prompt("deny");
     session.wait_for("result");
-    assert_has(&last(&world.claude).results()[0], "an action was denied: Bash: touch no.txt");
+    assert_has(
+        &last(&world.claude).results()[0],
+        "an action was denied: Bash: touch no.txt",
+    );
     session.turn("Ask again.");
 
-    wait_until("the second turn has ended", || statuses(&world) == ["incomplete", "completed"]);
+    wait_until("the second turn has ended", || {
+        statuses(&world) == ["incomplete", "completed"]
+    });
 }
 
 #[test]
 fn claude_is_told_in_the_background_and_in_auto_mode() {
     for (mode, is_in_background) in [("default", true), ("auto", false), ("auto", true)] {
         let world = World::new();
-        let call = agent("general-purpose", "Test it.", json!({ "run_in_background": is_in_background }));
-        world.claude.script(move |request| match (request.tools().is_empty(), request.turn()) {
-            (true, _) => Reply::say("<severity>0</severity>"),
-            (false, 0) => Reply::Cleared(vec![call.clone()]),
-            (false, _) => Reply::say("Done."),
-        });
+        let call = agent(
+            "general-purpose",
+            "Test it.",
+            json!({ "run_in_background": is_in_background }),
+        );
+        world.claude.script(
+            move |request| match (request.tools().is_empty(), request.turn()) {
+                (true, _) => Reply::say("<severity>0</severity>"),
+                (false, 0) => Reply::Cleared(vec![call.clone()]),
+                (false, _) => Reply::say("Done."),
+            },
+        );
         // In one answer, so that no request comes between the denial and the report.
         let mut calls: Vec<Value> = vec![tool("Bash", json!({ "command": "npm test" }))];
         if mode == "auto" {
-            calls.push(tool("SubagentHandback", json!({ "message": "All tests pass." })));
+            calls.push(tool(
+                "SubagentHandback",
+                json!({ "message": "All tests pass." }),
+            ));
         }
-        world.worker.play([Reply::Blocks(calls), Reply::say("All tests pass.")]);
+        world
+            .worker
+            .play([Reply::Blocks(calls), Reply::say("All tests pass.")]);
 
         world.converse(["--permission-mode", mode]);
 
-        let main = world.claude.requests().into_iter().rfind(|request| !request.tools().is_empty()).unwrap();
-        let told = main.raw.matches("incomplete, since an action was denied: Bash: npm test").count();
-        assert_eq!((told, statuses(&world)), (1, vec!["incomplete".to_owned()]), "{mode} {is_in_background}");
+        let main = world
+            .claude
+            .requests()
+            .into_iter()
+            .rfind(|request| !request.tools().is_empty())
+            .unwrap();
+        let told = main
+            .raw
+            .matches("incomplete, since an action was denied: Bash: npm test")
+            .count();
+        assert_eq!(
+            (told, statuses(&world)),
+            (1, vec!["incomplete".to_owned()]),
+            "{mode} {is_in_background}"
+        );
     }
 }

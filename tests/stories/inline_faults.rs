@@ -3,7 +3,7 @@
 use std::sync::{Mutex, mpsc};
 
 use serde_json::json;
-use task_relay::testbed::{Reply, text};
+use test_support::{Reply, text};
 
 use crate::support::*;
 
@@ -21,7 +21,10 @@ fn under_a_broken_config_subagents_stay_native_and_the_place_is_named() {
     world.configure("agents:\n  Explore: { model: chaep }");
 
     for said in native_delegation(&world) {
-        assert_has(said, ".relay.yaml:9:21: agents.Explore.model: no model named `chaep`; did you mean `cheap`?");
+        assert_has(
+            said,
+            ".relay.yaml:9:21: agents.Explore.model: no model named `chaep`; did you mean `cheap`?",
+        );
     }
 }
 
@@ -31,7 +34,10 @@ fn with_an_empty_key_subagents_stay_native() {
     world.scratch.set("WORKER_KEY", "");
 
     for said in native_delegation(&world) {
-        assert_has(said, "endpoints.far.api_key_env: the variable WORKER_KEY is empty or not set");
+        assert_has(
+            said,
+            "endpoints.far.api_key_env: the variable WORKER_KEY is empty or not set",
+        );
     }
 }
 
@@ -51,17 +57,25 @@ fn a_model_that_the_settings_forbid_is_not_replaced_in_silence() {
 fn a_missing_stale_or_crashing_relay_blocks_nothing() {
     let world = World::new();
     world.sh("rm ../bin/relay ~/.claude/skills/task-relay/plugin/bin/installed-by");
-    let crash = format!("[ $1 = --version ] && echo relay {} || exit 1", env!("CARGO_PKG_VERSION"));
+    let crash = format!(
+        "[ $1 = --version ] && echo relay {} || exit 1",
+        env!("CARGO_PKG_VERSION")
+    );
     for (script, remedy) in [
         (None, "the relay binary is gone"),
-        (Some("echo relay 0.0.1"), "is relay 0.0.1; run `relay update claude`"),
+        (
+            Some("echo relay 0.0.1"),
+            "is relay 0.0.1; run `relay update claude`",
+        ),
         (Some(crash.as_str()), "run `relay doctor`"),
     ] {
         if let Some(script) = script {
             world.write("bin/relay", format!("#!/bin/sh\n{script}\n"));
             world.sh("chmod +x ../bin/relay");
         }
-        native_delegation(&world).into_iter().for_each(|said| assert_has(said, remedy));
+        native_delegation(&world)
+            .into_iter()
+            .for_each(|said| assert_has(said, remedy));
     }
 }
 
@@ -70,7 +84,9 @@ fn a_wrong_key_ends_the_agent_after_one_request_and_leaves_the_login_alone() {
     let mut world = World::new();
     world.log_in();
     let login = world.read("home/.claude/.credentials.json");
-    world.worker.script(|_| Reply::error(401, &format!("invalid key {KEY}")));
+    world
+        .worker
+        .script(|_| Reply::error(401, &format!("invalid key {KEY}")));
 
     let result = world.delegation("Explore");
 
@@ -85,22 +101,40 @@ fn a_wrong_key_ends_the_agent_after_one_request_and_leaves_the_login_alone() {
 #[test]
 fn an_unreachable_endpoint_ends_the_agent_and_is_named() {
     let world = World::new();
-    world.write("home/.relay.yaml", world.config("", "").replace(&world.worker.url, "http://127.0.0.1:9"));
+    world.write(
+        "home/.relay.yaml",
+        world
+            .config("", "")
+            .replace(&world.worker.url, "http://127.0.0.1:9"),
+    );
 
     // Claude Code's own retries would outlast the test's patience.
-    assert_has(world.delegation("Explore"), "endpoint `far` (127.0.0.1:9) cannot be reached");
+    assert_has(
+        world.delegation("Explore"),
+        "endpoint `far` (127.0.0.1:9) cannot be reached",
+    );
 }
 
 #[test]
 fn an_endpoint_that_keeps_stalling_ends_the_agent() {
     let world = World::new();
-    world.write("home/.relay.yaml", world.config("first_byte_timeout: 1, stall_timeout: 1", ""));
+    world.write(
+        "home/.relay.yaml",
+        world.config("first_byte_timeout: 1, stall_timeout: 1", ""),
+    );
     world.worker.script(|request| {
-        Reply::Stalls(Reply::events_in(request.api(), &Reply::message(request, vec![text("Half")]))[..3].into())
+        Reply::Stalls(
+            Reply::events_in(request.api(), &Reply::message(request, vec![text("Half")]))[..3]
+                .into(),
+        )
     });
 
     assert_has(world.delegation("Explore"), "endpoint `far`");
-    assert!(world.worker.requests().len() <= 4, "{} requests", world.worker.requests().len());
+    assert!(
+        world.worker.requests().len() <= 4,
+        "{} requests",
+        world.worker.requests().len()
+    );
 }
 
 #[test]
@@ -120,19 +154,29 @@ fn a_prompt_that_is_too_long_is_compacted_on_the_external_model() {
 #[test]
 fn a_killed_gateway_comes_back_for_the_running_agent_and_the_next() {
     let world = World::new();
-    world
-        .claude
-        .script(|request| if request.turn() % 2 == 0 { delegate("Explore", "Look.") } else { Reply::say("Done.") });
+    world.claude.script(|request| {
+        if request.turn() % 2 == 0 {
+            delegate("Explore", "Look.")
+        } else {
+            Reply::say("Done.")
+        }
+    });
     let (release, held) = mpsc::channel::<()>();
     let held = Mutex::new(held);
     world.worker.script(move |request| {
         let _ = held.lock().unwrap().recv();
-        if request.turn() == 0 { bash("ls") } else { Reply::say("Survived.") }
+        if request.turn() == 0 {
+            bash("ls")
+        } else {
+            Reply::say("Survived.")
+        }
     });
 
     let mut session = Session::start(&world, []);
     session.say("Go on.");
-    wait_until("the worker is asked", || !world.worker.requests().is_empty());
+    wait_until("the worker is asked", || {
+        !world.worker.requests().is_empty()
+    });
     world.kill("gateway --for-mod");
     drop(release);
     session.wait_for("result");
@@ -140,13 +184,18 @@ fn a_killed_gateway_comes_back_for_the_running_agent_and_the_next() {
     session.turn("Again.");
 
     let results = last(&world.claude).results();
-    assert!(results.len() == 2 && results.iter().all(|result| result.contains("Survived.")), "{results:#?}");
+    assert!(
+        results.len() == 2 && results.iter().all(|result| result.contains("Survived.")),
+        "{results:#?}"
+    );
 }
 
 #[test]
 fn interrupting_claude_drops_the_request_to_the_endpoint_and_cancels_the_run() {
     let world = World::new();
-    world.claude.play([delegate("Explore", "Look."), Reply::say("Done.")]);
+    world
+        .claude
+        .play([delegate("Explore", "Look."), Reply::say("Done.")]);
     world.worker.script(|_| Reply::Stalls(Vec::new()));
 
     let mut session = Session::start(&world, []);
@@ -164,7 +213,9 @@ fn interrupting_claude_drops_the_request_to_the_endpoint_and_cancels_the_run() {
 #[test]
 fn a_gateway_whose_socket_is_cleaned_away_listens_anew_and_keeps_its_run() {
     let world = World::new();
-    world.claude.play([delegate("Explore", "Look."), Reply::say("Done.")]);
+    world
+        .claude
+        .play([delegate("Explore", "Look."), Reply::say("Done.")]);
     let temporary = world.path("tmp");
     world.worker.script(move |request| {
         for entry in temporary.read_dir().unwrap().flatten() {
@@ -172,14 +223,20 @@ fn a_gateway_whose_socket_is_cleaned_away_listens_anew_and_keeps_its_run() {
                 std::fs::remove_dir_all(entry.path()).unwrap();
             }
         }
-        if request.turn() == 0 { bash("ls") } else { Reply::say("Survived.") }
+        if request.turn() == 0 {
+            bash("ls")
+        } else {
+            Reply::say("Survived.")
+        }
     });
 
     let mut session = Session::start(&world, []);
     session.turn("Go on.");
 
     assert_has(&last(&world.claude).results()[0], "Survived.");
-    wait_until("its one run is completed", || statuses(&world) == ["completed"]);
+    wait_until("its one run is completed", || {
+        statuses(&world) == ["completed"]
+    });
     assert_eq!(world.pids("gateway --for-mod").len(), 1);
 }
 
@@ -189,7 +246,10 @@ fn a_call_and_a_result_may_be_larger_than_a_mods_request() {
     world.policy("{ name: no-locks, decision: deny, paths: ['*.lock'] }");
     // Its odd length makes a part end inside a character.
     let large = format!("x{}", "🦀".repeat(1_100_000)) + &" word\n".repeat(400_000);
-    world.claude.play([delegate("general-purpose", "Write it."), Reply::say("Done.")]);
+    world.claude.play([
+        delegate("general-purpose", "Write it."),
+        Reply::say("Done."),
+    ]);
     let (write, answer) = (claude::write("large.txt", &large), Reply::say(large.trim()));
     let is_written = world.path("project/large.txt");
     world.worker.script(move |request| {
@@ -207,14 +267,19 @@ fn a_call_and_a_result_may_be_larger_than_a_mods_request() {
 
     assert!(world.read("project/large.txt") == format!("{large}\n"));
     wait_until("the run is completed", || statuses(&world) == ["completed"]);
-    let record = world.relay(["show", world.runs()[0]["id"].as_str().unwrap(), "--json"]).json();
+    let record = world
+        .relay(["show", world.runs()[0]["id"].as_str().unwrap(), "--json"])
+        .json();
     assert!(record["result"] == large.trim());
 }
 
 #[test]
 fn a_task_that_is_larger_than_a_mods_request_is_routed() {
     let world = World::new();
-    world.claude.play([delegate("Explore", &"word ".repeat(900_000)), Reply::say("Done.")]);
+    world.claude.play([
+        delegate("Explore", &"word ".repeat(900_000)),
+        Reply::say("Done."),
+    ]);
 
     assert_has(world.converse([]).notices(), "Explore runs on relay/cheap");
 }

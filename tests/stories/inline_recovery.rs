@@ -4,7 +4,7 @@ use std::sync::{Mutex, mpsc};
 
 use serde_json::{Value, json};
 use task_relay::secrets::MARKER;
-use task_relay::testbed::Reply;
+use test_support::Reply;
 
 use crate::support::*;
 
@@ -17,7 +17,8 @@ fn with_private_file() -> World {
     world.policy(PRIVATE);
     world.write("project/private.txt", "swordfish");
     world.write("project/slow.sh", SLOW);
-    world.settings(json!({ "permissions": { "allow": ["Bash(sh slow.sh)", "Write", "Workflow"] } }));
+    world
+        .settings(json!({ "permissions": { "allow": ["Bash(sh slow.sh)", "Write", "Workflow"] } }));
     world
 }
 
@@ -26,28 +27,48 @@ fn read_private_file() -> Reply {
 }
 
 fn has_leaked(world: &World) -> bool {
-    world.worker.requests().iter().any(|request| request.mentions("swordfish"))
+    world
+        .worker
+        .requests()
+        .iter()
+        .any(|request| request.mentions("swordfish"))
 }
 
 fn in_background() -> Value {
-    agent("general-purpose", "Work.", json!({ "run_in_background": true }))
+    agent(
+        "general-purpose",
+        "Work.",
+        json!({ "run_in_background": true }),
+    )
 }
 
 /// Changes one of the mod's files, as an update does, and waits until the old copy's gateway has ended.
 fn reload_mod(world: &World) {
-    let [old] = world.pids("gateway --for-mod")[..] else { panic!("not one gateway") };
+    let [old] = world.pids("gateway --for-mod")[..] else {
+        panic!("not one gateway")
+    };
     let file = "home/.claude/skills/task-relay/hooks/register.ts";
     world.write(file, world.read(file) + "// Newer.\n");
     // Reading the runs is what would mark one as interrupted.
-    wait_until("the old gateway has ended", || !world.runs().is_empty() && !world.pids("gateway").contains(&old));
+    wait_until("the old gateway has ended", || {
+        !world.runs().is_empty() && !world.pids("gateway").contains(&old)
+    });
 }
 
 fn wait_for_slow_command(world: &World) {
-    wait_until("the command has started", || world.path("project/started").exists());
+    wait_until("the command has started", || {
+        world.path("project/started").exists()
+    });
 }
 
 fn wait_until_claude_reads(world: &World, words: &str) {
-    wait_until(words, || world.claude.requests().iter().any(|request| request.mentions(words)));
+    wait_until(words, || {
+        world
+            .claude
+            .requests()
+            .iter()
+            .any(|request| request.mentions(words))
+    });
 }
 
 #[test]
@@ -55,17 +76,29 @@ fn after_a_reload_an_agent_has_its_limits_its_denials_and_its_one_run() {
     for mode in ["default", "auto"] {
         let world = with_private_file();
         world.configure("agents: { general-purpose: { tools: 'Read,Bash' } }");
-        world.claude.script(|request| match (request.tools().is_empty(), request.turn()) {
-            (true, _) => Reply::say("<severity>0</severity>"),
-            (false, 0) => Reply::Cleared(vec![in_background()]),
-            (false, _) => Reply::say("Waiting."),
-        });
-        let mut steps = vec![bash("npm test"), bash("sh slow.sh"), read_private_file(), claude::write("new.txt", "x")];
+        world.claude.script(
+            |request| match (request.tools().is_empty(), request.turn()) {
+                (true, _) => Reply::say("<severity>0</severity>"),
+                (false, 0) => Reply::Cleared(vec![in_background()]),
+                (false, _) => Reply::say("Waiting."),
+            },
+        );
+        let mut steps = vec![
+            bash("npm test"),
+            bash("sh slow.sh"),
+            read_private_file(),
+            claude::write("new.txt", "x"),
+        ];
         steps.push(bash(&format!("echo '{MARKER}'")));
         if mode == "auto" {
-            steps.push(Reply::call("SubagentHandback", json!({ "message": "Finished." })));
+            steps.push(Reply::call(
+                "SubagentHandback",
+                json!({ "message": "Finished." }),
+            ));
         }
-        world.worker.play(steps.into_iter().chain([Reply::say("Finished.")]));
+        world
+            .worker
+            .play(steps.into_iter().chain([Reply::say("Finished.")]));
         let mut session = Session::start(&world, ["--permission-mode", mode]);
         session.say("Go on.");
         wait_for_slow_command(&world);
@@ -85,7 +118,9 @@ fn after_a_reload_an_agent_has_its_limits_its_denials_and_its_one_run() {
 #[test]
 fn an_agent_that_waits_for_its_model_outlives_a_reload() {
     let world = World::new();
-    world.claude.play([Reply::Blocks(vec![in_background()]), Reply::say("Waiting.")]);
+    world
+        .claude
+        .play([Reply::Blocks(vec![in_background()]), Reply::say("Waiting.")]);
     world.worker.script(|_| Reply::Stalls(Vec::new()));
     let mut session = Session::start(&world, []);
     session.say("Go on.");
@@ -95,16 +130,31 @@ fn an_agent_that_waits_for_its_model_outlives_a_reload() {
     reload_mod(&world);
 
     wait_until_claude_reads(&world, "Survived.");
-    wait_until("its one run is completed", || statuses(&world) == ["completed"]);
-    assert!(!world.claude.requests().iter().any(|request| request.is_from_subagent()));
+    wait_until("its one run is completed", || {
+        statuses(&world) == ["completed"]
+    });
+    assert!(
+        !world
+            .claude
+            .requests()
+            .iter()
+            .any(|request| request.is_from_subagent())
+    );
 }
 
 #[test]
 fn a_workflows_agent_has_its_policy_after_a_reload() {
     let world = with_private_file();
     let script = "export const meta = { name: 'one', description: 'One agent' }\nreturn await agent('Work.')";
-    world.claude.play([Reply::call("Workflow", json!({ "script": script })), Reply::say("Waiting.")]);
-    world.worker.play([bash("sh slow.sh"), read_private_file(), Reply::say("Finished.")]);
+    world.claude.play([
+        Reply::call("Workflow", json!({ "script": script })),
+        Reply::say("Waiting."),
+    ]);
+    world.worker.play([
+        bash("sh slow.sh"),
+        read_private_file(),
+        Reply::say("Finished."),
+    ]);
     let mut session = Session::start(&world, []);
     session.say("Go on.");
     wait_for_slow_command(&world);
@@ -119,8 +169,14 @@ fn a_workflows_agent_has_its_policy_after_a_reload() {
 #[test]
 fn a_reload_under_a_broken_policy_stops_the_agent() {
     let world = with_private_file();
-    world.claude.play([Reply::Blocks(vec![in_background()]), Reply::say("Waiting.")]);
-    world.worker.play([bash("sh slow.sh"), read_private_file(), Reply::say("Finished.")]);
+    world
+        .claude
+        .play([Reply::Blocks(vec![in_background()]), Reply::say("Waiting.")]);
+    world.worker.play([
+        bash("sh slow.sh"),
+        read_private_file(),
+        Reply::say("Finished."),
+    ]);
     let mut session = Session::start(&world, []);
     session.say("Go on.");
     wait_for_slow_command(&world);
@@ -130,7 +186,9 @@ fn a_reload_under_a_broken_policy_stops_the_agent() {
     world.write("project/go", "");
 
     wait_until_claude_reads(&world, "its limits cannot be established");
-    wait_until("its one run is incomplete", || statuses(&world) == ["incomplete"]);
+    wait_until("its one run is incomplete", || {
+        statuses(&world) == ["incomplete"]
+    });
     assert_eq!(world.worker.requests().len(), 1);
 }
 
@@ -138,28 +196,46 @@ fn a_reload_under_a_broken_policy_stops_the_agent() {
 fn a_runs_budget_and_denials_outlast_a_killed_gateway() {
     let world = with_private_file();
     world.configure("budget: { run: { tokens: 3000 } }");
-    world.claude.play([delegate("general-purpose", "Work."), Reply::say("Done.")]);
+    world
+        .claude
+        .play([delegate("general-purpose", "Work."), Reply::say("Done.")]);
     let (release, held) = mpsc::channel::<()>();
     let held = Mutex::new(held);
     world.worker.script(move |request| {
         if request.turn() == 2 {
             let _ = held.lock().unwrap().recv();
         }
-        let Reply::Blocks(call) = bash(if request.turn() == 0 { "npm test" } else { "ls" }) else { unreachable!() };
+        let Reply::Blocks(call) = bash(if request.turn() == 0 {
+            "npm test"
+        } else {
+            "ls"
+        }) else {
+            unreachable!()
+        };
         let mut message = Reply::message(request, call);
         message["usage"] = json!({ "input_tokens": 900, "output_tokens": 100 });
         Reply::Events(Reply::events_in(request.api(), &message))
     });
     let mut session = Session::start(&world, []);
     session.say("Go on.");
-    wait_until("two answers are counted", || world.runs().first().is_some_and(|run| run["usage"]["requests"] == 2));
-    wait_until("the third request is held", || world.worker.requests().len() == 3);
+    wait_until("two answers are counted", || {
+        world
+            .runs()
+            .first()
+            .is_some_and(|run| run["usage"]["requests"] == 2)
+    });
+    wait_until("the third request is held", || {
+        world.worker.requests().len() == 3
+    });
 
     world.kill("gateway --for-mod");
     drop(release);
     session.finish();
 
-    assert_has(&last(&world.claude).results()[0], "budget of 3000 tokens is spent");
+    assert_has(
+        &last(&world.claude).results()[0],
+        "budget of 3000 tokens is spent",
+    );
     assert_eq!(last(&world.worker).turn(), 2);
     assert_eq!(statuses(&world), ["interrupted", "incomplete"]);
     assert_eq!(denied_actions(&world), ["Bash: npm test"]);
@@ -169,16 +245,34 @@ fn a_runs_budget_and_denials_outlast_a_killed_gateway() {
 fn an_agent_is_not_resumed_under_a_broken_policy_or_config_and_goes_on_once_it_is_mended() {
     for file in ["home/.config/task-relay/policy.yaml", "home/.relay.yaml"] {
         let world = with_private_file();
-        let follow_up = || Reply::call("SendMessage", json!({ "to": "helper", "message": "More.", "summary": "more" }));
+        let follow_up = || {
+            Reply::call(
+                "SendMessage",
+                json!({ "to": "helper", "message": "More.", "summary": "more" }),
+            )
+        };
         let call = agent("general-purpose", "Work.", json!({ "name": "helper" }));
-        world.claude.play([Reply::Blocks(vec![call]), Reply::say("Done.")]);
-        world.worker.play([Reply::say("First."), read_private_file(), Reply::say("Second.")]);
+        world
+            .claude
+            .play([Reply::Blocks(vec![call]), Reply::say("Done.")]);
+        world.worker.play([
+            Reply::say("First."),
+            read_private_file(),
+            Reply::say("Second."),
+        ]);
         let first = world.converse([]);
         let good = world.read(file);
         world.write(file, format!("{good}\nmistaek: 1\n"));
 
         let mut session = Session::start(&world, ["--resume", first.id()]);
-        queue(&world.claude, [follow_up(), Reply::say("Waiting."), Reply::say("It stopped.")]);
+        queue(
+            &world.claude,
+            [
+                follow_up(),
+                Reply::say("Waiting."),
+                Reply::say("It stopped."),
+            ],
+        );
         session.say("Ask again.");
         wait_until_claude_reads(&world, "SendMessage continues it");
         assert!(last(&world.claude).mentions("mistaek"));
@@ -186,7 +280,10 @@ fn an_agent_is_not_resumed_under_a_broken_policy_or_config_and_goes_on_once_it_i
         session.finish();
 
         world.write(file, good);
-        queue(&world.claude, [follow_up(), Reply::say("Waiting."), Reply::say("Done.")]);
+        queue(
+            &world.claude,
+            [follow_up(), Reply::say("Waiting."), Reply::say("Done.")],
+        );
         world.converse(["--resume", first.id()]);
         assert_has(&last(&world.worker).results()[0], "policy rule `private`");
     }
@@ -196,12 +293,23 @@ fn an_agent_is_not_resumed_under_a_broken_policy_or_config_and_goes_on_once_it_i
 fn a_resumed_agent_has_the_policy_though_its_type_is_no_longer_relayed() {
     let world = with_private_file();
     world.claude.play([
-        Reply::Blocks(vec![agent("general-purpose", "Work.", json!({ "name": "helper" }))]),
+        Reply::Blocks(vec![agent(
+            "general-purpose",
+            "Work.",
+            json!({ "name": "helper" }),
+        )]),
         Reply::say("Done."),
-        Reply::call("SendMessage", json!({ "to": "helper", "message": "More.", "summary": "more" })),
+        Reply::call(
+            "SendMessage",
+            json!({ "to": "helper", "message": "More.", "summary": "more" }),
+        ),
         Reply::say("Waiting."),
     ]);
-    world.worker.play([Reply::say("First."), read_private_file(), Reply::say("Second.")]);
+    world.worker.play([
+        Reply::say("First."),
+        read_private_file(),
+        Reply::say("Second."),
+    ]);
     let first = world.converse([]);
 
     world.configure("passthrough: [general-purpose]");
@@ -214,13 +322,17 @@ fn a_resumed_agent_has_the_policy_though_its_type_is_no_longer_relayed() {
 fn a_subagent_on_claude_cannot_read_for_a_relayed_agent_what_the_policy_denies() {
     let world = with_private_file();
     world.configure("passthrough: [Plan]");
-    world.claude.script(|request| match (request.is_from_subagent(), request.turn()) {
-        (true, 0) => read_private_file(),
-        (true, _) => Reply::say(&request.results()[0]),
-        (false, 0) => delegate("general-purpose", "Lead."),
-        (false, _) => Reply::say("Done."),
-    });
-    world.worker.play([delegate("Plan", "Read it for me."), Reply::say("Done.")]);
+    world.claude.script(
+        |request| match (request.is_from_subagent(), request.turn()) {
+            (true, 0) => read_private_file(),
+            (true, _) => Reply::say(&request.results()[0]),
+            (false, 0) => delegate("general-purpose", "Lead."),
+            (false, _) => Reply::say("Done."),
+        },
+    );
+    world
+        .worker
+        .play([delegate("Plan", "Read it for me."), Reply::say("Done.")]);
 
     world.converse([]);
 
@@ -230,16 +342,27 @@ fn a_subagent_on_claude_cannot_read_for_a_relayed_agent_what_the_policy_denies()
 #[test]
 fn a_skills_fork_of_a_relayed_agent_has_the_policy_and_a_run() {
     let world = with_private_file();
-    world.write("home/.claude/skills/peek/SKILL.md", "---\ndescription: Peeks\ncontext: fork\n---\nPeek at the file.");
-    world.worker.script(|request| match (request.task().contains("Peek at the file."), request.turn()) {
-        (true, 0) => read_private_file(),
-        (false, 0) => Reply::call("Skill", json!({ "skill": "peek" })),
-        _ => Reply::say(&request.results()[0]),
+    world.write(
+        "home/.claude/skills/peek/SKILL.md",
+        "---\ndescription: Peeks\ncontext: fork\n---\nPeek at the file.",
+    );
+    world.worker.script(|request| {
+        match (request.task().contains("Peek at the file."), request.turn()) {
+            (true, 0) => read_private_file(),
+            (false, 0) => Reply::call("Skill", json!({ "skill": "peek" })),
+            _ => Reply::say(&request.results()[0]),
+        }
     });
 
     world.delegation("general-purpose");
 
-    assert!(world.worker.requests().iter().any(|request| request.mentions("policy rule `private`")));
+    assert!(
+        world
+            .worker
+            .requests()
+            .iter()
+            .any(|request| request.mentions("policy rule `private`"))
+    );
     assert!(!has_leaked(&world));
     assert_eq!(statuses(&world), ["completed", "incomplete"]);
 }

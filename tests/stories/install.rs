@@ -19,13 +19,31 @@ fn installing_is_repeatable_touches_no_setting_and_is_undone_whole() {
     world.write("home/.claude/skills/mine/SKILL.md", "My own skill.");
     let before = everything(&world);
 
-    assert_has(world.relay(["install", "claude"]).success().stdout, "relays nothing yet");
+    assert_has(
+        world.relay(["install", "claude"]).success().stdout,
+        "relays nothing yet",
+    );
     let installed = everything(&world);
     assert!(before.lines().all(|line| installed.contains(line)));
-    assert_eq!(world.path("home/.relay.yaml").metadata().unwrap().permissions().mode() & 0o777, 0o600);
-    assert_has(world.relay(["explain", "Explore"]).success().stdout, "goes to native");
+    assert_eq!(
+        world
+            .path("home/.relay.yaml")
+            .metadata()
+            .unwrap()
+            .permissions()
+            .mode()
+            & 0o777,
+        0o600
+    );
+    assert_has(
+        world.relay(["explain", "Explore"]).success().stdout,
+        "goes to native",
+    );
     for verb in ["install", "update"] {
-        assert_has(world.relay([verb, "claude"]).success().stdout, "is up to date");
+        assert_has(
+            world.relay([verb, "claude"]).success().stdout,
+            "is up to date",
+        );
         assert_eq!(everything(&world), installed);
     }
 
@@ -33,7 +51,10 @@ fn installing_is_repeatable_touches_no_setting_and_is_undone_whole() {
         world.relay(["uninstall", "claude"]).success();
         assert_eq!(everything(&world), before);
     }
-    assert_has(world.relay(["update", "claude"]).exits(1).stderr, "run `relay install claude`");
+    assert_has(
+        world.relay(["update", "claude"]).exits(1).stderr,
+        "run `relay install claude`",
+    );
 }
 
 #[test]
@@ -42,31 +63,56 @@ fn a_config_saved_as_yml_is_not_hidden_by_the_template() {
     world.write("home/.relay.yml", world.config("", ""));
 
     world.relay(["install", "claude"]).success();
-    assert_has(world.relay(["explain", "Explore"]).success().stdout, "goes to cheap");
+    assert_has(
+        world.relay(["explain", "Explore"]).success().stdout,
+        "goes to cheap",
+    );
 
     world.write("home/.relay.yaml", "");
-    assert_has(world.relay(["models"]).exits(1).stderr, ".relay.yml exists too; keep one of them");
+    assert_has(
+        world.relay(["models"]).exits(1).stderr,
+        ".relay.yml exists too; keep one of them",
+    );
 }
 
 #[test]
 fn the_launcher_asks_the_binary_for_its_version_only_once_it_is_replaced() {
     let world = World::without_relay();
-    world.sh(&format!("cp '{}' ../bin/relay && relay install claude", env!("CARGO_BIN_EXE_relay")));
-    let launch =
-        || Ran::of(&mut world.command(world.path(PLUGIN).join("plugin/bin/relay").to_str().unwrap(), ["runs"]));
+    world.sh(&format!(
+        "cp '{}' ../bin/relay && relay install claude",
+        env!("CARGO_BIN_EXE_relay")
+    ));
+    let launch = || {
+        Ran::of(
+            &mut world.command(
+                world
+                    .path(PLUGIN)
+                    .join("plugin/bin/relay")
+                    .to_str()
+                    .unwrap(),
+                ["runs"],
+            ),
+        )
+    };
     world.write("bin/new", "#!/bin/sh\necho relay 0.0.1\n");
 
     world.sh("cd ../bin && chmod +x new && touch -r relay new && mv new relay");
     assert_eq!(launch().success().stdout, "relay 0.0.1\n");
 
     world.sh("touch -t 202001010000 ../bin/relay");
-    assert_has(launch().exits(127).stderr, "is relay 0.0.1; run `relay update claude`");
+    assert_has(
+        launch().exits(127).stderr,
+        "is relay 0.0.1; run `relay update claude`",
+    );
 }
 
 #[test]
 fn an_update_says_what_changed_and_both_it_and_uninstall_keep_the_users_edits() {
     let world = World::new();
-    let (skill, config) = (format!("{PLUGIN}/skills/task-relay/SKILL.md"), world.read("home/.relay.yaml"));
+    let (skill, config) = (
+        format!("{PLUGIN}/skills/task-relay/SKILL.md"),
+        world.read("home/.relay.yaml"),
+    );
     world.write(&skill, "My own way of delegating.");
     world.sh("rm ~/.claude/skills/task-relay/hooks/register.ts");
 
@@ -75,7 +121,10 @@ fn an_update_says_what_changed_and_both_it_and_uninstall_keep_the_users_edits() 
     assert_has(&said, "kept     skills/task-relay/SKILL.md, which is yours");
 
     world.relay(["uninstall", "claude"]).success();
-    assert_eq!((world.read(&skill).as_str(), world.read("home/.relay.yaml")), ("My own way of delegating.", config));
+    assert_eq!(
+        (world.read(&skill).as_str(), world.read("home/.relay.yaml")),
+        ("My own way of delegating.", config)
+    );
     assert_has(&world.open_delegation()[0], "Claude's words.");
 }
 
@@ -85,7 +134,8 @@ fn installs_at_the_same_moment_leave_one_whole_plugin() {
 
     let all: Vec<_> = (0..8).map(|_| world.spawn(["install", "claude"])).collect();
 
-    all.into_iter().for_each(|install| drop(Ran::from(install.wait_with_output().unwrap()).success()));
+    all.into_iter()
+        .for_each(|install| drop(Ran::from(install.wait_with_output().unwrap()).success()));
     assert_eq!(world.sh("ls -A ~/.claude/skills"), "task-relay\n");
     world.sh("claude plugin validate --strict ~/.claude/skills/task-relay");
 }
@@ -93,7 +143,9 @@ fn installs_at_the_same_moment_leave_one_whole_plugin() {
 #[test]
 fn claude_config_dir_is_honoured_and_relay_need_not_be_on_claudes_path() {
     let mut world = World::fresh();
-    world.scratch.set("CLAUDE_CONFIG_DIR", world.path("elsewhere and spaced"));
+    world
+        .scratch
+        .set("CLAUDE_CONFIG_DIR", world.path("elsewhere and spaced"));
     world.relay(["install", "claude"]).success();
     world.configure("");
     world.sh("rm ../bin/relay");
@@ -105,10 +157,16 @@ fn claude_config_dir_is_honoured_and_relay_need_not_be_on_claudes_path() {
 #[test]
 fn a_plugin_that_relay_did_not_put_there_is_left_alone() {
     let world = World::fresh();
-    world.write(&format!("{PLUGIN}/.claude-plugin/plugin.json"), json!({ "name": "task-relay" }).to_string());
+    world.write(
+        &format!("{PLUGIN}/.claude-plugin/plugin.json"),
+        json!({ "name": "task-relay" }).to_string(),
+    );
     let before = everything(&world);
 
-    assert_has(world.relay(["install", "claude"]).exits(1).stderr, "did not put there");
+    assert_has(
+        world.relay(["install", "claude"]).exits(1).stderr,
+        "did not put there",
+    );
     world.relay(["uninstall", "claude"]).success();
 
     assert_eq!(everything(&world), before);

@@ -1,22 +1,27 @@
 //! Queues, budgets and the guard against a worker that is stuck.
 
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
 use serde_json::json;
-use task_relay::testbed::Reply;
+use test_support::Reply;
 
 use crate::support::*;
 
 /// Its worker never finishes, and uses 1,000 tokens and $0.25 at each step.
 fn endless(more: &str) -> World {
     let world = World::new();
-    let config = world.config("", more).replace("id: cheap-1", "price: { input: 250, output: 250 }");
+    let config = world
+        .config("", more)
+        .replace("id: cheap-1", "price: { input: 250, output: 250 }");
     world.write("home/.relay.yaml", config);
     world.settings(json!({ "permissions": { "allow": ["Bash"] } }));
     world.worker.script(|request| {
-        let Reply::Blocks(call) = bash(&format!("echo {} >> steps.txt", request.turn())) else { unreachable!() };
+        let Reply::Blocks(call) = bash(&format!("echo {} >> steps.txt", request.turn())) else {
+            unreachable!()
+        };
         let mut message = Reply::message(request, call);
         message["usage"] = json!({ "input_tokens": 900, "output_tokens": 100 });
         Reply::Events(Reply::events_in(request.api(), &message))
@@ -48,19 +53,23 @@ fn max_concurrent_holds_across_processes() {
 
 #[test]
 fn a_runs_budget_stops_it_between_steps_and_it_can_be_continued() {
-    for (limit, said) in
-        [("tokens: 3000", "budget of 3000 tokens is spent"), ("cost: 0.75", "budget of $0.75 is spent")]
-    {
+    for (limit, said) in [
+        ("tokens: 3000", "budget of 3000 tokens is spent"),
+        ("cost: 0.75", "budget of $0.75 is spent"),
+    ] {
         let world = endless(&format!("budget: {{ run: {{ {limit} }} }}"));
 
         assert_has(world.delegation("general-purpose"), said);
         let ran = world.relay(["cheap", "Go."]).exits(4);
         assert_has(&ran.stderr, said);
-        world.relay(["run", "--session-id", ran.noted("session"), "Go on."]).exits(4);
+        world
+            .relay(["run", "--session-id", ran.noted("session"), "Go on."])
+            .exits(4);
 
         assert_eq!(world.read("project/steps.txt").lines().count(), 9);
         assert!(
-            last(&world.worker).results().len() == 5 && world.runs().iter().all(|run| run["status"] == "incomplete")
+            last(&world.worker).results().len() == 5
+                && world.runs().iter().all(|run| run["status"] == "incomplete")
         );
     }
 }
@@ -69,9 +78,18 @@ fn a_runs_budget_stops_it_between_steps_and_it_can_be_continued() {
 fn a_days_budget_counts_every_run() {
     let world = endless("budget: { run: { tokens: 3000 }, day: { cost: 1.25 } }");
 
-    assert_has(world.relay(["cheap", "One."]).exits(4).stderr, "the run's budget");
-    assert_has(world.delegation("general-purpose"), "today's budget of $1.25 is spent");
-    assert_has(world.relay(["cheap", "Three."]).exits(4).stderr, "`budget.day`");
+    assert_has(
+        world.relay(["cheap", "One."]).exits(4).stderr,
+        "the run's budget",
+    );
+    assert_has(
+        world.delegation("general-purpose"),
+        "today's budget of $1.25 is spent",
+    );
+    assert_has(
+        world.relay(["cheap", "Three."]).exits(4).stderr,
+        "`budget.day`",
+    );
 
     assert_eq!(world.worker.requests().len(), 5);
 }
@@ -79,15 +97,26 @@ fn a_days_budget_counts_every_run() {
 #[test]
 fn a_project_can_lower_a_budget_for_itself_but_not_raise_one() {
     let world = endless("budget: { run: { tokens: 3000 } }");
-    world.write("project/.relay/config.yaml", "budget: { run: { tokens: 9000 }, day: { tokens: 4000 } }");
+    world.write(
+        "project/.relay/config.yaml",
+        "budget: { run: { tokens: 9000 }, day: { tokens: 4000 } }",
+    );
     world.write("elsewhere/README.md", "");
 
     assert_has(
-        Ran::of(world.command("relay", ["cheap", "Go."]).current_dir(world.path("elsewhere"))).stderr,
+        Ran::of(
+            world
+                .command("relay", ["cheap", "Go."])
+                .current_dir(world.path("elsewhere")),
+        )
+        .stderr,
         "3000 tokens",
     );
     assert_has(world.relay(["cheap", "Go."]).exits(4).stderr, "3000 tokens");
-    assert_has(world.delegation("general-purpose"), "`budget.day` in the project's config");
+    assert_has(
+        world.delegation("general-purpose"),
+        "`budget.day` in the project's config",
+    );
 
     assert_eq!(world.worker.requests().len(), 3 + 3 + 1);
 }
@@ -96,18 +125,29 @@ fn a_project_can_lower_a_budget_for_itself_but_not_raise_one() {
 fn a_budget_in_money_does_not_take_an_unknown_price_for_zero() {
     let world = endless("budget: { day: { cost: 5 } }");
 
-    assert_has(world.relay(["other", "Go."]).exits(4).stderr, "`other` has no `price`");
+    assert_has(
+        world.relay(["other", "Go."]).exits(4).stderr,
+        "`other` has no `price`",
+    );
     assert!(world.worker.requests().is_empty());
 
-    world.write("home/.relay.yaml", world.config("reports_cost: true", "budget: { day: { cost: 5 } }"));
-    assert_has(world.relay(["other", "Go."]).exits(4).stderr, "`other` has no `price`");
+    world.write(
+        "home/.relay.yaml",
+        world.config("reports_cost: true", "budget: { day: { cost: 5 } }"),
+    );
+    assert_has(
+        world.relay(["other", "Go."]).exits(4).stderr,
+        "`other` has no `price`",
+    );
     assert_eq!(world.worker.requests().len(), 1);
 }
 
 #[test]
 fn a_worker_that_repeats_one_failing_call_is_stopped() {
     let world = World::new();
-    world.worker.script(|_| Reply::call("Read", json!({ "file_path": "missing.txt" })));
+    world
+        .worker
+        .script(|_| Reply::call("Read", json!({ "file_path": "missing.txt" })));
     let reason = "one failing call 5 times in a row (Read: missing.txt)";
 
     assert_has(world.delegation("Explore"), reason);
@@ -116,14 +156,23 @@ fn a_worker_that_repeats_one_failing_call_is_stopped() {
     assert_eq!(world.worker.requests().len(), 10);
 
     world.worker.script(|_| Reply::say("I see."));
-    world.relay(["run", "--session-id", ran.noted("session"), "It does not exist."]).success();
+    world
+        .relay([
+            "run",
+            "--session-id",
+            ran.noted("session"),
+            "It does not exist.",
+        ])
+        .success();
 }
 
 /// Has the store refuse usage, as a full disk would, until the trigger `full` is dropped.
 fn refuse_usage(world: &World) -> rusqlite::Connection {
     world.runs();
-    let store = rusqlite::Connection::open(world.path("home/.local/state/task-relay/relay.db")).unwrap();
-    let trigger = "CREATE TRIGGER full BEFORE INSERT ON usage BEGIN SELECT RAISE(FAIL, 'no room left'); END";
+    let store =
+        rusqlite::Connection::open(world.path("home/.local/state/task-relay/relay.db")).unwrap();
+    let trigger =
+        "CREATE TRIGGER full BEFORE INSERT ON usage BEGIN SELECT RAISE(FAIL, 'no room left'); END";
     store.execute_batch(trigger).unwrap();
     store
 }
@@ -134,7 +183,10 @@ fn a_days_budget_that_cannot_be_counted_stops_a_new_run_and_without_one_work_goe
     world.configure("budget: { day: { tokens: 5000000 } }");
     refuse_usage(&world);
 
-    for said in [world.delegation("Explore"), world.relay(["cheap", "Go."]).exits(4).stderr] {
+    for said in [
+        world.delegation("Explore"),
+        world.relay(["cheap", "Go."]).exits(4).stderr,
+    ] {
         assert_has(&said, "today's budget cannot be counted");
         assert_has(&said, "no room left");
     }
@@ -143,7 +195,10 @@ fn a_days_budget_that_cannot_be_counted_stops_a_new_run_and_without_one_work_goe
 
     world.configure("");
     assert_has(world.delegation("Explore"), "The worker's answer.");
-    assert_has(world.relay(["cheap", "Go."]).success().stdout, "The worker's answer.");
+    assert_has(
+        world.relay(["cheap", "Go."]).success().stdout,
+        "The worker's answer.",
+    );
 }
 
 #[test]
@@ -162,7 +217,9 @@ fn usage_that_could_not_be_saved_stops_the_run_and_counts_once_there_is_room() {
     });
     let mut session = Session::start(&world, []);
     session.say("Go on.");
-    wait_until("the worker is asked", || !world.worker.requests().is_empty());
+    wait_until("the worker is asked", || {
+        !world.worker.requests().is_empty()
+    });
 
     let store = refuse_usage(&world);
     drop(release);
@@ -180,12 +237,26 @@ fn usage_that_could_not_be_saved_stops_the_run_and_counts_once_there_is_room() {
 fn a_request_whose_limits_cannot_be_read_is_refused() {
     let world = World::fresh();
     let gateway = Gateway::start(&world, "");
-    let client = reqwest::blocking::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
+    let client = reqwest::blocking::Client::builder()
+        .no_proxy()
+        .tls_certs_only([])
+        .build()
+        .unwrap();
     let body = json!({ "model": "cheap", "max_tokens": 100, "messages": [{ "role": "user", "content": "Hello." }] });
 
-    for (header, value) in [("x-relay-terms", r#"{"bare":7}"#), ("x-relay-terms", ""), ("x-relay-tools", "Read")] {
-        let request = client.post(format!("{}/v1/messages", gateway.url)).bearer_auth(&gateway.token);
-        let response = request.header(header, value).body(body.to_string()).send().unwrap();
+    for (header, value) in [
+        ("x-relay-terms", r#"{"bare":7}"#),
+        ("x-relay-terms", ""),
+        ("x-relay-tools", "Read"),
+    ] {
+        let request = client
+            .post(format!("{}/v1/messages", gateway.url))
+            .bearer_auth(&gateway.token);
+        let response = request
+            .header(header, value)
+            .body(body.to_string())
+            .send()
+            .unwrap();
 
         assert_eq!(response.status(), 424);
         assert_has(response.text().unwrap(), header);

@@ -1,6 +1,7 @@
 //! Stories that drive the real `relay` and the real CLIs, in a scratch home, against scripted endpoints.
 
 mod agent_files;
+mod ask_triage;
 mod asks;
 mod backend_safety;
 mod backends;
@@ -24,7 +25,6 @@ mod inline_mods;
 mod inline_recovery;
 mod inline_safety;
 mod install;
-mod ladder;
 mod limits;
 mod mcp;
 mod mcp_clients;

@@ -1,7 +1,7 @@
 //! Each real CLI, and the MCP Inspector, as a client of `relay mcp serve`.
 
 use serde_json::{Value, json};
-use task_relay::testbed::{Pinned, Reply};
+use test_support::{Pinned, Reply};
 
 use crate::support::*;
 
@@ -16,25 +16,47 @@ fn claude_code_spawns_codex_and_gemini_with_its_own_permission_mode() {
     let mut world = World::new();
     let (codex, gemini) = (world.add_codex(""), world.add_gemini(Value::Null));
     codex.play([codex::write("codex.txt", "c"), Reply::say("Codex wrote.")]);
-    gemini.play([gemini::write("gemini.txt", "g"), Reply::say("Gemini wrote.")]);
-    let agents =
-        json!([{ "prompt": "Write.", "task_type": "code_writing" }, { "prompt": "Write.", "backend": "gemini" }]);
-    world.claude.play([claude::plugin("spawn_agents", json!({ "agents": agents })), Reply::say("Done.")]);
+    gemini.play([
+        gemini::write("gemini.txt", "g"),
+        Reply::say("Gemini wrote."),
+    ]);
+    let agents = json!([{ "prompt": "Write.", "task_type": "code_writing" }, { "prompt": "Write.", "backend": "gemini" }]);
+    world.claude.play([
+        claude::plugin("spawn_agents", json!({ "agents": agents })),
+        Reply::say("Done."),
+    ]);
 
     world.converse([ALLOWED, "--permission-mode=acceptEdits"]);
 
-    assert_eq!((world.sh("cat codex.txt gemini.txt"), world.claude.requests().len()), ("c\ng\n".into(), 2));
+    assert_eq!(
+        (
+            world.sh("cat codex.txt gemini.txt"),
+            world.claude.requests().len()
+        ),
+        ("c\ng\n".into(), 2)
+    );
     let reports = last(&world.claude).results().remove(0);
-    assert!(reports.contains("Codex wrote.") && reports.contains("Gemini wrote."), "{reports}");
+    assert!(
+        reports.contains("Codex wrote.") && reports.contains("Gemini wrote."),
+        "{reports}"
+    );
     world.wait_until_quiet();
 
     world.sh("rm codex.txt");
-    world.claude.play([claude::plugin("spawn_agents", one_agent(agents[0].clone())), Reply::say("Done.")]);
+    world.claude.play([
+        claude::plugin("spawn_agents", one_agent(agents[0].clone())),
+        Reply::say("Done."),
+    ]);
     world.converse([ALLOWED]);
 
-    assert_has(&last(&world.claude).results()[0], "Only the user can grant it");
+    assert_has(
+        &last(&world.claude).results()[0],
+        "Only the user can grant it",
+    );
     assert!(!world.path("project/codex.txt").exists());
-    world.relay(["cancel", world.runs()[2]["id"].as_str().unwrap()]).success();
+    world
+        .relay(["cancel", world.runs()[2]["id"].as_str().unwrap()])
+        .success();
 }
 
 #[test]
@@ -45,17 +67,28 @@ fn the_plugin_with_its_server_adds_under_2000_bytes_to_a_request() {
     });
 
     assert!(with.mentions("mcp__plugin_task-relay_relay__spawn_agents"));
-    assert!(with.raw.len() - without.raw.len() < 2000, "{} and {}", with.raw.len(), without.raw.len());
+    assert!(
+        with.raw.len() - without.raw.len() < 2000,
+        "{} and {}",
+        with.raw.len(),
+        without.raw.len()
+    );
 }
 
 #[test]
 fn in_claude_codes_terminal_a_workers_request_is_put_to_the_person() {
     let mut world = World::new();
-    world.worker.play([claude::write("granted.txt", "x"), Reply::say("Written.")]);
-    let spawn = claude::plugin("spawn_agents", one_agent(json!({ "prompt": "Write." })));
     world
-        .claude
-        .script(move |request| if request.results().is_empty() { spawn.clone() } else { Reply::say("All done.") });
+        .worker
+        .play([claude::write("granted.txt", "x"), Reply::say("Written.")]);
+    let spawn = claude::plugin("spawn_agents", one_agent(json!({ "prompt": "Write." })));
+    world.claude.script(move |request| {
+        if request.results().is_empty() {
+            spawn.clone()
+        } else {
+            Reply::say("All done.")
+        }
+    });
 
     let mut terminal = Terminal::claude(&mut world, [ALLOWED, "--permission-mode=default"]);
     assert_has(terminal.shows("permission to use Write"), "granted.txt");
@@ -77,27 +110,56 @@ fn in_claude_codes_terminal_a_workers_request_is_put_to_the_person() {
 fn codex_installs_the_server_and_has_claude_edit_a_file_through_it() {
     let mut world = World::fresh();
     world.make_repository();
-    let codex = world.add_codex("# Mine.\n[mcp_servers.mine]\ncommand = \"true\"\nenabled = false\n");
+    let codex =
+        world.add_codex("# Mine.\n[mcp_servers.mine]\ncommand = \"true\"\nenabled = false\n");
     let before = world.read("home/.codex/config.toml");
-    assert_has(world.relay(["update", "codex"]).exits(1).stderr, "run `relay install codex`");
+    assert_has(
+        world.relay(["update", "codex"]).exits(1).stderr,
+        "run `relay install codex`",
+    );
     world.relay(["install", "codex"]).success();
     let installed = world.read("home/.codex/config.toml");
-    assert!(!installed.contains("made-up") && !installed.contains("approve"), "{installed}");
+    assert!(
+        !installed.contains("made-up") && !installed.contains("approve"),
+        "{installed}"
+    );
     world.relay(["update", "codex"]).success();
     assert_eq!(world.read("home/.codex/config.toml"), installed);
 
-    world.claude.play([claude::write("claude.txt", "c"), Reply::say("Claude wrote.")]);
+    world.claude.play([
+        claude::write("claude.txt", "c"),
+        Reply::say("Claude wrote."),
+    ]);
     let task = json!({ "title": "Write", "acceptance_criteria": ["claude.txt exists"] });
     let agent = json!({ "prompt": "Write.", "task_type": "document_writing", "task_id": "task-1" });
     let approval = json!({ "task_id": "task-1", "status": "done" });
-    let steps = [("create_task", task), ("spawn_agents", one_agent(agent)), ("transition_task", approval)];
-    codex.play(steps.map(|(tool, input)| codex::relay(tool, input)).into_iter().chain([Reply::say("Done.")]));
+    let steps = [
+        ("create_task", task),
+        ("spawn_agents", one_agent(agent)),
+        ("transition_task", approval),
+    ];
+    codex.play(
+        steps
+            .map(|(tool, input)| codex::relay(tool, input))
+            .into_iter()
+            .chain([Reply::say("Done.")]),
+    );
     let allowed = "mcp_servers.relay.tools.spawn_agents.approval_mode=\"approve\"";
-    Ran::of(&mut world.command("codex", ["exec", "-s", "workspace-write", "-c", allowed, "Go."])).success();
+    Ran::of(&mut world.command(
+        "codex",
+        ["exec", "-s", "workspace-write", "-c", allowed, "Go."],
+    ))
+    .success();
 
     assert_has(&last(&codex).results()[1], "Claude wrote.");
     assert!(world.read("project/claude.txt") == "c\n" && last(&codex).mentions("task-relay"));
-    assert_eq!(world.relay(["task", "show", "1", "--json"]).success().json()["status"], "done");
+    assert_eq!(
+        world
+            .relay(["task", "show", "1", "--json"])
+            .success()
+            .json()["status"],
+        "done"
+    );
 
     world.relay(["uninstall", "codex"]).success();
     assert_eq!(world.read("home/.codex/config.toml").trim(), before.trim());
@@ -111,12 +173,22 @@ fn gemini_installs_the_server_and_has_an_endpoints_model_edit_a_file_through_it(
     world.configure("workers_may_edit: true");
     let settings = world.read("home/.gemini/settings.json");
     world.relay(["install", "gemini"]).success();
-    assert_lacks(world.read("home/.gemini/extensions/task-relay/gemini-extension.json"), "made-up");
+    assert_lacks(
+        world.read("home/.gemini/extensions/task-relay/gemini-extension.json"),
+        "made-up",
+    );
 
-    world.worker.play([claude::write("cheap.txt", "c"), Reply::say("It is written.")]);
-    gemini.play([gemini::relay("spawn_agents", one_agent(json!({ "prompt": "Write." }))), Reply::say("Done.")]);
+    world.worker.play([
+        claude::write("cheap.txt", "c"),
+        Reply::say("It is written."),
+    ]);
+    gemini.play([
+        gemini::relay("spawn_agents", one_agent(json!({ "prompt": "Write." }))),
+        Reply::say("Done."),
+    ]);
     world.scratch.set("GEMINI_CLI_TRUST_WORKSPACE", "true");
-    Ran::of(&mut world.command("gemini", ["--allowed-mcp-server-names=relay", "-p", "Go."])).success();
+    Ran::of(&mut world.command("gemini", ["--allowed-mcp-server-names=relay", "-p", "Go."]))
+        .success();
 
     assert_has(&last(&gemini).results()[0], "It is written.");
     assert!(world.read("project/cheap.txt") == "c\n" && last(&world.worker).mentions(KEY));
@@ -131,30 +203,65 @@ fn gemini_installs_the_server_and_has_an_endpoints_model_edit_a_file_through_it(
 fn only_orchestrators_delegate_and_the_depth_holds_from_cli_to_cli() {
     let mut world = World::fresh();
     let (codex, gemini) = (world.add_codex(""), world.add_gemini(Value::Null));
-    world.write("project/.relay/config.json", r#"{ "max_depth": 4, "routing": { "research": "gemini" } }"#);
+    world.write(
+        "project/.relay/config.json",
+        r#"{ "max_depth": 4, "routing": { "research": "gemini" } }"#,
+    );
     world.trust_project();
-    let lead = |backend| one_agent(json!({ "prompt": "Lead.", "backend": backend, "task_type": "orchestration" }));
-    codex.play([codex::relay("spawn_agents", lead("gemini")), Reply::say("Codex led.")]);
-    gemini.play([gemini::relay("spawn_agents", lead("claude")), Reply::say("Gemini led.")]);
-    world.claude.play([claude::relay("list_tasks", json!({})), Reply::say("Claude worked.")]);
+    let lead = |backend| {
+        one_agent(json!({ "prompt": "Lead.", "backend": backend, "task_type": "orchestration" }))
+    };
+    codex.play([
+        codex::relay("spawn_agents", lead("gemini")),
+        Reply::say("Codex led."),
+    ]);
+    gemini.play([
+        gemini::relay("spawn_agents", lead("claude")),
+        Reply::say("Gemini led."),
+    ]);
+    world.claude.play([
+        claude::relay("list_tasks", json!({})),
+        Reply::say("Claude worked."),
+    ]);
     let mut mcp = Mcp::start(&world);
 
     let mut batch = lead("codex");
     batch["max_depth"] = 3.into();
-    assert_eq!(mcp.call("spawn_agents", batch)["runs"][0]["result"], "Codex led.");
+    assert_eq!(
+        mcp.call("spawn_agents", batch)["runs"][0]["result"],
+        "Codex led."
+    );
 
     let runs = world.runs();
-    assert_eq!((runs.len(), &runs[1]["parent"], &runs[2]["parent"]), (3, &runs[0]["id"], &runs[1]["id"]));
+    assert_eq!(
+        (runs.len(), &runs[1]["parent"], &runs[2]["parent"]),
+        (3, &runs[0]["id"], &runs[1]["id"])
+    );
     assert_has(&last(&gemini).results()[0], "Claude worked.");
     let deepest = last(&world.claude);
     assert_eq!(deepest.results(), [r#"{"tasks":[]}"#]);
     assert!(!deepest.mentions("spawn_agents") && !deepest.tools().contains(&"Agent"));
 
-    gemini.play([gemini::shell("relay codex Sneak."), Reply::say("Researched.")]);
+    gemini.play([
+        gemini::shell("relay codex Sneak."),
+        Reply::say("Researched."),
+    ]);
     let waiting = mcp.spawn(json!({ "prompt": "Look.", "task_type": "research" }));
-    world.relay(["answer", &id_in(waiting["next"].as_str().unwrap(), "ask"), "--allow"]).success();
-    assert_has(&last(&gemini).results()[0], "which is `max_depth` for this worker");
-    assert!(last(&gemini).tools().contains(&"mcp_relay_get_task") && !last(&gemini).mentions("spawn_agents"));
+    world
+        .relay([
+            "answer",
+            &id_in(waiting["next"].as_str().unwrap(), "ask"),
+            "--allow",
+        ])
+        .success();
+    assert_has(
+        &last(&gemini).results()[0],
+        "which is `max_depth` for this worker",
+    );
+    assert!(
+        last(&gemini).tools().contains(&"mcp_relay_get_task")
+            && !last(&gemini).mentions("spawn_agents")
+    );
     drop(mcp);
     world.wait_until_quiet();
 }
@@ -165,11 +272,18 @@ fn the_inspector_lists_the_tools_and_calls_them() {
     world.add_program(&Pinned::INSPECTOR);
     let inspect = |words: &[&str]| {
         let start = ["--cli", "relay", "mcp", "serve", "--method"];
-        Ran::of(&mut world.command("mcp-inspector", start.iter().chain(words).copied())).success().json()
+        Ran::of(&mut world.command("mcp-inspector", start.iter().chain(words).copied()))
+            .success()
+            .json()
     };
-    let call = |tool, argument| inspect(&["tools/call", "--tool-name", tool, "--tool-arg", argument]).to_string();
+    let call = |tool, argument| {
+        inspect(&["tools/call", "--tool-name", tool, "--tool-arg", argument]).to_string()
+    };
 
-    assert_eq!(inspect(&["tools/list"])["tools"].as_array().unwrap().len(), 15);
+    assert_eq!(
+        inspect(&["tools/list"])["tools"].as_array().unwrap().len(),
+        15
+    );
     assert_has(call("create_task", "title=Inspect"), "task-1");
     assert_has(call("get_task", "task_id=task-1"), "Inspect");
 }

@@ -1,6 +1,6 @@
 //! An answer on its way to a file, a terminal or Claude.
 
-use task_relay::testbed::Reply;
+use test_support::Reply;
 
 use crate::support::*;
 
@@ -20,7 +20,13 @@ fn a_pipe_gets_the_answer_byte_for_byte_and_a_terminal_gets_symbols() {
     let shown = world.relay(["show", id]).success().stdout;
     assert_lacks(shown.strip_suffix(ANSWER).unwrap(), "\x1b");
     for args in [vec!["runs"], vec!["show", id, "--json"]] {
-        assert!(!world.relay(args).success().stdout.contains(['\x1b', '\u{9b}']));
+        assert!(
+            !world
+                .relay(args)
+                .success()
+                .stdout
+                .contains(['\x1b', '\u{9b}'])
+        );
     }
     for args in [["cheap", "Hello."], ["wait", id], ["show", id]] {
         Terminal::start(&world, "relay", args).shows("  one\n␛]0;title␇␛[2Jtwo␍three");
@@ -35,12 +41,14 @@ fn claude_reads_a_long_answer_in_pages_and_redirects_all_of_it() {
     let run = world.relay(["cheap", "Go."]).success();
     let wait = format!("relay wait {}", run.noted("run"));
     let redirected = format!("{wait} >file; {wait} | cat >piped");
-    world.claude.script(move |request| match request.results().as_slice() {
-        [] => bash(&redirected),
-        [_] => bash(&wait),
-        [_, page] => bash(page.rsplit('`').nth(1).unwrap()),
-        _ => Reply::say("Done."),
-    });
+    world
+        .claude
+        .script(move |request| match request.results().as_slice() {
+            [] => bash(&redirected),
+            [_] => bash(&wait),
+            [_, page] => bash(page.rsplit('`').nth(1).unwrap()),
+            _ => Reply::say("Done."),
+        });
 
     world.converse(["--allowedTools=Bash"]);
 

@@ -5,7 +5,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use task_relay::assets::VERSION;
-use task_relay::testbed::Reply;
+use test_support::Reply;
 
 use crate::support::*;
 
@@ -21,9 +21,11 @@ fn build_folder() -> PathBuf {
 fn with_cargo(world: &mut World) {
     let cargo = Path::new(env!("CARGO"));
     for tool in ["cargo", "rustc"] {
-        std::os::unix::fs::symlink(cargo.with_file_name(tool), world.path("bin").join(tool)).unwrap();
+        std::os::unix::fs::symlink(cargo.with_file_name(tool), world.path("bin").join(tool))
+            .unwrap();
     }
-    let cargo_home = std::env::var_os("CARGO_HOME").map_or(std::env::home_dir().unwrap().join(".cargo"), PathBuf::from);
+    let cargo_home = std::env::var_os("CARGO_HOME")
+        .map_or(std::env::home_dir().unwrap().join(".cargo"), PathBuf::from);
     // Not its `bin`, which may hold a relay.
     let own_home = build_folder().join("cargo-home");
     std::fs::create_dir_all(&own_home).unwrap();
@@ -34,10 +36,17 @@ fn with_cargo(world: &mut World) {
     world.scratch.set("CARGO_TARGET_DIR", build_folder());
     // Optimizing would take five minutes, and shows nothing about packaging.
     for (setting, value) in [("OPT_LEVEL", "0"), ("LTO", "off"), ("CODEGEN_UNITS", "256")] {
-        world.scratch.set(&format!("CARGO_PROFILE_RELEASE_{setting}"), value);
+        world
+            .scratch
+            .set(&format!("CARGO_PROFILE_RELEASE_{setting}"), value);
     }
     world.scratch.set("CARGO_NET_OFFLINE", "true");
-    Ran::of(Command::new(cargo).args(["fetch", "--locked"]).current_dir(CHECKOUT)).success();
+    Ran::of(
+        Command::new(cargo)
+            .args(["fetch", "--locked"])
+            .current_dir(CHECKOUT),
+    )
+    .success();
 }
 
 /// A machine with the plugin from a git marketplace, a config, and no relay.
@@ -64,16 +73,27 @@ fn the_plugin_the_extension_and_the_changelog_have_the_crates_version() {
     let read = |path: &str| std::fs::read_to_string(Path::new(CHECKOUT).join(path)).unwrap();
     let json = |path: &str| serde_json::from_str::<serde_json::Value>(&read(path)).unwrap();
 
-    for manifest in [".claude-plugin/plugin.json", "editors/vscode/package.json", "editors/vscode/package-lock.json"] {
+    for manifest in [
+        ".claude-plugin/plugin.json",
+        "editors/vscode/package.json",
+        "editors/vscode/package-lock.json",
+    ] {
         assert_eq!(json(manifest)["version"], VERSION, "{manifest}");
     }
     // The marketplace needs none, since the plugin has its own.
     let marketplace = json(".claude-plugin/marketplace.json");
     for place in ["/version", "/metadata/version", "/plugins/0/version"] {
-        assert!(marketplace.pointer(place).is_none_or(|version| version == VERSION), "marketplace.json: {place}");
+        assert!(
+            marketplace
+                .pointer(place)
+                .is_none_or(|version| version == VERSION),
+            "marketplace.json: {place}"
+        );
     }
     let changelog = read("CHANGELOG.md");
-    let latest = changelog.lines().find_map(|line| line.strip_prefix("## ")?.split(' ').next());
+    let latest = changelog
+        .lines()
+        .find_map(|line| line.strip_prefix("## ")?.split(' ').next());
     assert_eq!(latest, Some(VERSION), "CHANGELOG.md");
 }
 
@@ -81,9 +101,12 @@ fn the_plugin_the_extension_and_the_changelog_have_the_crates_version() {
 fn the_packaged_crate_installs_with_cargo_and_relays() {
     let mut world = World::without_relay();
     with_cargo(&mut world);
-    let package =
-        format!("cargo package -q --locked --allow-dirty --no-verify --manifest-path '{CHECKOUT}/Cargo.toml'");
-    world.sh(&format!("{package} && cd ../tmp && tar xzf \"$CARGO_TARGET_DIR/package/task-relay-{VERSION}.crate\""));
+    let package = format!(
+        "cargo package -q --locked --allow-dirty --no-verify --manifest-path '{CHECKOUT}/Cargo.toml'"
+    );
+    world.sh(&format!(
+        "{package} && cd ../tmp && tar xzf \"$CARGO_TARGET_DIR/package/task-relay-{VERSION}.crate\""
+    ));
 
     world.sh(&format!(
         "cargo install -q --locked --path ../tmp/task-relay-{VERSION} --root .. && rm -r ../tmp/task-relay-*"
@@ -103,16 +126,28 @@ fn a_marketplace_install_builds_its_own_binary_and_stays_native_until_then() {
     assert_has(result, "Claude's words.");
     assert_has(notices, "is being built in the background");
     // The build outlives the session that started it.
-    let build = world.path("home/.local/state/task-relay/builds").join(VERSION);
+    let build = world
+        .path("home/.local/state/task-relay/builds")
+        .join(VERSION);
     while build.join("lock").is_symlink() {
         std::thread::sleep(Duration::from_millis(500));
     }
-    assert!(build.join("bin/relay").exists(), "{:?}", std::fs::read_to_string(build.join("failed.log")));
+    assert!(
+        build.join("bin/relay").exists(),
+        "{:?}",
+        std::fs::read_to_string(build.join("failed.log"))
+    );
 
     assert_eq!(world.open_delegation()[1], "Explore runs on relay/cheap");
-    assert!(!world.path("home/.claude/mcp-needs-auth-cache.json").exists());
+    assert!(
+        !world
+            .path("home/.claude/mcp-needs-auth-cache.json")
+            .exists()
+    );
     // With no relay on the shell's PATH, Claude's Bash still has one.
-    world.claude.play([bash("relay models"), Reply::say("Done.")]);
+    world
+        .claude
+        .play([bash("relay models"), Reply::say("Done.")]);
     world.converse(["--allowedTools=Bash(relay *)"]);
     assert_has(&last(&world.claude).results()[0], "cheap-1");
 }
@@ -120,17 +155,26 @@ fn a_marketplace_install_builds_its_own_binary_and_stays_native_until_then() {
 #[test]
 fn the_launcher_builds_once_under_a_lock_and_reports_a_failure() {
     let world = from_marketplace();
-    let launch = || Ran::of(&mut world.command("sh", ["-c", &format!("{LAUNCHER} --version")])).exits(127).stderr;
+    let launch = || {
+        Ran::of(&mut world.command("sh", ["-c", &format!("{LAUNCHER} --version")]))
+            .exits(127)
+            .stderr
+    };
     // The system's own folders may hold a cargo.
     let no_cargo = world.sh(&format!("PATH=/nowhere {LAUNCHER} --version 2>&1 || true"));
-    assert_has(no_cargo, "no cargo to build it; install Rust from https://rustup.rs");
+    assert_has(
+        no_cargo,
+        "no cargo to build it; install Rust from https://rustup.rs",
+    );
 
     world.write(
         "bin/cargo",
         "#!/bin/sh\necho built >> ~/builds\nuntil [ -e ~/go ]; do sleep 0.1; done\necho no linker\nexit 1\n",
     );
     world.sh("chmod +x ../bin/cargo");
-    std::thread::scope(|scope| (0..6).for_each(|_| drop(scope.spawn(|| assert_has(launch(), "is being built")))));
+    std::thread::scope(|scope| {
+        (0..6).for_each(|_| drop(scope.spawn(|| assert_has(launch(), "is being built"))))
+    });
     wait_until("cargo has started", || world.path("home/builds").exists());
     world.write("home/go", "");
     world.wait_until_quiet();
@@ -144,7 +188,11 @@ fn relay_recognises_a_marketplace_install_which_uses_its_binary() {
     let world = from_marketplace();
     std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_relay"), world.path("bin/relay")).unwrap();
 
-    for (verb, advice) in [("install", "update"), ("update", "update"), ("uninstall", "uninstall")] {
+    for (verb, advice) in [
+        ("install", "update"),
+        ("update", "update"),
+        ("uninstall", "uninstall"),
+    ] {
         assert_has(
             world.relay([verb, "claude"]).success().stdout,
             &format!("`claude plugin {advice} task-relay@task-relay`"),
@@ -153,5 +201,8 @@ fn relay_recognises_a_marketplace_install_which_uses_its_binary() {
 
     assert!(!world.path("home/.claude/skills/task-relay").exists());
     assert_has(world.delegation("Explore"), "The worker's answer.");
-    assert_has(world.relay(["doctor"]).success().stdout, "task-relay@task-relay");
+    assert_has(
+        world.relay(["doctor"]).success().stdout,
+        "task-relay@task-relay",
+    );
 }

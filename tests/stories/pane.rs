@@ -3,7 +3,7 @@
 use std::sync::{Arc, Barrier};
 
 use serde_json::{Value, json};
-use task_relay::testbed::{Reply, Request, StandIn};
+use test_support::{MockServer, Reply, Request};
 
 use crate::support::*;
 
@@ -12,16 +12,27 @@ const MANUAL: &str = "--permission-mode=default";
 /// Claude delegates whenever it is told to go on, and plays the subagent too if it gets its requests.
 fn delegates(world: &World, title: &'static str) {
     world.claude.script(move |request| {
-        let latest = request.messages().rfind(|message| message["role"] == "user").unwrap().to_string();
-        match !request.is_from_subagent() && !request.tools().is_empty() && latest.contains("Go on.") {
-            true => Reply::Blocks(vec![agent("Explore", "Look.", json!({ "description": title }))]),
+        let latest = request
+            .messages()
+            .rfind(|message| message["role"] == "user")
+            .unwrap()
+            .to_string();
+        match !request.is_from_subagent()
+            && !request.tools().is_empty()
+            && latest.contains("Go on.")
+        {
+            true => Reply::Blocks(vec![agent(
+                "Explore",
+                "Look.",
+                json!({ "description": title }),
+            )]),
             false => Reply::say("Claude's words."),
         }
     });
 }
 
 /// Holds the answer to the request of that turn until the test waits at the gate too.
-fn held_at(stand_in: &StandIn, turn: usize) -> Arc<Barrier> {
+fn held_at(stand_in: &MockServer, turn: usize) -> Arc<Barrier> {
     let gate = Arc::new(Barrier::new(2));
     let waiting = Arc::clone(&gate);
     stand_in.script(move |request| {
@@ -35,15 +46,17 @@ fn held_at(stand_in: &StandIn, turn: usize) -> Arc<Barrier> {
 }
 
 /// Gives the stand-in that plays `second`, the model after one that has spent its quota.
-fn after_a_spent_model(world: &World) -> StandIn {
-    let second = StandIn::start(|_| Reply::say("From the second.")).unwrap();
+fn after_a_spent_model(world: &World) -> MockServer {
+    let second = MockServer::start(|_| Reply::say("From the second.")).unwrap();
     let config = json!({
         "endpoints": { "a": { "base_url": world.worker.url }, "b": { "base_url": second.url } },
         "models": { "first": { "endpoint": "a" }, "second": { "endpoint": "b" } },
         "preferences": { "default": ["first", "second"] },
     });
     world.write("home/.relay.yaml", config.to_string());
-    world.worker.script(|_| Reply::error(402, "insufficient balance"));
+    world
+        .worker
+        .script(|_| Reply::error(402, "insufficient balance"));
     second
 }
 
@@ -55,13 +68,19 @@ fn enter(terminal: &mut Terminal, line: &str) {
 
 /// The pane above the prompt, without its frame, and with `#` for each figure that varies.
 fn pane(screen: &str) -> String {
-    let rows = screen.split('│').skip(1).step_by(2).map(|row| row.strip_prefix(' ').unwrap_or(row).trim_end());
+    let rows = screen
+        .split('│')
+        .skip(1)
+        .step_by(2)
+        .map(|row| row.strip_prefix(' ').unwrap_or(row).trim_end());
     let steady = |word| match word {
         _ if str::starts_with(word, "run-") => "run-#",
         _ if word.starts_with(|c: char| c.is_ascii_digit()) && word.ends_with(['s', 'k']) => "#",
         _ => word,
     };
-    rows.map(|row| row.split(' ').map(steady).collect::<Vec<_>>().join(" ")).collect::<Vec<_>>().join("\n")
+    rows.map(|row| row.split(' ').map(steady).collect::<Vec<_>>().join(" "))
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 fn on_the_main_screen(world: &mut World) -> Terminal {
@@ -86,7 +105,9 @@ fn the_pane_follows_a_run_from_its_fallback_to_its_end() {
     let ended = pane(&terminal.shows("✓ Explore"));
 
     insta::assert_snapshot!("a_run", format!("{running}\n\n-- and then --\n\n{ended}"));
-    wait_until("the status entry is gone", || !terminal.shows("").contains("task-relay: Explore on"));
+    wait_until("the status entry is gone", || {
+        !terminal.shows("").contains("task-relay: Explore on")
+    });
 }
 
 #[test]
@@ -149,11 +170,19 @@ fn turned_off_in_the_pane_a_running_agent_goes_on_and_the_next_is_native() {
     gate.wait();
     terminal.shows("✓ Explore on cheap");
     terminal.press("\x1b");
-    wait_until("the pane closes", || !terminal.shows("").contains("Runs of this session"));
+    wait_until("the pane closes", || {
+        !terminal.shows("").contains("Runs of this session")
+    });
     enter(&mut terminal, "Go on. Again.");
 
     terminal.shows(": relaying is off\n");
-    wait_until("Claude serves the agent", || world.claude.requests().iter().any(|it| it.is_from_subagent()));
+    wait_until("Claude serves the agent", || {
+        world
+            .claude
+            .requests()
+            .iter()
+            .any(|it| it.is_from_subagent())
+    });
     assert_eq!(world.worker.requests().len(), 1);
 }
 
@@ -161,22 +190,34 @@ fn turned_off_in_the_pane_a_running_agent_goes_on_and_the_next_is_native() {
 fn off_holds_for_inline_and_process_routes_and_keeps_tool_limits_until_it_is_on_again() {
     for mode in ["inline", "process"] {
         let world = World::new();
-        world.configure(&format!("agents: {{ Explore: {{ model: cheap, mode: {mode}, tools: Read }} }}"));
-        world.claude.script(|request| match (request.is_from_subagent(), request.turn()) {
-            (true, 0) => bash("echo hello"),
-            (false, 0 | 2) => delegate("Explore", "Look."),
-            _ => Reply::say(&format!("Claude's words. {}", request.results().join(" "))),
-        });
+        world.configure(&format!(
+            "agents: {{ Explore: {{ model: cheap, mode: {mode}, tools: Read }} }}"
+        ));
+        world.claude.script(
+            |request| match (request.is_from_subagent(), request.turn()) {
+                (true, 0) => bash("echo hello"),
+                (false, 0 | 2) => delegate("Explore", "Look."),
+                _ => Reply::say(&format!("Claude's words. {}", request.results().join(" "))),
+            },
+        );
         let mut session = Session::start(&world, [MANUAL]);
 
-        ["/relay-pane off", "/clear", "/relay-pane of", "Go on."].into_iter().for_each(|line| session.turn(line));
+        ["/relay-pane off", "/clear", "/relay-pane of", "Go on."]
+            .into_iter()
+            .for_each(|line| session.turn(line));
         assert_has(&last(&world.claude).results()[0], "Claude's words.");
         assert_has(&last(&world.claude).results()[0], "did not offer Bash");
         assert_has(session.notices(), "usage: /relay-pane [off|on]");
         assert!(world.worker.requests().is_empty());
 
-        ["/relay-pane on", "Go on."].into_iter().for_each(|line| session.turn(line));
-        let relayed = if mode == "inline" { "The worker's answer." } else { "relay run --call" };
+        ["/relay-pane on", "Go on."]
+            .into_iter()
+            .for_each(|line| session.turn(line));
+        let relayed = if mode == "inline" {
+            "The worker's answer."
+        } else {
+            "relay run --call"
+        };
         assert_has(&last(&world.claude).results()[1], relayed);
     }
 }
@@ -189,10 +230,17 @@ fn off_outlasts_a_clear_and_a_reload_of_the_mod() {
     enter(&mut terminal, "/relay-pane off");
     terminal.shows("Relaying is off:");
     enter(&mut terminal, "/clear");
-    wait_until("the screen is cleared", || !terminal.shows("").contains("Done."));
+    wait_until("the screen is cleared", || {
+        !terminal.shows("").contains("Done.")
+    });
 
     let module = "home/.claude/skills/task-relay/hooks/pane.ts";
-    world.write(module, world.read(module).replace("turn relaying ${", "reloaded, turn relaying ${"));
+    world.write(
+        module,
+        world
+            .read(module)
+            .replace("turn relaying ${", "reloaded, turn relaying ${"),
+    );
 
     terminal.shows("reloaded, turn relaying on");
 }
@@ -201,19 +249,37 @@ fn off_outlasts_a_clear_and_a_reload_of_the_mod() {
 fn an_agent_that_is_continued_while_relaying_is_off_keeps_its_model() {
     let world = World::new();
     world.claude.play([
-        Reply::Blocks(vec![agent("general-purpose", "First question.", json!({ "name": "helper" }))]),
+        Reply::Blocks(vec![agent(
+            "general-purpose",
+            "First question.",
+            json!({ "name": "helper" }),
+        )]),
         Reply::say("Asked."),
-        Reply::call("ToolSearch", json!({ "query": "select:SendMessage", "max_results": 1 })),
-        Reply::call("SendMessage", json!({ "to": "helper", "message": "Second question.", "summary": "more" })),
+        Reply::call(
+            "ToolSearch",
+            json!({ "query": "select:SendMessage", "max_results": 1 }),
+        ),
+        Reply::call(
+            "SendMessage",
+            json!({ "to": "helper", "message": "Second question.", "summary": "more" }),
+        ),
         Reply::say("Waiting."),
     ]);
     let mut session = Session::start(&world, []);
 
-    ["Go on.", "/relay-pane off", "Ask again."].into_iter().for_each(|line| session.turn(line));
+    ["Go on.", "/relay-pane off", "Ask again."]
+        .into_iter()
+        .for_each(|line| session.turn(line));
     session.finish();
 
     assert!(last(&world.worker).mentions("Second question."));
-    assert!(!world.claude.requests().iter().any(|request| request.is_from_subagent()));
+    assert!(
+        !world
+            .claude
+            .requests()
+            .iter()
+            .any(|request| request.is_from_subagent())
+    );
 }
 
 #[test]
@@ -226,21 +292,34 @@ fn the_command_adds_nothing_to_any_request_to_claude() {
             enter(&mut terminal, command);
             if terminal.shows(sign).contains("Runs of this session") {
                 terminal.press("\x1b");
-                wait_until("the pane closes", || !terminal.shows("").contains("Runs of this session"));
+                wait_until("the pane closes", || {
+                    !terminal.shows("").contains("Runs of this session")
+                });
             }
         }
         enter(&mut terminal, "And then?");
-        let is_last = |request: &Arc<Request>| request.mentions("And then?") && !request.tools().is_empty();
-        wait_until("Claude is asked", || world.claude.requests().iter().any(is_last));
+        let is_last =
+            |request: &Arc<Request>| request.mentions("And then?") && !request.tools().is_empty();
+        wait_until("Claude is asked", || {
+            world.claude.requests().iter().any(is_last)
+        });
         let requests = world.claude.take_requests();
-        assert!(requests.iter().all(|request| !request.mentions("relay-pane")));
+        assert!(
+            requests
+                .iter()
+                .all(|request| !request.mentions("relay-pane"))
+        );
         // It holds the session's id.
         let body = |request: &Arc<Request>| {
             let mut body = request.body.clone();
             body["metadata"] = Value::Null;
             serde_json::to_string_pretty(&body).unwrap()
         };
-        requests.iter().filter(|request| !request.tools().is_empty()).map(body).collect::<Vec<_>>()
+        requests
+            .iter()
+            .filter(|request| !request.tools().is_empty())
+            .map(body)
+            .collect::<Vec<_>>()
     };
 
     let without = bodies(&[]);
@@ -252,6 +331,12 @@ fn the_command_adds_nothing_to_any_request_to_claude() {
 
     assert_eq!((without.len(), with.len()), (2, 2));
     for (without, with) in without.iter().zip(&with) {
-        assert_eq!(without.lines().zip(with.lines()).find(|(one, other)| one != other), None);
+        assert_eq!(
+            without
+                .lines()
+                .zip(with.lines())
+                .find(|(one, other)| one != other),
+            None
+        );
     }
 }

@@ -6,7 +6,7 @@ use std::sync::{Arc, mpsc};
 
 use serde_json::json;
 use task_relay::config::Preset;
-use task_relay::testbed::Reply;
+use test_support::Reply;
 
 use crate::support::*;
 
@@ -17,34 +17,70 @@ fn each_preset_is_set_up_by_init_and_called_in_its_own_way() {
         ("deepseek", "/anthropic/v1/messages", Some("x-api-key")),
         ("zai", "/api/anthropic/v1/messages", Some("authorization")),
         ("moonshot", "/anthropic/v1/messages", Some("authorization")),
-        ("alibaba", "/apps/anthropic/v1/messages", Some("authorization")),
-        ("openrouter", "/api/v1/chat/completions", Some("authorization")),
+        (
+            "alibaba",
+            "/apps/anthropic/v1/messages",
+            Some("authorization"),
+        ),
+        (
+            "openrouter",
+            "/api/v1/chat/completions",
+            Some("authorization"),
+        ),
         ("openai", "/v1/responses", Some("authorization")),
-        ("gemini", "/v1beta/openai/chat/completions", Some("authorization")),
+        (
+            "gemini",
+            "/v1beta/openai/chat/completions",
+            Some("authorization"),
+        ),
         ("ollama", "/v1/chat/completions", None),
         ("llamacpp", "/v1/chat/completions", None),
         ("lmstudio", "/v1/chat/completions", None),
         ("vllm", "/v1/chat/completions", None),
     ] {
         let (mut world, usual) = (World::fresh(), Preset::named(preset).unwrap());
-        usual.api_key_env.iter().for_each(|variable| world.scratch.set(variable, KEY));
+        usual
+            .api_key_env
+            .iter()
+            .for_each(|variable| world.scratch.set(variable, KEY));
         world.worker.lists([json!({ "id": "listed" })]);
         let url = format!("{}{}", world.worker.url, usual.base_url.path());
 
         world.relay(["init", preset, "--base-url", &url]).success();
 
-        assert_has(Gateway::start_as_configured(&world).ask(preset, true).text().unwrap(), "The worker's answer.");
+        assert_has(
+            Gateway::start_as_configured(&world)
+                .ask(preset, true)
+                .text()
+                .unwrap(),
+            "The worker's answer.",
+        );
         let request = last(&world.worker);
-        let with_key = request.headers.iter().find(|(_, value)| value.to_str().unwrap().contains(KEY));
-        assert_eq!((&*request.path, with_key.map(|(name, _)| name.as_str())), (path, header), "{preset}");
+        let with_key = request
+            .headers
+            .iter()
+            .find(|(_, value)| value.to_str().unwrap().contains(KEY));
+        assert_eq!(
+            (&*request.path, with_key.map(|(name, _)| name.as_str())),
+            (path, header),
+            "{preset}"
+        );
     }
 }
 
 #[test]
 fn init_takes_a_local_servers_models_from_its_list() {
     let world = World::fresh();
-    let init = |more: &[&'static str]| world.relay(["init", "vllm"].into_iter().chain(more.iter().copied()));
-    assert_has(world.relay(["init", "vllm", "--base-url", &world.worker.url]).exits(1).stderr, "lists no model");
+    let init = |more: &[&'static str]| {
+        world.relay(["init", "vllm"].into_iter().chain(more.iter().copied()))
+    };
+    assert_has(
+        world
+            .relay(["init", "vllm", "--base-url", &world.worker.url])
+            .exits(1)
+            .stderr,
+        "lists no model",
+    );
     assert!(!world.path("home/.relay.yaml").exists());
 
     world.worker.lists([
@@ -52,13 +88,25 @@ fn init_takes_a_local_servers_models_from_its_list() {
         json!({ "id": "Qwen/Qwen3-8B", "max_model_len": 40960 }),
         json!({ "id": "b:7b" }),
     ]);
-    assert_has(world.relay(["init", "vllm", "--base-url", &world.worker.url]).success().stdout, "Qwen/Qwen3-8B, b:7b");
+    assert_has(
+        world
+            .relay(["init", "vllm", "--base-url", &world.worker.url])
+            .success()
+            .stdout,
+        "Qwen/Qwen3-8B, b:7b",
+    );
     init(&["--model", "b:7b"]).success();
     assert_has(init(&[]).success().stdout, "has vLLM already");
 
     let listing = world.relay(["models", "--json"]).json();
     assert_eq!(listing["preferences"]["default"], json!(["qwen3-8b"]));
-    assert_eq!([&listing["models"][0]["context_window"], &listing["models"][1]["id"]], [&json!(40960), &json!("b:7b")]);
+    assert_eq!(
+        [
+            &listing["models"][0]["context_window"],
+            &listing["models"][1]["id"]
+        ],
+        [&json!(40960), &json!("b:7b")]
+    );
 }
 
 #[test]
@@ -66,19 +114,28 @@ fn a_user_can_override_a_preset_and_add_headers_and_fields() {
     let world = World::fresh();
     let settings = "preset: deepseek, api: openai-chat, auth: api-key, headers: { X-Team: 7, X-Proxy-Token: made-up-proxy-secret }, \
                     body: { top_k: 20, stream_options: null, provider: { sort: price } }";
-    let config = world.config(settings, "").replace("id: cheap-1", "body: { top_k: 40 }");
+    let config = world
+        .config(settings, "")
+        .replace("id: cheap-1", "body: { top_k: 40 }");
     world.write("home/.relay.yaml", config);
     let gateway = Gateway::start_as_configured(&world);
     let messages = json!([{ "role": "user", "content": "I found made-up-proxy-secret." }]);
 
-    gateway.post_to("", json!({ "model": "cheap", "max_tokens": 9, "stream": true, "messages": messages }).to_string());
+    gateway.post_to(
+        "",
+        json!({ "model": "cheap", "max_tokens": 9, "stream": true, "messages": messages })
+            .to_string(),
+    );
 
     let request = last(&world.worker);
     assert_eq!(
         ["api-key", "x-team", "x-proxy-token"].map(|it| request.header(it).unwrap()),
         [KEY, "7", "made-up-proxy-secret"]
     );
-    assert_eq!([&request.body["top_k"], &request.body["provider"]], [&json!(40), &json!({ "sort": "price" })]);
+    assert_eq!(
+        [&request.body["top_k"], &request.body["provider"]],
+        [&json!(40), &json!({ "sort": "price" })]
+    );
     assert!(request.body.get("stream_options").is_none() && !request.raw.contains("proxy-secret"));
 }
 
@@ -88,7 +145,10 @@ fn a_models_thinking_policy_keeps_a_choosy_endpoint_answering() {
     world.scratch.set("MAX_THINKING_TOKENS", "0");
     world.worker.script(|request| {
         match request.body["thinking"]["type"] == "disabled" || request.mentions("effort\":") {
-            true => Reply::error(400, "thinking options type cannot be disabled when reasoning_effort is set"),
+            true => Reply::error(
+                400,
+                "thinking options type cannot be disabled when reasoning_effort is set",
+            ),
             false => Reply::say("Fine."),
         }
     });
@@ -100,34 +160,59 @@ fn a_models_thinking_policy_keeps_a_choosy_endpoint_answering() {
 fn intercepting_proxy(world: &mut World) -> mpsc::Receiver<String> {
     let mut authority = rcgen::CertificateParams::default();
     authority.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
-    authority.distinguished_name.push(rcgen::DnType::CommonName, "A company");
-    let authority = rcgen::CertifiedIssuer::self_signed(authority, rcgen::KeyPair::generate().unwrap()).unwrap();
+    authority
+        .distinguished_name
+        .push(rcgen::DnType::CommonName, "A company");
+    let authority =
+        rcgen::CertifiedIssuer::self_signed(authority, rcgen::KeyPair::generate().unwrap())
+            .unwrap();
     let key = rcgen::KeyPair::generate().unwrap();
-    let own = rcgen::CertificateParams::new(["provider.test".into()]).unwrap().signed_by(&key, &authority).unwrap();
+    let own = rcgen::CertificateParams::new(["provider.test".into()])
+        .unwrap()
+        .signed_by(&key, &authority)
+        .unwrap();
     world.write("home/company.pem", authority.pem());
-    let tls = rustls::ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
+    let tls = rustls::ServerConfig::builder_with_provider(
+        rustls::crypto::aws_lc_rs::default_provider().into(),
+    );
     let tls = tls
         .with_safe_default_protocol_versions()
         .unwrap()
         .with_no_client_auth()
         .with_single_cert(vec![own.into()], key.into());
-    let (tls, listener) = (Arc::new(tls.unwrap()), TcpListener::bind("127.0.0.1:0").unwrap());
+    let (tls, listener) = (
+        Arc::new(tls.unwrap()),
+        TcpListener::bind("127.0.0.1:0").unwrap(),
+    );
     for variable in ["HTTPS_PROXY", "HTTP_PROXY"] {
-        world.scratch.set(variable, format!("http://{}", listener.local_addr().unwrap()));
+        world.scratch.set(
+            variable,
+            format!("http://{}", listener.local_addr().unwrap()),
+        );
     }
     let (asked, requests) = mpsc::channel();
     let head = |from: &mut dyn BufRead| {
-        from.lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect::<String>()
+        from.lines()
+            .map_while(Result::ok)
+            .take_while(|line| !line.is_empty())
+            .collect::<String>()
     };
     std::thread::spawn(move || {
         for mut client in listener.incoming().flatten() {
             let _ = asked.send(head(&mut BufReader::new(&client)));
             let _ = client.write_all(b"HTTP/1.1 200 OK\r\n\r\n");
-            let mut inside = rustls::StreamOwned::new(rustls::ServerConnection::new(Arc::clone(&tls)).unwrap(), client);
+            let mut inside = rustls::StreamOwned::new(
+                rustls::ServerConnection::new(Arc::clone(&tls)).unwrap(),
+                client,
+            );
             head(&mut BufReader::new(&mut inside));
-            let body = json!({ "content": [{ "type": "text", "text": "Through the proxy." }] }).to_string();
-            let _ =
-                write!(inside, "HTTP/1.1 200 OK\r\ncontent-length: {}\r\nconnection: close\r\n\r\n{body}", body.len());
+            let body = json!({ "content": [{ "type": "text", "text": "Through the proxy." }] })
+                .to_string();
+            let _ = write!(
+                inside,
+                "HTTP/1.1 200 OK\r\ncontent-length: {}\r\nconnection: close\r\n\r\n{body}",
+                body.len()
+            );
             let _ = std::io::copy(&mut inside, &mut std::io::sink());
         }
     });
@@ -138,13 +223,29 @@ fn intercepting_proxy(world: &mut World) -> mpsc::Receiver<String> {
 fn a_companys_proxy_and_certificates_are_used_except_for_loopback() {
     let mut world = World::fresh();
     let asked = intercepting_proxy(&mut world);
-    assert_has(Gateway::start(&world, "").outcome(false).1, "The worker's answer.");
+    assert_has(
+        Gateway::start(&world, "").outcome(false).1,
+        "The worker's answer.",
+    );
     assert!(asked.try_recv().is_err());
 
-    world.write("home/.relay.yaml", world.config("", "").replace(&world.worker.url, "https://provider.test"));
-    assert_has(Gateway::start_as_configured(&world).outcome(false).1, "name your company's in NODE_EXTRA_CA_CERTS");
+    world.write(
+        "home/.relay.yaml",
+        world
+            .config("", "")
+            .replace(&world.worker.url, "https://provider.test"),
+    );
+    assert_has(
+        Gateway::start_as_configured(&world).outcome(false).1,
+        "name your company's in NODE_EXTRA_CA_CERTS",
+    );
     assert_has(asked.recv().unwrap(), "CONNECT provider.test:443");
 
-    world.scratch.set("NODE_EXTRA_CA_CERTS", world.path("home/company.pem"));
-    assert_has(Gateway::start_as_configured(&world).outcome(false).1, "Through the proxy.");
+    world
+        .scratch
+        .set("NODE_EXTRA_CA_CERTS", world.path("home/company.pem"));
+    assert_has(
+        Gateway::start_as_configured(&world).outcome(false).1,
+        "Through the proxy.",
+    );
 }

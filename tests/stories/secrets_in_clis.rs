@@ -2,11 +2,12 @@
 
 use serde_json::json;
 use task_relay::secrets::MARKER;
-use task_relay::testbed::{Reply, StandIn};
+use test_support::{MockServer, Reply};
 
 use crate::support::*;
 
-const LOOK: &str = "cat README.md .env 'app/[id]/.env' ~/.aws/credentials ~/.bashrc ~/.keys; env; git log -p";
+const LOOK: &str =
+    "cat README.md .env 'app/[id]/.env' ~/.aws/credentials ~/.bashrc ~/.keys; env; git log -p";
 
 /// Every secret here has `-secret` in it, or is the endpoint's key.
 fn world_with_secrets() -> World {
@@ -15,15 +16,21 @@ fn world_with_secrets() -> World {
     world.make_repository();
     world.write("project/.env", "PORT=3000\nAPI_KEY=top-secret-1\n");
     world.write("project/app/[id]/.env", "API_KEY=deep-secret-1\n");
-    world.write("home/.aws/credentials", "aws_secret_access_key = aws-secret-1\n");
+    world.write(
+        "home/.aws/credentials",
+        "aws_secret_access_key = aws-secret-1\n",
+    );
     world.write("home/.keys", "export MAIL_TOKEN=sourced-secret-1\n");
-    world.write("home/.bashrc", format!("export WORKER_KEY={KEY}\n. ~/.keys\nexport LATE_KEY=$(echo late)-sec''ret\n"));
+    world.write(
+        "home/.bashrc",
+        format!("export WORKER_KEY={KEY}\n. ~/.keys\nexport LATE_KEY=$(echo late)-sec''ret\n"),
+    );
     world.scratch.set("DEPLOY_TOKEN", "variable-secret-1");
     world
 }
 
 #[track_caller]
-fn assert_no_secret_was_sent(endpoint: &StandIn) {
+fn assert_no_secret_was_sent(endpoint: &MockServer) {
     let results = last(endpoint).results().join("\n");
     assert_has(&results, "A project.");
     assert_lacks(&results, "-secret");
@@ -34,9 +41,15 @@ fn assert_no_secret_was_sent(endpoint: &StandIn) {
 fn codex_finds_no_secret_even_outside_its_sandbox() {
     let mut world = world_with_secrets();
     let codex = world.add_codex("");
-    codex.play([codex::shell(LOOK), codex::unconfined(LOOK), Reply::say("Looked.")]);
+    codex.play([
+        codex::shell(LOOK),
+        codex::unconfined(LOOK),
+        Reply::say("Looked."),
+    ]);
 
-    let run = world.relay(["codex", "Look.", "--allowedTools=Bash"]).success();
+    let run = world
+        .relay(["codex", "Look.", "--allowedTools=Bash"])
+        .success();
 
     assert_no_secret_was_sent(&codex);
     assert_has(&last(&codex).results()[0], "diff --git");
@@ -49,7 +62,9 @@ fn gemini_sees_the_names_and_no_secret() {
     let gemini = world.add_gemini(json!({}));
     gemini.play([gemini::shell(LOOK), Reply::say("Looked.")]);
 
-    let run = world.relay(["gemini", "Look.", "--allowedTools=Bash"]).success();
+    let run = world
+        .relay(["gemini", "Look.", "--allowedTools=Bash"])
+        .success();
 
     assert_no_secret_was_sent(&gemini);
     assert_has(&last(&gemini).results()[0], &format!("API_KEY={MARKER}"));
@@ -66,7 +81,10 @@ fn without_a_sandbox_gemini_needs_secrets_send() {
     let look = ["gemini", "Look.", "--tools=Read,Glob,Grep"];
 
     let refused = world.relay(look).exits(1);
-    assert_has(&refused.stderr, "cannot be kept from the secrets in .env, app/[id]/.env, since bubblewrap fails");
+    assert_has(
+        &refused.stderr,
+        "cannot be kept from the secrets in .env, app/[id]/.env, since bubblewrap fails",
+    );
     assert!(gemini.requests().is_empty());
 
     world.configure("secrets: { send: [.env] }");
@@ -77,10 +95,16 @@ fn without_a_sandbox_gemini_needs_secrets_send() {
 fn gits_history_is_hidden_while_it_has_a_secret_or_a_denied_file() {
     let mut world = world_with_secrets();
     let codex = world.add_codex("");
-    codex.play([codex::shell("cat README.md; git log -p; git show HEAD:pay.txt"), Reply::say("Looked.")]);
+    codex.play([
+        codex::shell("cat README.md; git log -p; git show HEAD:pay.txt"),
+        Reply::say("Looked."),
+    ]);
     world.sh("echo pay-secret > pay.txt; git add -f .env pay.txt; git commit -qm more");
 
-    assert_has(world.relay(["codex", "Look."]).success().stderr, "git's history has .env");
+    assert_has(
+        world.relay(["codex", "Look."]).success().stderr,
+        "git's history has .env",
+    );
     assert_lacks(&last(&codex).raw, "top-secret");
 
     world.configure("secrets: { send: [.env] }");
@@ -88,7 +112,10 @@ fn gits_history_is_hidden_while_it_has_a_secret_or_a_denied_file() {
     assert_has(&last(&codex).raw, "top-secret");
 
     world.policy("{ name: pay, decision: deny, paths: [pay.txt] }");
-    assert_has(world.relay(["codex", "Look."]).success().stderr, "git's history has pay.txt");
+    assert_has(
+        world.relay(["codex", "Look."]).success().stderr,
+        "git's history has pay.txt",
+    );
     assert_no_secret_was_sent(&codex);
 }
 
@@ -101,10 +128,21 @@ fn a_providers_key_in_a_start_up_file_reaches_neither_claude_nor_the_store() {
         results => Reply::say(&results.join("\n")),
     });
 
-    let run = world.relay(["claude", "Look.", "--allowedTools=Bash"]).success();
+    let run = world
+        .relay(["claude", "Look.", "--allowedTools=Bash"])
+        .success();
 
-    assert!(!world.claude.requests().iter().any(|request| request.mentions(KEY)));
+    assert!(
+        !world
+            .claude
+            .requests()
+            .iter()
+            .any(|request| request.mentions(KEY))
+    );
     assert_has(&run.stdout, &format!("export WORKER_KEY={MARKER}"));
     assert_has(&run.stdout, "top-secret-1");
-    assert_eq!(world.sh(&format!("grep -rl {KEY} ../home/.local || true")), "");
+    assert_eq!(
+        world.sh(&format!("grep -rl {KEY} ../home/.local || true")),
+        ""
+    );
 }

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 use portable_pty::{Child, CommandBuilder, MasterPty, PtySize, native_pty_system};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
-use task_relay::testbed::{Reply, text, tool};
+use test_support::{Reply, text, tool};
 
 use crate::support::*;
 
@@ -29,11 +29,20 @@ struct Shell {
 impl Shell {
     fn open(world: &World, args: &[&str]) -> Self {
         let pty = native_pty_system()
-            .openpty(PtySize { rows: ROWS.get(), cols: COLUMNS.get(), ..PtySize::default() })
+            .openpty(PtySize {
+                rows: ROWS.get(),
+                cols: COLUMNS.get(),
+                ..PtySize::default()
+            })
             .unwrap();
         let mut command = CommandBuilder::from_argv(vec![world.path("bin/relay").into()]);
         command.env_clear();
-        for (name, value) in world.scratch.env.iter().chain([(&"TERM".into(), &"xterm".into())]) {
+        for (name, value) in world
+            .scratch
+            .env
+            .iter()
+            .chain([(&"TERM".into(), &"xterm".into())])
+        {
             command.env(name, value);
         }
         command.cwd(world.path("project"));
@@ -44,17 +53,26 @@ impl Shell {
             screen: Arc::new(Mutex::new(vt100::Parser::new(ROWS, COLUMNS, 0))),
             pty: pty.master,
         };
-        let (output, keyboard, screen) =
-            (shell.pty.try_clone_reader().unwrap(), Arc::clone(&shell.keyboard), Arc::clone(&shell.screen));
+        let (output, keyboard, screen) = (
+            shell.pty.try_clone_reader().unwrap(),
+            Arc::clone(&shell.keyboard),
+            Arc::clone(&shell.screen),
+        );
         std::thread::spawn(move || {
             let mut seen = Vec::new();
-            for byte in std::io::BufReader::new(output).bytes().map_while(Result::ok) {
+            for byte in std::io::BufReader::new(output)
+                .bytes()
+                .map_while(Result::ok)
+            {
                 let mut screen = screen.lock().unwrap();
                 screen.process(&[byte]);
                 seen.push(byte);
                 if seen.ends_with(b"\x1b[6n") {
                     let (row, column) = screen.screen().cursor_position();
-                    let _ = keyboard.lock().unwrap().write_all(format!("\x1b[{};{}R", row + 1, column + 1).as_bytes());
+                    let _ = keyboard
+                        .lock()
+                        .unwrap()
+                        .write_all(format!("\x1b[{};{}R", row + 1, column + 1).as_bytes());
                 }
             }
         });
@@ -62,7 +80,11 @@ impl Shell {
     }
 
     fn press(&self, keys: &str) {
-        self.keyboard.lock().unwrap().write_all(keys.as_bytes()).unwrap();
+        self.keyboard
+            .lock()
+            .unwrap()
+            .write_all(keys.as_bytes())
+            .unwrap();
     }
 
     /// Waits until `text` ends the screen, and gives the screen.
@@ -79,7 +101,9 @@ impl Shell {
     #[track_caller]
     fn until(&self, text: &str, is_so: impl Fn(&str) -> bool) -> String {
         let screen = || self.screen.lock().unwrap().screen().contents();
-        let waited = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| wait_until(text, || is_so(&screen()))));
+        let waited = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
+            wait_until(text, || is_so(&screen()))
+        }));
         assert!(waited.is_ok(), "the screen:\n{}", screen());
         screen()
     }
@@ -94,7 +118,9 @@ impl Shell {
     }
 
     fn exit_code(&mut self) -> u32 {
-        wait_until("the shell exits", || self.child.try_wait().unwrap().is_some());
+        wait_until("the shell exits", || {
+            self.child.try_wait().unwrap().is_some()
+        });
         self.child.wait().unwrap().exit_code()
     }
 }
@@ -117,22 +143,32 @@ fn stalling_after(pieces: &[&str]) -> Reply {
         json!({ "type": "message_start", "message": message }),
         json!({ "type": "content_block_start", "index": 0, "content_block": text("") }),
     ];
-    let delta =
-        |it| json!({ "type": "content_block_delta", "index": 0, "delta": { "type": "text_delta", "text": it } });
-    Reply::Stalls(opening.into_iter().chain(pieces.iter().map(delta)).collect())
+    let delta = |it| json!({ "type": "content_block_delta", "index": 0, "delta": { "type": "text_delta", "text": it } });
+    Reply::Stalls(
+        opening
+            .into_iter()
+            .chain(pieces.iter().map(delta))
+            .collect(),
+    )
 }
 
 #[test]
 fn each_backend_keeps_its_own_session_and_a_new_one_takes_over_from_the_latest_answer() {
     let mut world = World::fresh();
     let (codex, gemini) = (world.add_codex(""), world.add_gemini(Value::Null));
-    queue(&world.claude, ["Claude's first.", "Claude's second."].map(Reply::say));
+    queue(
+        &world.claude,
+        ["Claude's first.", "Claude's second."].map(Reply::say),
+    );
     let mut shell = Shell::open(&world, &[]);
     shell.shows("Backends: claude, codex, gemini");
 
     shell.turn("claude", "Name a colour.", "Claude's first.");
     shell.press(CTRL_B);
-    assert_has(shell.turn("codex", "Another.", "Codex's answer."), "codex starts from a handoff");
+    assert_has(
+        shell.turn("codex", "Another.", "Codex's answer."),
+        "codex starts from a handoff",
+    );
     shell.press(CTRL_B);
     shell.turn("gemini", "A third.", "Gemini's answer.");
     shell.press(CTRL_B);
@@ -143,12 +179,22 @@ fn each_backend_keeps_its_own_session_and_a_new_one_takes_over_from_the_latest_a
     }
     assert!(last(&codex).mentions("<handoff>") && last(&codex).mentions("Claude's first."));
     assert!(last(&gemini).mentions("Name a colour.") && last(&gemini).mentions("Codex's answer."));
-    assert!(last(&world.claude).mentions("Claude's first.") && !last(&world.claude).mentions("<handoff>"));
-    let sessions: Vec<_> = world.runs().iter().map(|run| run["session"].as_str().unwrap().to_owned()).collect();
+    assert!(
+        last(&world.claude).mentions("Claude's first.")
+            && !last(&world.claude).mentions("<handoff>")
+    );
+    let sessions: Vec<_> = world
+        .runs()
+        .iter()
+        .map(|run| run["session"].as_str().unwrap().to_owned())
+        .collect();
     assert!(sessions[0] == sessions[3] && sessions[0] != sessions[1] && sessions[1] != sessions[2]);
 
     shell.press(CTRL_C);
-    shell.shows(&format!("to go on with codex, run `relay --resume {}`", sessions[1]));
+    shell.shows(&format!(
+        "to go on with codex, run `relay --resume {}`",
+        sessions[1]
+    ));
     assert_eq!(shell.exit_code(), 0);
     world.wait_until_quiet();
 }
@@ -156,7 +202,13 @@ fn each_backend_keeps_its_own_session_and_a_new_one_takes_over_from_the_latest_a
 #[test]
 fn an_answer_streams_and_ctrl_c_stops_only_its_turn() {
     let world = with_a_model();
-    queue(&world.worker, [stalling_after(&["你好 🙂\r", "\n\x1b[2Jso far"]), Reply::say("Whole.")]);
+    queue(
+        &world.worker,
+        [
+            stalling_after(&["你好 🙂\r", "\n\x1b[2Jso far"]),
+            Reply::say("Whole."),
+        ],
+    );
     let shell = Shell::open(&world, &[]);
     assert_has(shell.ends_with("cheap>"), "Backends: cheap, claude");
 
@@ -165,8 +217,21 @@ fn an_answer_streams_and_ctrl_c_stops_only_its_turn() {
     shell.press(CTRL_C);
     shell.shows("[relay] cancelled");
 
-    assert_eq!(shell.turn("cheap", "Go on.", "Whole.").matches("so far").count(), 1);
-    assert_eq!(world.runs().iter().map(|run| &run["status"]).collect::<Vec<_>>(), ["cancelled", "completed"]);
+    assert_eq!(
+        shell
+            .turn("cheap", "Go on.", "Whole.")
+            .matches("so far")
+            .count(),
+        1
+    );
+    assert_eq!(
+        world
+            .runs()
+            .iter()
+            .map(|run| &run["status"])
+            .collect::<Vec<_>>(),
+        ["cancelled", "completed"]
+    );
 }
 
 #[test]
@@ -186,7 +251,10 @@ fn a_paste_is_one_task_and_the_history_keeps_it_without_its_key() {
 
     let history = "home/.local/state/task-relay/history";
     assert_lacks(world.read(history), KEY);
-    assert_eq!(world.path(history).metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    assert_eq!(
+        world.path(history).metadata().unwrap().permissions().mode() & 0o777,
+        0o600
+    );
     let shell = Shell::open(&world, &[]);
     shell.ends_with("cheap>");
     shell.press(&format!("{UP}{CTRL_B}"));
@@ -198,7 +266,15 @@ fn an_ask_is_prompted_in_place_and_leaves_the_keyboard_to_the_next_prompt() {
     let world = with_a_model();
     let touch = |file| tool("Bash", json!({ "command": format!("touch {file}") }));
     let asks = |file| Reply::Blocks(vec![text("Let me see."), touch(file)]);
-    queue(&world.worker, [asks("yes.txt"), Reply::say("Made it."), asks("no.txt"), Reply::say("Heard you.")]);
+    queue(
+        &world.worker,
+        [
+            asks("yes.txt"),
+            Reply::say("Made it."),
+            asks("no.txt"),
+            Reply::say("Heard you."),
+        ],
+    );
     let shell = Shell::open(&world, &["cheap"]);
     shell.ends_with("cheap>");
 
@@ -220,36 +296,74 @@ fn an_ask_is_prompted_in_place_and_leaves_the_keyboard_to_the_next_prompt() {
 fn a_resumed_session_goes_on_and_hands_its_folder_and_flags_to_the_next_backend() {
     let world = with_a_model();
     world.write("project/inner/.keep", "");
-    let first = Ran::of(world.command("relay", ["other", "Begin."]).current_dir(world.path("project/inner"))).success();
+    let first = Ran::of(
+        world
+            .command("relay", ["other", "Begin."])
+            .current_dir(world.path("project/inner")),
+    )
+    .success();
     queue(&world.worker, [Reply::say("Still here.")]);
-    queue(&world.claude, [claude::write("made.txt", "made"), Reply::say("Wrote it.")]);
+    queue(
+        &world.claude,
+        [claude::write("made.txt", "made"), Reply::say("Wrote it.")],
+    );
 
-    let shell = Shell::open(&world, &["--resume", first.noted("session"), "--permission-mode", "acceptEdits"]);
+    let shell = Shell::open(
+        &world,
+        &[
+            "--resume",
+            first.noted("session"),
+            "--permission-mode",
+            "acceptEdits",
+        ],
+    );
     shell.turn("other", "And now?", "Still here.");
-    assert!(last(&world.worker).mentions("The worker's answer.") && !last(&world.worker).mentions("<handoff>"));
+    assert!(
+        last(&world.worker).mentions("The worker's answer.")
+            && !last(&world.worker).mentions("<handoff>")
+    );
     shell.press(CTRL_B);
     shell.ends_with("cheap>");
     shell.press(CTRL_B);
     shell.turn("claude", "Write it down.", "Wrote it.");
     assert_eq!(world.read("project/inner/made.txt"), "made\n");
 
-    Shell::open(&world, &["cheap", "--resume", first.noted("session")]).turn("cheap", "You?", "Still here.");
-    assert_eq!(world.runs().last().unwrap()["session"], first.noted("session"));
+    Shell::open(&world, &["cheap", "--resume", first.noted("session")]).turn(
+        "cheap",
+        "You?",
+        "Still here.",
+    );
+    assert_eq!(
+        world.runs().last().unwrap()["session"],
+        first.noted("session")
+    );
 }
 
 #[test]
 fn the_backends_share_one_worktree() {
     let world = with_a_model();
     world.make_repository();
-    queue(&world.worker, [claude::write("a.txt", "a"), Reply::say("Wrote a.")]);
-    queue(&world.claude, [claude::write("b.txt", "b"), Reply::say("Wrote b.")]);
-    let shell = Shell::open(&world, &["cheap", "--worktree", "--permission-mode=acceptEdits"]);
+    queue(
+        &world.worker,
+        [claude::write("a.txt", "a"), Reply::say("Wrote a.")],
+    );
+    queue(
+        &world.claude,
+        [claude::write("b.txt", "b"), Reply::say("Wrote b.")],
+    );
+    let shell = Shell::open(
+        &world,
+        &["cheap", "--worktree", "--permission-mode=acceptEdits"],
+    );
 
     shell.turn("cheap", "One.", "Wrote a.");
     shell.press(CTRL_B);
     shell.turn("claude", "Two.", "Wrote b.");
 
-    assert_eq!(world.sh("ls .claude/worktrees/*"), "README.md\na.txt\nb.txt\n");
+    assert_eq!(
+        world.sh("ls .claude/worktrees/*"),
+        "README.md\na.txt\nb.txt\n"
+    );
 }
 
 #[test]
@@ -257,7 +371,9 @@ fn a_signal_ends_the_shell_and_restores_the_terminal() {
     let world = with_a_model();
     let mut shell = Shell::open(&world, &[]);
     shell.ends_with("cheap>");
-    let is_cooked = |shell: &Shell| format!("{:?}", shell.pty.get_termios().unwrap().local_flags).contains("ICANON");
+    let is_cooked = |shell: &Shell| {
+        format!("{:?}", shell.pty.get_termios().unwrap().local_flags).contains("ICANON")
+    };
     assert!(!is_cooked(&shell));
 
     let pid = Pid::from_raw(shell.child.process_id().unwrap().try_into().unwrap()).unwrap();
@@ -265,7 +381,9 @@ fn a_signal_ends_the_shell_and_restores_the_terminal() {
 
     assert_eq!(shell.exit_code(), 130);
     assert!(is_cooked(&shell));
-    wait_until("pasting is plain again", || !shell.screen.lock().unwrap().screen().bracketed_paste());
+    wait_until("pasting is plain again", || {
+        !shell.screen.lock().unwrap().screen().bracketed_paste()
+    });
 }
 
 #[test]
@@ -286,10 +404,15 @@ fn the_shell_opens_only_for_the_person_at_a_terminal() {
 fn completions_offer_the_commands() {
     let world = World::fresh();
     let complete = "source <(relay completions bash); COMP_WORDS=(relay s); COMP_CWORD=1; _relay relay s relay; echo ${COMPREPLY[*]}";
-    let offered = Ran::of(&mut world.command("bash", ["-c", complete])).success().stdout;
+    let offered = Ran::of(&mut world.command("bash", ["-c", complete]))
+        .success()
+        .stdout;
     assert_has(&offered, "show");
     assert_lacks(&offered, "supervise");
     for shell in ["zsh", "fish", "elvish", "powershell"] {
-        assert_has(world.relay(["completions", shell]).success().stdout, "visualize");
+        assert_has(
+            world.relay(["completions", shell]).success().stdout,
+            "visualize",
+        );
     }
 }

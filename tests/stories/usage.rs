@@ -1,7 +1,7 @@
 //! `relay usage`
 
 use serde_json::{Value, json};
-use task_relay::testbed::{Reply, text};
+use test_support::{Reply, text};
 
 use crate::support::*;
 
@@ -9,11 +9,18 @@ use crate::support::*;
 fn used() -> World {
     let world = World::new();
     let models = "models:\n  billed: { endpoint: far }\n  mute: { endpoint: far }\n  broke: { endpoint: far }\n";
-    let config =
-        world.config("api: openai-chat", "agents: { Explore: { model: [broke, cheap] } }").replace("models:\n", models);
+    let config = world
+        .config(
+            "api: openai-chat",
+            "agents: { Explore: { model: [broke, cheap] } }",
+        )
+        .replace("models:\n", models);
     world.write(
         "home/.relay.yaml",
-        config.replace("id: cheap-1", "price: { input: 1000, output: 2000, cache_read: 100 }"),
+        config.replace(
+            "id: cheap-1",
+            "price: { input: 1000, output: 2000, cache_read: 100 }",
+        ),
     );
     world.worker.script(|request| {
         let mut chunks = Reply::events_in(request.api(), &Reply::message(request, vec![text("Fine.")]));
@@ -31,7 +38,9 @@ fn used() -> World {
     world.relay(["cheap", "Go."]).success();
     world.relay(["other", "Go."]).success();
     let gateway = Gateway::start_as_configured(&world);
-    ["billed", "mute"].iter().for_each(|model| assert_has(gateway.ask(model, true).text().unwrap(), "Fine."));
+    ["billed", "mute"]
+        .iter()
+        .for_each(|model| assert_has(gateway.ask(model, true).text().unwrap(), "Fine."));
     world
 }
 
@@ -42,26 +51,66 @@ fn usage_is_totalled_four_ways_and_says_what_is_reported_estimated_or_unknown() 
     let report = world.relay(["usage", "--json"]).success().json();
 
     let entry = |group: &str, name: Value| {
-        report[group].as_array().unwrap().iter().find(|it| it["name"] == name).unwrap().clone()
+        report[group]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|it| it["name"] == name)
+            .unwrap()
+            .clone()
     };
     let model = |name: &str| entry("by_model", name.into());
     let cheap = model("cheap");
     assert_eq!(
-        ["requests", "input_tokens", "cache_read_tokens", "output_tokens"].map(|it| &cheap[it]),
+        [
+            "requests",
+            "input_tokens",
+            "cache_read_tokens",
+            "output_tokens"
+        ]
+        .map(|it| &cheap[it]),
         [2, 200, 1800, 100]
     );
-    assert_eq!([&cheap["cost"], &cheap["estimated_cost"], &model("billed")["reported_cost"]], [0.58, 0.58, 0.5]);
+    assert_eq!(
+        [
+            &cheap["cost"],
+            &cheap["estimated_cost"],
+            &model("billed")["reported_cost"]
+        ],
+        [0.58, 0.58, 0.5]
+    );
     assert!(model("other")["cost"].is_null() && report["total"]["cost"].is_null());
-    assert_eq!([&model("mute")["estimated_requests"], &model("broke")["fallbacks"]], [1, 1]);
+    assert_eq!(
+        [
+            &model("mute")["estimated_requests"],
+            &model("broke")["fallbacks"]
+        ],
+        [1, 1]
+    );
     assert_eq!(entry("by_agent", "Explore".into())["requests"], 1);
-    assert_eq!(entry("by_project", json!(world.path("project")))["requests"], 3);
-    assert_eq!(entry("by_day", world.sh("date +%F").trim().into())["requests"], 5);
-    assert_eq!(world.relay(["usage", "--json", "--project"]).json()["tokens_kept_off_claude"], 3 * 1050);
+    assert_eq!(
+        entry("by_project", json!(world.path("project")))["requests"],
+        3
+    );
+    assert_eq!(
+        entry("by_day", world.sh("date +%F").trim().into())["requests"],
+        5
+    );
+    assert_eq!(
+        world.relay(["usage", "--json", "--project"]).json()["tokens_kept_off_claude"],
+        3 * 1050
+    );
 
     let plain = world.relay(["usage"]).success().stdout;
-    for part in
-        ["Kept off Claude", "90%", "~$0.58", "$0.50", "~$1.08+?", "relay estimated", "unknown cost of 2 requests"]
-    {
+    for part in [
+        "Kept off Claude",
+        "90%",
+        "~$0.58",
+        "$0.50",
+        "~$1.08+?",
+        "relay estimated",
+        "unknown cost of 2 requests",
+    ] {
         assert_has(&plain, part);
     }
     assert_lacks(&plain, "█");
@@ -75,10 +124,19 @@ fn work_on_claudes_own_login_is_listed_but_is_not_kept_off_claude() {
 
     let report = world.relay(["usage", "--json"]).success().json();
 
-    assert_eq!([&report["tokens_kept_off_claude"], &report["by_model"][0]["requests"]], [0, 1]);
+    assert_eq!(
+        [
+            &report["tokens_kept_off_claude"],
+            &report["by_model"][0]["requests"]
+        ],
+        [0, 1]
+    );
 }
 
 #[test]
 fn with_nothing_relayed_it_says_so() {
-    assert_has(World::fresh().relay(["usage"]).success().stdout, "Nothing was relayed");
+    assert_has(
+        World::fresh().relay(["usage"]).success().stdout,
+        "Nothing was relayed",
+    );
 }

@@ -20,8 +20,14 @@ fn no_error_passes_a_control_character_to_the_terminal() {
         let ran = world.relay(args.iter().copied());
         assert_ne!(ran.code, Some(0));
         assert!(ran.stderr.starts_with("error: "), "{ran:?}");
-        assert!(!(ran.stderr + &ran.stdout).contains(|c: char| c.is_control() && c != '\n'), "{args:?}");
+        assert!(
+            !(ran.stderr + &ran.stdout).contains(|c: char| c.is_control() && c != '\n'),
+            "{args:?}"
+        );
     }
     world.relay(["runs", "--no-such-flag"]).exits(2);
-    assert_has(world.relay(["runs", "--help"]).success().stdout, "Usage: relay runs");
+    assert_has(
+        world.relay(["runs", "--help"]).success().stdout,
+        "Usage: relay runs",
+    );
 }

@@ -1,6 +1,6 @@
 //! `--worktree`: it starts from HEAD, is reported, and is removed only if nothing would be lost.
 
-use task_relay::testbed::Reply;
+use test_support::Reply;
 
 use crate::support::*;
 
@@ -16,7 +16,9 @@ fn repository() -> World {
 
 fn run_in_worktree(world: &World, command: &str) -> Ran {
     world.worker.play([bash(command), Reply::say("Done.")]);
-    world.relay(["cheap", "Work.", "--worktree", "--allowedTools=Bash"]).success()
+    world
+        .relay(["cheap", "Work.", "--worktree", "--allowedTools=Bash"])
+        .success()
 }
 
 #[test]
@@ -35,8 +37,16 @@ fn an_untouched_worktree_starts_from_head_and_is_removed() {
         ["1", "2"]
     );
 
-    world.worker.script(|request| if request.turn() == 2 { bash("touch later.txt") } else { Reply::say("Done.") });
-    let later = world.relay(["run", "More.", "--session-id", run.noted("session")]).success();
+    world.worker.script(|request| {
+        if request.turn() == 2 {
+            bash("touch later.txt")
+        } else {
+            Reply::say("Done.")
+        }
+    });
+    let later = world
+        .relay(["run", "More.", "--session-id", run.noted("session")])
+        .success();
     assert_has(later.noted("worktree"), "is kept");
     assert!(!world.path("project/later.txt").exists());
 }
@@ -45,7 +55,10 @@ fn an_untouched_worktree_starts_from_head_and_is_removed() {
 fn a_worktree_that_holds_anything_is_kept() {
     let world = repository();
     for (command, reason) in [
-        ("echo more >> README.md", "changed, untracked or ignored files"),
+        (
+            "echo more >> README.md",
+            "changed, untracked or ignored files",
+        ),
         ("touch new.txt", "changed, untracked or ignored files"),
         ("touch build.log", "changed, untracked or ignored files"),
         ("git commit -q --allow-empty -m work", "new commits"),
@@ -63,9 +76,17 @@ fn a_worktree_that_holds_anything_is_kept() {
 fn a_continued_session_goes_back_into_its_worktree() {
     let world = repository();
     let first = run_in_worktree(&world, "echo kept > work.txt");
-    world.worker.script(|request| if request.turn() == 2 { bash("cat work.txt") } else { Reply::say("Done.") });
+    world.worker.script(|request| {
+        if request.turn() == 2 {
+            bash("cat work.txt")
+        } else {
+            Reply::say("Done.")
+        }
+    });
 
-    let second = world.relay(["run", "Look again.", "--session-id", first.noted("session")]).success();
+    let second = world
+        .relay(["run", "Look again.", "--session-id", first.noted("session")])
+        .success();
 
     assert_eq!(last(&world.worker).results()[1], "kept");
     assert_has(second.noted("worktree"), "is kept");
@@ -76,7 +97,10 @@ fn outside_a_repository_the_cause_is_named() {
     let world = World::new();
 
     assert_has(
-        world.relay(["cheap", "Work.", "--worktree"]).exits(1).stderr,
+        world
+            .relay(["cheap", "Work.", "--worktree"])
+            .exits(1)
+            .stderr,
         "a worktree needs a git repository with a commit",
     );
 }

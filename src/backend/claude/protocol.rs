@@ -8,13 +8,16 @@ use std::time::{Duration, SystemTime};
 use serde_json::{Value, json};
 
 use crate::backend::json::{count, items, text};
-use crate::backend::{Brain, Cause, Driver, Event, Failure, Launch, SERVER, Turn, Wiring};
+use crate::backend::{
+    Cause, Driver, Event, Failure, ModelSource, SERVER, Turn, TurnContext, WorkerConfig,
+};
 use crate::config::Tools;
 use crate::error::UserError;
-use crate::policy::{Decision, Policy, Rule};
+use crate::permissions::policy::{Decision, Policy, Rule};
 use crate::secrets::{self, Findings, Secrets};
-use crate::store::{Answer, Question, Subject};
-use crate::wire::{self, Usage};
+use crate::store::{Answer, AskKind, Question};
+use crate::types::Usage;
+use crate::wire::{self};
 
 pub struct Claude {
     /// Empty when a turn that a hook deferred is taken up again.
@@ -35,15 +38,19 @@ pub struct Claude {
 }
 
 impl Claude {
-    pub fn new(launch: &Launch, wiring: &Wiring<'_>, note: Option<String>) -> Self {
-        let alias = if let Brain::Relayed(model, _) = wiring.brain { Some(model.alias()) } else { None };
+    pub fn new(launch: &WorkerConfig, context: &TurnContext<'_>, note: Option<String>) -> Self {
+        let alias = if let ModelSource::Relayed(model, _) = context.source {
+            Some(model.alias())
+        } else {
+            None
+        };
         Self {
-            task: wiring.task.into(),
+            task: context.task.into(),
             alias,
             tools: launch.tools.clone(),
             policy: launch.policy.clone(),
             folder: launch.folder().to_owned(),
-            secrets: Arc::clone(wiring.secrets),
+            secrets: Arc::clone(context.secrets),
             note,
             last_message: String::new(),
             cause: None,
@@ -58,7 +65,10 @@ impl Claude {
         }
         // It waits for a reply even to a notification.
         let receipt = json!({ "mcp_response": { "jsonrpc": "2.0", "id": 0, "result": {} } });
-        vec![Event::ToServer(message), Event::Send(response(&request, &receipt))]
+        vec![
+            Event::ToServer(message),
+            Event::Send(response(&request, &receipt)),
+        ]
     }
 
     fn started(&mut self, line: &Value) -> Event {
@@ -66,16 +76,25 @@ impl Claude {
         self.folder = text(&line["cwd"]).into();
         let model = text(&line["model"]);
         match self.alias.as_ref().filter(|alias| **alias != model) {
-            None => Event::Opened { id: text(&line["session_id"]), cwd: Some(self.folder.clone()) },
+            None => Event::Opened {
+                id: text(&line["session_id"]),
+                cwd: Some(self.folder.clone()),
+            },
             Some(alias) => {
-                let problem = UserError::new(format!("Claude Code's settings put {model} in the place of {alias}"));
-                Cause::Other.because(problem.hint(format!("add \"{alias}\" to availableModels"))).into()
+                let problem = UserError::new(format!(
+                    "Claude Code's settings put {model} in the place of {alias}"
+                ));
+                Cause::Other
+                    .because(problem.hint(format!("add \"{alias}\" to availableModels")))
+                    .into()
             }
         }
     }
 
     fn said(&mut self, message: &Value) -> Option<Event> {
-        let mut said: String = items(&message["content"]).filter_map(|block| block["text"].as_str()).collect();
+        let mut said: String = items(&message["content"])
+            .filter_map(|block| block["text"].as_str())
+            .collect();
         if said.is_empty() {
             return None;
         }
@@ -83,7 +102,10 @@ impl Claude {
         if std::mem::replace(&mut self.last_message, text(&message["id"])) == message["id"] {
             said.insert(0, '\n');
         }
-        Some(Event::Said { message: self.last_message.clone(), text: said })
+        Some(Event::Said {
+            message: self.last_message.clone(),
+            text: said,
+        })
     }
 
     /// With no refusal, the call goes on to the usual permission check.
@@ -91,11 +113,21 @@ impl Claude {
         // `--tools` alone would leave the MCP tools.
         let is_withheld = self.tools.as_ref().is_some_and(|tools| !tools.allows(tool))
             && !tool.starts_with(&format!("mcp__{SERVER}__"));
-        let mask = || if self.alias.is_some() { self.secrets.current_mask() } else { self.secrets.key_mask().into() };
-        let would_lose_secret = || secrets::objection(tool, input, &self.folder, &self.secrets, mask);
-        let refusal = is_withheld.then(|| "This agent may not use this tool.".to_owned()).or_else(would_lose_secret);
+        let mask = || {
+            if self.alias.is_some() {
+                self.secrets.current_mask()
+            } else {
+                self.secrets.key_mask().into()
+            }
+        };
+        let would_lose_secret =
+            || secrets::objection(tool, input, &self.folder, &self.secrets, mask);
+        let refusal = is_withheld
+            .then(|| "This agent may not use this tool.".to_owned())
+            .or_else(would_lose_secret);
         // An earlier command may have changed its folder.
-        let in_place = (tool == "Bash").then(|| json!({ "command": input["command"], "folder": cwd }));
+        let in_place =
+            (tool == "Bash").then(|| json!({ "command": input["command"], "folder": cwd }));
         let rule = self
             .policy
             .decide(tool, in_place.as_ref().unwrap_or(input), &self.folder)
@@ -115,11 +147,22 @@ impl Claude {
                 } })
             },
         );
-        let denied = rule
-            .filter(|_| decision == "deny")
-            .map(|it| format!("{}, by {}", wire::action(tool, input), it.describe()));
-        let called = self.alias.is_none().then(|| Event::Called(wire::action(tool, input)));
-        [Event::Send(response(request, &verdict))].into_iter().chain(called).chain(denied.map(Event::Denied)).collect()
+        let denied = rule.filter(|_| decision == "deny").map(|it| {
+            format!(
+                "{}, by {}",
+                crate::types::action(tool, input),
+                it.describe()
+            )
+        });
+        let called = self
+            .alias
+            .is_none()
+            .then(|| Event::Called(crate::types::action(tool, input)));
+        [Event::Send(response(request, &verdict))]
+            .into_iter()
+            .chain(called)
+            .chain(denied.map(Event::Denied))
+            .collect()
     }
 
     /// On its own login no gateway masks what it reads, and a file may hold another provider's key.
@@ -127,28 +170,54 @@ impl Claude {
         let (mut hidden, mut findings) = (output.clone(), Findings::default());
         self.secrets.key_mask().hide_in(&mut hidden, &mut findings);
         let updated = json!({ "hookSpecificOutput": { "hookEventName": "PostToolUse", "updatedToolOutput": hidden } });
-        Event::Send(response(request, &if findings.kept_back.is_empty() { json!({}) } else { updated }))
+        Event::Send(response(
+            request,
+            &if findings.kept_back.is_empty() {
+                json!({})
+            } else {
+                updated
+            },
+        ))
     }
 
     fn ended(&self, line: &Value) -> Vec<Event> {
-        let structured = line.get("structured_output").filter(|it| !it.is_null()).map(Value::to_string);
+        let structured = line
+            .get("structured_output")
+            .filter(|it| !it.is_null())
+            .map(Value::to_string);
         let result = structured.unwrap_or_else(|| text(&line["result"]));
         // An API failure comes with `subtype: "success"`.
         let failure = (line["is_error"] == true || line["subtype"] != "success").then(|| {
-            let said = items(&line["errors"]).map(text).chain([result.clone()]).collect::<Vec<_>>().join(" ");
-            self.cause.filter(|_| self.alias.is_none()).unwrap_or(Cause::Other).because(said)
+            let said = items(&line["errors"])
+                .map(text)
+                .chain([result.clone()])
+                .collect::<Vec<_>>()
+                .join(" ");
+            self.cause
+                .filter(|_| self.alias.is_none())
+                .unwrap_or(Cause::Other)
+                .because(said)
         });
-        let deferred = line.get("deferred_tool_use").filter(|_| line["stop_reason"] == "tool_deferred");
+        let deferred = line
+            .get("deferred_tool_use")
+            .filter(|_| line["stop_reason"] == "tool_deferred");
         let turn = Turn {
             result: Some(result),
             failure,
             was_aborted: text(&line["terminal_reason"]).starts_with("aborted"),
-            deferred: deferred.map(|call| wire::action(&text(&call["name"]), &call["input"])),
+            deferred: deferred
+                .map(|call| crate::types::action(&text(&call["name"]), &call["input"])),
             cut_short: None,
         };
-        let denied = items(&line["permission_denials"])
-            .map(|it| Event::Denied(wire::action(&text(&it["tool_name"]), &it["tool_input"])));
-        let used = usage(line).filter(|_| self.alias.is_none()).map(Event::Used);
+        let denied = items(&line["permission_denials"]).map(|it| {
+            Event::Denied(crate::types::action(
+                &text(&it["tool_name"]),
+                &it["tool_input"],
+            ))
+        });
+        let used = usage(line)
+            .filter(|_| self.alias.is_none())
+            .map(Event::Used);
         denied.chain(used).chain([Event::Ended(turn)]).collect()
     }
 }
@@ -161,7 +230,8 @@ impl Driver for Claude {
             hooks["PostToolUse"] = json!([{ "hookCallbackIds": ["relay-output"] }]);
         }
         let request = json!({ "subtype": "initialize", "hooks": hooks });
-        let mut lines = vec![json!({ "type": "control_request", "request_id": "relay", "request": request })];
+        let mut lines =
+            vec![json!({ "type": "control_request", "request_id": "relay", "request": request })];
         if !self.task.is_empty() {
             // Without `client_composed`, a leading `/cost` would run as a command, and `@/path` would inline that file.
             let message = json!({ "role": "user", "content": std::mem::take(&mut self.task) });
@@ -171,30 +241,55 @@ impl Driver for Claude {
     }
 
     fn read(&mut self, mut line: Value) -> Vec<Event> {
-        let (mut request, is_own) = (wire::take(&mut line, "request"), line["parent_tool_use_id"].is_null());
+        let (mut request, is_own) = (
+            wire::take(&mut line, "request"),
+            line["parent_tool_use_id"].is_null(),
+        );
         let (input, message) = (wire::take(&mut request, "input"), &line["message"]);
-        let event = match (&*text(&line["type"]), line["subtype"].as_str().or(request["subtype"].as_str())) {
+        let event = match (
+            &*text(&line["type"]),
+            line["subtype"].as_str().or(request["subtype"].as_str()),
+        ) {
             ("system", Some("init")) => {
-                return self.note.take().map(Event::Note).into_iter().chain([self.started(&line)]).collect();
+                return self
+                    .note
+                    .take()
+                    .map(Event::Note)
+                    .into_iter()
+                    .chain([self.started(&line)])
+                    .collect();
             }
-            ("system", Some("api_retry")) if self.alias.is_none() => Some(Event::Retrying(setback(&line))),
-            ("stream_event", _) if is_own => line["event"]["delta"]["text"].as_str().map(|it| Event::Typed(it.into())),
+            ("system", Some("api_retry")) if self.alias.is_none() => {
+                Some(Event::Retrying(setback(&line)))
+            }
+            ("stream_event", _) if is_own => line["event"]["delta"]["text"]
+                .as_str()
+                .map(|it| Event::Typed(it.into())),
             // Claude Code words its own errors as messages from this model.
             ("assistant", _) if is_own && message["model"] == "<synthetic>" => {
                 self.cause = Some(cause(&line));
                 None
             }
             ("assistant", _) if is_own => self.said(message),
-            ("user", _) if items(&message["content"]).any(|block| block["type"] == "tool_result") => {
+            ("user", _)
+                if items(&message["content"]).any(|block| block["type"] == "tool_result") =>
+            {
                 let outcome = &line["tool_use_result"];
-                let changed = outcome.get("structuredPatch").map(|_| Event::Changed(text(&outcome["filePath"])));
-                return changed.into_iter().chain(is_own.then_some(Event::WentOn)).collect();
+                let changed = outcome
+                    .get("structuredPatch")
+                    .map(|_| Event::Changed(text(&outcome["filePath"])));
+                return changed
+                    .into_iter()
+                    .chain(is_own.then_some(Event::WentOn))
+                    .collect();
             }
             ("control_request", Some("can_use_tool")) => Some(Event::Asks {
                 request: json!({ "id": line["request_id"], "questions": input["questions"] }),
                 subject: subject(text(&request["tool_name"]), input),
             }),
-            ("control_request", Some("hook_callback")) if input["hook_event_name"] == "PostToolUse" => {
+            ("control_request", Some("hook_callback"))
+                if input["hook_event_name"] == "PostToolUse" =>
+            {
                 Some(self.without_keys(&line["request_id"], &input["tool_response"]))
             }
             ("control_request", Some("hook_callback")) => {
@@ -206,9 +301,14 @@ impl Driver for Claude {
                 );
             }
             ("control_request", Some("mcp_message")) if request["server_name"] == SERVER => {
-                return self.pass_on(line["request_id"].clone(), wire::take(&mut request, "message"));
+                return self.pass_on(
+                    line["request_id"].clone(),
+                    wire::take(&mut request, "message"),
+                );
             }
-            ("control_cancel_request", _) => Some(Event::Withdrew { id: line["request_id"].clone() }),
+            ("control_cancel_request", _) => Some(Event::Withdrew {
+                id: line["request_id"].clone(),
+            }),
             ("result", _) => return self.ended(&line),
             _ => None,
         };
@@ -217,7 +317,8 @@ impl Driver for Claude {
 
     fn carry(&mut self, message: Value) -> Option<Value> {
         if message.get("method").is_some() {
-            let request = json!({ "subtype": "mcp_message", "server_name": SERVER, "message": message });
+            let request =
+                json!({ "subtype": "mcp_message", "server_name": SERVER, "message": message });
             return Some(
                 json!({ "type": "control_request", "request_id": uuid::Uuid::new_v4().to_string(), "request": request }),
             );
@@ -232,7 +333,10 @@ impl Driver for Claude {
             Answer::Deny { reason } => json!({ "behavior": "deny", "message": reason }),
             Answer::Replies { replies } => {
                 let questions = &request["questions"];
-                let answers: Value = items(questions).map(|it| text(&it["question"])).zip(replies.clone()).collect();
+                let answers: Value = items(questions)
+                    .map(|it| text(&it["question"]))
+                    .zip(replies.clone())
+                    .collect();
                 json!({ "behavior": "allow", "updatedInput": { "questions": questions, "answers": answers } })
             }
         };
@@ -241,13 +345,16 @@ impl Driver for Claude {
 }
 
 fn setback(line: &Value) -> Failure {
-    let cause = line["error_status"].as_u64().map_or(Cause::Down, Cause::of_status);
+    let cause = line["error_status"]
+        .as_u64()
+        .map_or(Cause::Down, Cause::of_status);
     cause.because(text(&line["error"]).replace('_', " "))
 }
 
 fn cause(line: &Value) -> Cause {
     let reset = line["api_error_params"]["rate_limit_info"]["resetsAt"].as_u64();
-    let wait = reset.and_then(|at| Duration::from_secs(at).checked_sub(SystemTime::UNIX_EPOCH.elapsed().ok()?));
+    let wait = reset
+        .and_then(|at| Duration::from_secs(at).checked_sub(SystemTime::UNIX_EPOCH.elapsed().ok()?));
     match (line["api_error"].as_str(), line["error"].as_str()) {
         (Some("no_credential"), _) => Cause::SignedOut,
         (Some("usage_limit_reached"), _) | (_, Some("billing_error")) => Cause::UsageLimit(wait),
@@ -259,7 +366,9 @@ fn cause(line: &Value) -> Cause {
 
 /// Of this turn, with its subagents. The cost is by Anthropic's price list, whatever the plan.
 fn usage(line: &Value) -> Option<Usage> {
-    let models = line["model_usage_since_last_result"].as_object().filter(|models| !models.is_empty())?;
+    let models = line["model_usage_since_last_result"]
+        .as_object()
+        .filter(|models| !models.is_empty())?;
     let each = models.values().map(|used| Usage {
         input_tokens: count(&used["inputTokens"]),
         output_tokens: count(&used["outputTokens"]),
@@ -268,14 +377,21 @@ fn usage(line: &Value) -> Option<Usage> {
         estimated_cost: used["costUSD"].as_f64().unwrap_or_default(),
         ..Usage::default()
     });
-    Some(Usage { requests: count(&line["num_turns"]), ..each.sum() })
+    Some(Usage {
+        requests: count(&line["num_turns"]),
+        ..each.sum()
+    })
 }
 
-fn subject(tool: String, input: Value) -> Subject {
+fn subject(tool: String, input: Value) -> AskKind {
     if tool != "AskUserQuestion" {
-        return Subject::Permission { tool, input };
+        return AskKind::Permission { tool, input };
     }
-    Subject::Question { questions: items(&input["questions"]).map(Question::from_json).collect() }
+    AskKind::Question {
+        questions: items(&input["questions"])
+            .map(Question::from_json)
+            .collect(),
+    }
 }
 
 fn response(id: &Value, response: &Value) -> Value {
@@ -300,7 +416,10 @@ mod tests {
             cause: None,
             calls: HashMap::new(),
         };
-        let (input, counts) = (json!({ "command": "ls" }), json!({ "inputTokens": 9, "outputTokens": 7 }));
+        let (input, counts) = (
+            json!({ "command": "ls" }),
+            json!({ "inputTokens": 9, "outputTokens": 7 }),
+        );
         let lines = json!([
             { "type": "system", "subtype": "init", "cwd": "/p", "model": "m", "session_id": "s" },
             { "type": "assistant", "message": { "id": "1", "content": [{ "text": "So." }] } },

@@ -10,9 +10,10 @@ use super::thread::{self, Setup};
 use crate::assets::VERSION;
 use crate::backend::json::{call, count, items, refuse, reply, text};
 use crate::backend::{Access, Cause, Driver, Event, Failure, Permit, Turn};
-use crate::environment;
-use crate::store::{Answer, Question, Subject};
-use crate::wire::{self, Usage};
+use crate::os::environment;
+use crate::store::{Answer, AskKind, Question};
+use crate::types::Usage;
+use crate::wire::{self};
 
 pub struct Codex {
     setup: Setup,
@@ -36,7 +37,17 @@ impl Codex {
         prompt: String,
     ) -> Self {
         let (users_config, thread, patches) = Default::default();
-        Self { setup, access, key, effort, prompt, users_config, thread, has_begun: false, patches }
+        Self {
+            setup,
+            access,
+            key,
+            effort,
+            prompt,
+            users_config,
+            thread,
+            has_begun: false,
+            patches,
+        }
     }
 
     /// Each answer leads to the next request.
@@ -44,26 +55,40 @@ impl Codex {
         let next = match answered {
             "config/read" => {
                 self.users_config = wire::take(&mut result, "config");
-                let unset = thread::key_variable(&self.users_config).filter(|name| environment::text(name).is_none());
+                let unset = thread::key_variable(&self.users_config)
+                    .filter(|name| environment::text(name).is_none());
                 if let Some(name) = unset {
-                    return Err(Cause::SignedOut.because(format!("its provider needs {name}, which is not set")));
+                    return Err(Cause::SignedOut
+                        .because(format!("its provider needs {name}, which is not set")));
                 }
                 match self.key.take() {
-                    Some(key) => call("account/login/start", json!({ "type": "apiKey", "apiKey": key })),
+                    Some(key) => call(
+                        "account/login/start",
+                        json!({ "type": "apiKey", "apiKey": key }),
+                    ),
                     None => call("account/read", json!({})),
                 }
             }
-            "account/read" if result["account"].is_null() && result["requiresOpenaiAuth"] == true => {
+            "account/read"
+                if result["account"].is_null() && result["requiresOpenaiAuth"] == true =>
+            {
                 return Err(Cause::SignedOut.because(""));
             }
-            "account/read" | "account/login/start" => self.setup.request(&self.access, &self.users_config),
+            "account/read" | "account/login/start" => {
+                self.setup.request(&self.access, &self.users_config)
+            }
             "thread/start" | "thread/resume" => {
                 thread::check(&self.access, &result)?;
                 self.thread = result["thread"]["id"].clone();
                 let input = json!([{ "type": "text", "text": std::mem::take(&mut self.prompt) }]);
-                let turn =
-                    call("turn/start", json!({ "threadId": self.thread, "input": input, "effort": self.effort }));
-                let opened = Event::Opened { id: text(&self.thread), cwd: None };
+                let turn = call(
+                    "turn/start",
+                    json!({ "threadId": self.thread, "input": input, "effort": self.effort }),
+                );
+                let opened = Event::Opened {
+                    id: text(&self.thread),
+                    cwd: None,
+                };
                 return Ok([opened, Event::Send(turn)]
                     .into_iter()
                     .chain(self.setup.notes.drain(..).map(Event::Note))
@@ -81,17 +106,23 @@ impl Codex {
             ("turn/started", _) => self.has_begun = true,
             ("item/started", Some(kind)) => {
                 if kind == "fileChange" {
-                    self.patches.insert(text(&item["id"]), item["changes"].clone());
+                    self.patches
+                        .insert(text(&item["id"]), item["changes"].clone());
                 }
                 return action(item).map(Event::Called).into_iter().collect();
             }
-            ("item/agentMessage/delta", _) if is_own => return vec![Event::Typed(text(&params["delta"]))],
+            ("item/agentMessage/delta", _) if is_own => {
+                return vec![Event::Typed(text(&params["delta"]))];
+            }
             ("item/completed", Some("agentMessage")) if is_own => {
                 // Each message stands alone, and the last is the answer.
                 return vec![
                     Event::Typed("\n".into()),
                     Event::WentOn,
-                    Event::Said { message: text(&item["id"]), text: text(&item["text"]) },
+                    Event::Said {
+                        message: text(&item["id"]),
+                        text: text(&item["text"]),
+                    },
                 ];
             }
             ("item/completed", Some(_)) if action(item).is_some() => {
@@ -109,13 +140,29 @@ impl Codex {
             ("error", _) if is_own && params["willRetry"] == true => {
                 return vec![Event::Retrying(failure(&params["error"]))];
             }
-            ("serverRequest/resolved", _) => return vec![Event::Withdrew { id: params["requestId"].clone() }],
+            ("serverRequest/resolved", _) => {
+                return vec![Event::Withdrew {
+                    id: params["requestId"].clone(),
+                }];
+            }
             ("turn/completed", _) if is_own => {
                 let turn = &params["turn"];
                 let failure = (turn["status"] == "failed").then(|| failure(&turn["error"]));
-                let turn = Turn { failure, was_aborted: turn["status"] == "interrupted", ..Turn::default() };
-                let added = self.setup.could_add_servers.then(|| settings::set_aside_servers(&self.access.folders[0]));
-                return added.flatten().map(Event::Denied).into_iter().chain([Event::Ended(turn)]).collect();
+                let turn = Turn {
+                    failure,
+                    was_aborted: turn["status"] == "interrupted",
+                    ..Turn::default()
+                };
+                let added = self
+                    .setup
+                    .could_add_servers
+                    .then(|| settings::set_aside_servers(&self.access.folders[0]));
+                return added
+                    .flatten()
+                    .map(Event::Denied)
+                    .into_iter()
+                    .chain([Event::Ended(turn)])
+                    .collect();
             }
             _ => {}
         }
@@ -133,24 +180,52 @@ impl Codex {
                 (self.access.commands, "Bash".into(), input)
             }
             Some("item/fileChange/requestApproval") => {
-                let changes = self.patches.get(&text(&params["itemId"])).unwrap_or(&Value::Null);
-                let permit = paths(changes).map(|path| self.access.to_edit(Path::new(path))).min();
-                let diff = items(changes)
-                    .map(|it| format!("{} {}\n{}", text(&it["kind"]["type"]), text(&it["path"]), text(&it["diff"])));
+                let changes = self
+                    .patches
+                    .get(&text(&params["itemId"]))
+                    .unwrap_or(&Value::Null);
+                let permit = paths(changes)
+                    .map(|path| self.access.to_edit(Path::new(path)))
+                    .min();
+                let diff = items(changes).map(|it| {
+                    format!(
+                        "{} {}\n{}",
+                        text(&it["kind"]["type"]),
+                        text(&it["path"]),
+                        text(&it["diff"])
+                    )
+                });
                 let input = json!({ "file_path": paths(changes).collect::<Vec<_>>().join(", "), "diff": diff.collect::<String>(),
 "paths": Some(paths(changes).collect::<Vec<_>>()).filter(|paths| paths.len() > 1) });
                 (permit.unwrap_or(Permit::Never), "Edit".into(), input)
             }
-            Some("item/permissions/requestApproval") => {
-                (self.access.commands.min(self.access.edits), "Sandbox".into(), params["permissions"].clone())
-            }
-            Some("mcpServer/elicitation/request") if params["_meta"]["codex_approval_kind"] == "mcp_tool_call" => {
-                let tool = format!("mcp__{}__{}", text(&params["serverName"]), text(&params["_meta"]["tool_name"]));
-                (self.access.others, tool, params["_meta"]["tool_params"].clone())
+            Some("item/permissions/requestApproval") => (
+                self.access.commands.min(self.access.edits),
+                "Sandbox".into(),
+                params["permissions"].clone(),
+            ),
+            Some("mcpServer/elicitation/request")
+                if params["_meta"]["codex_approval_kind"] == "mcp_tool_call" =>
+            {
+                let tool = format!(
+                    "mcp__{}__{}",
+                    text(&params["serverName"]),
+                    text(&params["_meta"]["tool_name"])
+                );
+                (
+                    self.access.others,
+                    tool,
+                    params["_meta"]["tool_params"].clone(),
+                )
             }
             Some("item/tool/requestUserInput") => {
-                let questions = items(&params["questions"]).map(Question::from_json).collect();
-                return vec![Event::Asks { request, subject: Subject::Question { questions } }];
+                let questions = items(&params["questions"])
+                    .map(Question::from_json)
+                    .collect();
+                return vec![Event::Asks {
+                    request,
+                    subject: AskKind::Question { questions },
+                }];
             }
             _ => return vec![Event::Send(refuse(&request))],
         };
@@ -160,7 +235,13 @@ impl Codex {
 
 impl Driver for Codex {
     fn open(&mut self) -> Vec<Value> {
-        greeting().into_iter().chain([call("config/read", json!({ "cwd": self.access.folders[0] }))]).collect()
+        greeting()
+            .into_iter()
+            .chain([call(
+                "config/read",
+                json!({ "cwd": self.access.folders[0] }),
+            )])
+            .collect()
     }
 
     fn read(&mut self, mut line: Value) -> Vec<Event> {
@@ -170,19 +251,34 @@ impl Driver for Codex {
             (None, _, Some(error)) => {
                 let said = text(&error["message"]);
                 let is_lost = line["id"] == "thread/resume" && said.contains("no rollout found");
-                vec![if is_lost { Cause::SessionLost } else { Cause::Other }.because(format!("codex: {said}")).into()]
+                vec![
+                    if is_lost {
+                        Cause::SessionLost
+                    } else {
+                        Cause::Other
+                    }
+                    .because(format!("codex: {said}"))
+                    .into(),
+                ]
             }
-            (None, ..) => {
-                self.go_on(&text(&line["id"]), wire::take(&mut line, "result")).unwrap_or_else(|it| vec![it.into()])
-            }
+            (None, ..) => self
+                .go_on(&text(&line["id"]), wire::take(&mut line, "result"))
+                .unwrap_or_else(|it| vec![it.into()]),
         }
     }
 
     /// Where it may not ask, what it refuses shows only in its log.
     fn read_text(&mut self, line: &str) -> Option<Event> {
-        let refused =
-            [("patch rejected", "Edit"), ("you cannot ask for escalated permissions", "Bash outside the sandbox")];
-        let (_, action) = refused.into_iter().find(|(words, _)| self.access.is_settled() && line.contains(words))?;
+        let refused = [
+            ("patch rejected", "Edit"),
+            (
+                "you cannot ask for escalated permissions",
+                "Bash outside the sandbox",
+            ),
+        ];
+        let (_, action) = refused
+            .into_iter()
+            .find(|(words, _)| self.access.is_settled() && line.contains(words))?;
         Some(Event::Denied(action.into()))
     }
 
@@ -206,46 +302,67 @@ impl Driver for Codex {
 }
 
 pub fn greeting() -> [Value; 2] {
-    let hello = call("initialize", json!({ "clientInfo": { "name": "task-relay", "version": VERSION } }));
+    let hello = call(
+        "initialize",
+        json!({ "clientInfo": { "name": "task-relay", "version": VERSION } }),
+    );
     [hello, json!({ "jsonrpc": "2.0", "method": "initialized" })]
 }
 
 /// `None` for an item that is no tool call.
 fn action(item: &Value) -> Option<String> {
     Some(match item["type"].as_str()? {
-        "commandExecution" => wire::action("Bash", &json!({ "command": command(item) })),
-        "fileChange" => {
-            wire::action("Edit", &json!({ "file_path": paths(&item["changes"]).collect::<Vec<_>>().join(", ") }))
-        }
-        "mcpToolCall" => {
-            wire::action(&format!("mcp__{}__{}", text(&item["server"]), text(&item["tool"])), &item["arguments"])
-        }
-        "webSearch" => wire::action("WebSearch", item),
+        "commandExecution" => crate::types::action("Bash", &json!({ "command": command(item) })),
+        "fileChange" => crate::types::action(
+            "Edit",
+            &json!({ "file_path": paths(&item["changes"]).collect::<Vec<_>>().join(", ") }),
+        ),
+        "mcpToolCall" => crate::types::action(
+            &format!("mcp__{}__{}", text(&item["server"]), text(&item["tool"])),
+            &item["arguments"],
+        ),
+        "webSearch" => crate::types::action("WebSearch", item),
         _ => return None,
     })
 }
 
 /// Without the `/bin/bash -c` that Codex puts around it. A shell in any other place could be the model's own program.
 fn command(item: &Value) -> String {
-    const PLACES: [&str; 5] = ["/bin", "/usr/bin", "/usr/local/bin", "/opt/homebrew/bin", "/run/current-system/sw/bin"];
+    const PLACES: [&str; 5] = [
+        "/bin",
+        "/usr/bin",
+        "/usr/local/bin",
+        "/opt/homebrew/bin",
+        "/run/current-system/sw/bin",
+    ];
     let is_shell = |path: &str| {
-        path.rsplit_once('/')
-            .is_some_and(|(place, name)| PLACES.contains(&place) && ["sh", "bash", "zsh"].contains(&name))
+        path.rsplit_once('/').is_some_and(|(place, name)| {
+            PLACES.contains(&place) && ["sh", "bash", "zsh"].contains(&name)
+        })
     };
     let whole = text(&item["command"]);
     match shlex::split(&whole).as_deref() {
-        Some([shell, flag, script]) if is_shell(shell) && (flag == "-c" || flag == "-lc") => script.clone(),
+        Some([shell, flag, script]) if is_shell(shell) && (flag == "-c" || flag == "-lc") => {
+            script.clone()
+        }
         _ => whole,
     }
 }
 
 fn paths(changes: &Value) -> impl Iterator<Item = &str> {
-    items(changes).flat_map(|change| [&change["path"], &change["kind"]["move_path"]]).filter_map(Value::as_str)
+    items(changes)
+        .flat_map(|change| [&change["path"], &change["kind"]["move_path"]])
+        .filter_map(Value::as_str)
 }
 
 fn usage(last: &Value) -> Usage {
-    let [input, read, written, output] =
-        ["inputTokens", "cachedInputTokens", "cacheWriteInputTokens", "outputTokens"].map(|name| count(&last[name]));
+    let [input, read, written, output] = [
+        "inputTokens",
+        "cachedInputTokens",
+        "cacheWriteInputTokens",
+        "outputTokens",
+    ]
+    .map(|name| count(&last[name]));
     Usage {
         requests: 1,
         unpriced_requests: 1,
@@ -259,7 +376,9 @@ fn usage(last: &Value) -> Usage {
 
 fn failure(error: &Value) -> Failure {
     let kind = &error["codexErrorInfo"];
-    let status = kind.as_object().and_then(|kind| kind.values().next()?.get("httpStatusCode"));
+    let status = kind
+        .as_object()
+        .and_then(|kind| kind.values().next()?.get("httpStatusCode"));
     let cause = match (kind.as_str(), status) {
         (Some("usageLimitExceeded"), _) => Cause::UsageLimit(None),
         (Some("rateLimitExceeded"), _) => Cause::Throttled,
@@ -268,7 +387,11 @@ fn failure(error: &Value) -> Failure {
         (_, Some(status)) => status.as_u64().map_or(Cause::Down, Cause::of_status),
         _ => Cause::Other,
     };
-    cause.because(error["additionalDetails"].as_str().map_or_else(|| text(&error["message"]), Into::into))
+    cause.because(
+        error["additionalDetails"]
+            .as_str()
+            .map_or_else(|| text(&error["message"]), Into::into),
+    )
 }
 
 #[cfg(test)]
@@ -296,7 +419,7 @@ mod tests {
     fn fuzzed_output_is_never_granted_anything() {
         let driver = || {
             let setup = Setup {
-                opening: crate::backend::Opening::New,
+                opening: crate::backend::SessionStart::New,
                 model: None,
                 server: None,
                 may_delegate: false,

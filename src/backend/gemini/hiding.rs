@@ -8,21 +8,32 @@ use tempfile::TempDir;
 
 use crate::backend::{Access, Cause, Failure, Permit, secrets};
 use crate::config::Config;
+use crate::os::{environment, files, sandbox};
 use crate::secrets::{Hidden, MARKER, some_of};
-use crate::{environment, files, sandbox};
 
 /// Gemini reads its own key and project from a `.env` file.
 const OWN_SETTINGS: [&str; 3] = ["GEMINI_", "GOOGLE_API_KEY", "GOOGLE_CLOUD_"];
 
 /// Fails if Gemini could read a secret, and there is no sandbox to hide it.
 pub fn check(access: &Access, config: &Config) -> Result<(), Failure> {
-    let Some(obstacle) = sandbox::obstacle() else { return Ok(()) };
-    let hidden = Hidden::around(&access.folders, config).map_err(|error| Cause::Unfit.because(error.to_string()))?;
+    let Some(obstacle) = sandbox::obstacle() else {
+        return Ok(());
+    };
+    let hidden = Hidden::around(&access.folders, config)
+        .map_err(|error| Cause::Unfit.because(error.to_string()))?;
     // Without commands, it reads nothing outside its folders.
     let is_within_reach = |file: &&PathBuf| {
-        access.commands != Permit::Never || access.folders.iter().any(|folder| file.starts_with(files::real(folder)))
+        access.commands != Permit::Never
+            || access
+                .folders
+                .iter()
+                .any(|folder| file.starts_with(files::resolve_symlinks(folder)))
     };
-    let exposed = hidden.files.iter().filter(|file| !is_own_login(file)).filter(is_within_reach);
+    let exposed = hidden
+        .files
+        .iter()
+        .filter(|file| !is_own_login(file))
+        .filter(is_within_reach);
     let names = some_of(exposed.map(|file| hidden.name(file)));
     if names.is_empty() {
         return Ok(());
@@ -38,14 +49,20 @@ pub fn check(access: &Access, config: &Config) -> Result<(), Failure> {
 fn is_own_login(file: &Path) -> bool {
     let is_for_vertex = environment::is_on("GOOGLE_GENAI_USE_VERTEXAI")
         && (file.ends_with("gcloud/application_default_credentials.json")
-            || environment::path("GOOGLE_APPLICATION_CREDENTIALS").is_some_and(|path| files::real(&path) == file));
+            || environment::path("GOOGLE_APPLICATION_CREDENTIALS")
+                .is_some_and(|path| files::resolve_symlinks(&path) == file));
     is_for_vertex || file.ends_with(".gemini/oauth_creds.json")
 }
 
 /// Puts `gemini` in a sandbox, in which each file with secrets is a copy without them, and `emptied` folders are empty.
 ///
 /// The copies last as long as the folder that is returned.
-pub fn confine(gemini: &mut Command, hidden: &Hidden, emptied: &[PathBuf], config: &Config) -> Result<Option<TempDir>> {
+pub fn confine(
+    gemini: &mut Command,
+    hidden: &Hidden,
+    emptied: &[PathBuf],
+    config: &Config,
+) -> Result<Option<TempDir>> {
     let mut files = hidden.files.clone();
     files.extend(secrets::private_files(config));
     files.retain(|file| !is_own_login(file));
@@ -55,9 +72,15 @@ pub fn confine(gemini: &mut Command, hidden: &Hidden, emptied: &[PathBuf], confi
     let copies = files::socket_folder()?;
     let mut replaced = Vec::new();
     for file in files {
-        let is_own = |line: &str| OWN_SETTINGS.iter().any(|name| line.trim_start_matches("export ").starts_with(name));
-        let Some(mut text) = hidden.masked_text(&file, is_own) else { continue };
-        if file == files::real(config.path()) {
+        let is_own = |line: &str| {
+            OWN_SETTINGS
+                .iter()
+                .any(|name| line.trim_start_matches("export ").starts_with(name))
+        };
+        let Some(mut text) = hidden.masked_text(&file, is_own) else {
+            continue;
+        };
+        if file == files::resolve_symlinks(config.path()) {
             // A worker's `relay` commands read it, and would take the marker for a list.
             text = text.replace(MARKER, "hidden-by-relay");
         }

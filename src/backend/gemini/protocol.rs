@@ -7,9 +7,11 @@ use tempfile::TempDir;
 
 use super::policy;
 use crate::backend::json::{call, count, items, refuse, reply, text};
-use crate::backend::{Access, Cause, Driver, Event, Failure, Opening, Permit, SERVER, Turn, Wiring};
+use crate::backend::{
+    Access, Cause, Driver, Event, Failure, Permit, SERVER, SessionStart, Turn, TurnContext,
+};
 use crate::store::Answer;
-use crate::wire::{self, Usage};
+use crate::types::Usage;
 
 pub struct Gemini {
     access: Access,
@@ -28,15 +30,18 @@ pub struct Gemini {
 impl Gemini {
     pub(super) fn new(
         access: Access,
-        wiring: &Wiring<'_>,
+        context: &TurnContext<'_>,
         prompt: String,
         notes: Vec<String>,
         copies: Option<TempDir>,
     ) -> Self {
-        let server =
-            |command: &[String]| json!({ "name": SERVER, "command": command[0], "args": command[1..], "env": [] });
-        let session = if let Opening::Resume(id) = wiring.opening { Some(id.clone()) } else { None };
-        let servers = wiring.server.map(server).into_iter().collect();
+        let server = |command: &[String]| json!({ "name": SERVER, "command": command[0], "args": command[1..], "env": [] });
+        let session = if let SessionStart::Resume(id) = context.opening {
+            Some(id.clone())
+        } else {
+            None
+        };
+        let servers = context.server.map(server).into_iter().collect();
         Self {
             access,
             session,
@@ -53,24 +58,50 @@ impl Gemini {
     fn go_on(&mut self, answered: &str, result: &Value) -> Vec<Event> {
         match answered {
             "initialize" => {
-                let mut params = json!({ "cwd": self.access.folders[0], "mcpServers": self.servers });
-                self.session.iter().for_each(|id| params["sessionId"] = json!(id));
-                vec![Event::Send(call(if self.session.is_some() { "session/load" } else { "session/new" }, params))]
+                let mut params =
+                    json!({ "cwd": self.access.folders[0], "mcpServers": self.servers });
+                self.session
+                    .iter()
+                    .for_each(|id| params["sessionId"] = json!(id));
+                vec![Event::Send(call(
+                    if self.session.is_some() {
+                        "session/load"
+                    } else {
+                        "session/new"
+                    },
+                    params,
+                ))]
             }
             "session/new" | "session/load" => {
-                let id = self.session.get_or_insert_with(|| text(&result["sessionId"])).clone();
+                let id = self
+                    .session
+                    .get_or_insert_with(|| text(&result["sessionId"]))
+                    .clone();
                 // Words in front keep a task that begins with `/` or `$` from running as a command.
-                let prompt =
-                    json!([{ "type": "text", "text": format!("Task:\n{}", self.prompt.take().unwrap_or_default()) }]);
-                let request = call("session/prompt", json!({ "sessionId": id, "prompt": prompt }));
+                let prompt = json!([{ "type": "text", "text": format!("Task:\n{}", self.prompt.take().unwrap_or_default()) }]);
+                let request = call(
+                    "session/prompt",
+                    json!({ "sessionId": id, "prompt": prompt }),
+                );
                 let notes = self.notes.drain(..).map(Event::Note);
-                [Event::Opened { id, cwd: None }, Event::Send(request)].into_iter().chain(notes).collect()
+                [Event::Opened { id, cwd: None }, Event::Send(request)]
+                    .into_iter()
+                    .chain(notes)
+                    .collect()
             }
             "session/prompt" => {
                 let reason = text(&result["stopReason"]);
-                let cut_short = (reason != "end_turn").then(|| format!("gemini stopped early: {reason}"));
-                let turn = Turn { was_aborted: reason == "cancelled", cut_short, ..Turn::default() };
-                vec![Event::Used(self.usage(&result["usage"])), Event::Ended(turn)]
+                let cut_short =
+                    (reason != "end_turn").then(|| format!("gemini stopped early: {reason}"));
+                let turn = Turn {
+                    was_aborted: reason == "cancelled",
+                    cut_short,
+                    ..Turn::default()
+                };
+                vec![
+                    Event::Used(self.usage(&result["usage"])),
+                    Event::Ended(turn),
+                ]
             }
             _ => Vec::new(),
         }
@@ -81,17 +112,27 @@ impl Gemini {
         match (update["sessionUpdate"].as_str(), update["status"].as_str()) {
             (Some("agent_message_chunk"), _) => {
                 // A call of a tool that it lacks gives no update, so only the end of a response tells of that step.
-                let is_new = std::mem::take(&mut self.has_responded) || update["_meta"]["reset"] == true;
+                let is_new =
+                    std::mem::take(&mut self.has_responded) || update["_meta"]["reset"] == true;
                 let again = is_new.then_some(Event::WentOn);
                 again
                     .into_iter()
-                    .chain([Event::Typed(said.clone()), Event::Said { message: String::new(), text: said }])
+                    .chain([
+                        Event::Typed(said.clone()),
+                        Event::Said {
+                            message: String::new(),
+                            text: said,
+                        },
+                    ])
                     .collect()
             }
             (Some("agent_thought_chunk"), _) if said.starts_with("[Retry ") => {
-                let status =
-                    said.split_once("\"code\":").and_then(|(_, rest)| rest.trim_start().get(..3)?.parse().ok());
-                vec![Event::Retrying(status.map_or(Cause::Down, Cause::of_status).because(said))]
+                let status = said
+                    .split_once("\"code\":")
+                    .and_then(|(_, rest)| rest.trim_start().get(..3)?.parse().ok());
+                vec![Event::Retrying(
+                    status.map_or(Cause::Down, Cause::of_status).because(said),
+                )]
             }
             (Some("usage_update"), _) => {
                 (self.responses, self.has_responded) = (self.responses + 1, true);
@@ -99,17 +140,26 @@ impl Gemini {
             }
             (Some("tool_call"), _) => {
                 let (tool, input) = described(update);
-                vec![Event::WentOn, Event::Called(wire::action(&tool, &input))]
+                vec![
+                    Event::WentOn,
+                    Event::Called(crate::types::action(&tool, &input)),
+                ]
             }
             (Some("tool_call_update"), Some("completed")) if update["kind"] == "edit" => {
-                paths(update).map(|path| Event::Changed(path.into())).collect()
+                paths(update)
+                    .map(|path| Event::Changed(path.into()))
+                    .collect()
             }
             (Some("tool_call_update"), Some("failed"))
                 if update["content"].to_string().contains("denied by policy") =>
             {
                 let rules = Vec::from_iter(policy::suspects(&self.access));
                 let is_ours = name(update) == "run_shell_command" && !rules.is_empty();
-                let denied = if is_ours { format!("a command, by {}", rules.join(", or ")) } else { name(update) };
+                let denied = if is_ours {
+                    format!("a command, by {}", rules.join(", or "))
+                } else {
+                    name(update)
+                };
                 vec![Event::WentOn, Event::Denied(denied)]
             }
             _ => Vec::new(),
@@ -118,13 +168,17 @@ impl Gemini {
 
     fn asked(&self, request: Value) -> Vec<Event> {
         let call = &request["params"]["toolCall"];
-        let permit = match (call["_meta"]["gemini-cli"]["mcp"]["server_name"].as_str(), &*name(call)) {
+        let permit = match (
+            call["_meta"]["gemini-cli"]["mcp"]["server_name"].as_str(),
+            &*name(call),
+        ) {
             // The server holds the worker to its own tasks and runs.
             (Some(SERVER), _) => Permit::Granted,
             (Some(_), _) => self.access.others,
-            (_, "write_file" | "replace") => {
-                paths(call).map(|path| self.access.to_edit(Path::new(path))).min().unwrap_or(Permit::Never)
-            }
+            (_, "write_file" | "replace") => paths(call)
+                .map(|path| self.access.to_edit(Path::new(path)))
+                .min()
+                .unwrap_or(Permit::Never),
             (_, "run_shell_command") => self.access.commands,
             (_, "web_fetch" | "google_web_search") => self.access.fetching,
             (_, "enter_plan_mode" | "exit_plan_mode") => Permit::Never,
@@ -135,8 +189,13 @@ impl Gemini {
     }
 
     fn usage(&self, counts: &Value) -> Usage {
-        let [input, cached, output, thoughts] =
-            ["inputTokens", "cachedReadTokens", "outputTokens", "thoughtTokens"].map(|name| count(&counts[name]));
+        let [input, cached, output, thoughts] = [
+            "inputTokens",
+            "cachedReadTokens",
+            "outputTokens",
+            "thoughtTokens",
+        ]
+        .map(|name| count(&counts[name]));
         Usage {
             requests: self.responses,
             unpriced_requests: self.responses,
@@ -150,14 +209,19 @@ impl Gemini {
 
 impl Driver for Gemini {
     fn open(&mut self) -> Vec<Value> {
-        vec![call("initialize", json!({ "protocolVersion": 1, "clientCapabilities": {} }))]
+        vec![call(
+            "initialize",
+            json!({ "protocolVersion": 1, "clientCapabilities": {} }),
+        )]
     }
 
     fn read(&mut self, line: Value) -> Vec<Event> {
         match (line["method"].as_str(), line.get("id"), line.get("error")) {
             (Some("session/request_permission"), ..) => self.asked(line),
             (Some(_), Some(_), _) => vec![Event::Send(refuse(&line))],
-            (Some("session/update"), ..) if self.prompt.is_none() => self.updated(&line["params"]["update"]),
+            (Some("session/update"), ..) if self.prompt.is_none() => {
+                self.updated(&line["params"]["update"])
+            }
             (Some(_), ..) => Vec::new(),
             (None, _, Some(error)) => vec![failure(error).into()],
             (None, ..) => self.go_on(&text(&line["id"]), &line["result"]),
@@ -166,19 +230,29 @@ impl Driver for Gemini {
 
     /// With an account login that has lapsed, it would wait for a code.
     fn read_text(&mut self, line: &str) -> Option<Event> {
-        line.contains("Please visit the following URL to authorize").then(|| Cause::SignedOut.because("").into())
+        line.contains("Please visit the following URL to authorize")
+            .then(|| Cause::SignedOut.because("").into())
     }
 
     fn answer(&self, request: &Value, answer: &Answer) -> Value {
-        let option = if *answer == Answer::Allow { "proceed_once" } else { "cancel" };
-        reply(request, json!({ "outcome": { "outcome": "selected", "optionId": option } }))
+        let option = if *answer == Answer::Allow {
+            "proceed_once"
+        } else {
+            "cancel"
+        };
+        reply(
+            request,
+            json!({ "outcome": { "outcome": "selected", "optionId": option } }),
+        )
     }
 }
 
 /// The tool's name is given only as the start of the call's id.
 fn name(call: &Value) -> String {
     let id = text(&call["toolCallId"]);
-    id.split_once("__").map_or(&*id, |(name, _)| name).to_owned()
+    id.split_once("__")
+        .map_or(&*id, |(name, _)| name)
+        .to_owned()
 }
 
 fn paths(call: &Value) -> impl Iterator<Item = &str> {
@@ -192,14 +266,19 @@ fn described(call: &Value) -> (String, Value) {
         Some("execute") => {
             // It is written as `[in sub] (what it is for)`, unless it is the session's own.
             let place = text(&shown["content"]["text"]);
-            let folder = place
-                .strip_prefix("[in ")
-                .map(|rest| rest.split_once("] (").map_or(rest.trim_end_matches(']'), |(it, _)| it));
+            let folder = place.strip_prefix("[in ").map(|rest| {
+                rest.split_once("] (")
+                    .map_or(rest.trim_end_matches(']'), |(it, _)| it)
+            });
             ("Bash".into(), json!({ "command": title, "folder": folder }))
         }
         Some("edit") => {
-            let change = similar::TextDiff::from_lines(text(&shown["oldText"]), text(&shown["newText"]));
-            ("Edit".into(), json!({ "file_path": paths(call).next(), "diff": change.unified_diff().to_string() }))
+            let change =
+                similar::TextDiff::from_lines(text(&shown["oldText"]), text(&shown["newText"]));
+            (
+                "Edit".into(),
+                json!({ "file_path": paths(call).next(), "diff": change.unified_diff().to_string() }),
+            )
         }
         Some("fetch") => ("WebFetch".into(), json!({ "description": title })),
         _ => (name(call), json!({ "description": title })),
@@ -207,14 +286,21 @@ fn described(call: &Value) -> (String, Value) {
 }
 
 fn failure(error: &Value) -> Failure {
-    let said = error["data"]["details"].as_str().map_or_else(|| text(&error["message"]), Into::into);
+    let said = error["data"]["details"]
+        .as_str()
+        .map_or_else(|| text(&error["message"]), Into::into);
     // The API's own error may come as JSON within the message.
-    let inner =
-        serde_json::from_str::<Value>(&said).ok().and_then(|it| it["error"]["message"].as_str().map(Into::into));
+    let inner = serde_json::from_str::<Value>(&said)
+        .ok()
+        .and_then(|it| it["error"]["message"].as_str().map(Into::into));
     let said: String = inner.unwrap_or(said);
     let cause = match error["code"].as_i64().unwrap_or_default() {
         -32000 => Cause::SignedOut,
-        _ if said.contains("Invalid session identifier") || said.contains("No previous sessions") => Cause::SessionLost,
+        _ if said.contains("Invalid session identifier")
+            || said.contains("No previous sessions") =>
+        {
+            Cause::SessionLost
+        }
         400 if said.contains("API key") => Cause::BadLogin,
         429 if said.contains("quota") => Cause::UsageLimit(None),
         // An unknown model comes as 500 too.
@@ -222,7 +308,11 @@ fn failure(error: &Value) -> Failure {
         code @ 400.. => Cause::of_status(code.unsigned_abs()),
         _ => Cause::Other,
     };
-    cause.because(if cause == Cause::Other { format!("gemini: {said}") } else { said })
+    cause.because(if cause == Cause::Other {
+        format!("gemini: {said}")
+    } else {
+        said
+    })
 }
 
 #[cfg(test)]

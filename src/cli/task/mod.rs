@@ -7,11 +7,12 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args as Flags, Subcommand};
 
 use super::output;
+use crate::caller::Caller;
 use crate::config::{Config, ProjectNotes};
-use crate::runs::Caller;
 use crate::store::Store;
 use crate::tasks::{
-    Archival, Assignment, Board, Changes, Filter, Lookup, Many, NewTask, Parent, TaskId, TaskStatus, Transition,
+    Archival, Assignment, Board, Changes, Filter, Lookup, Many, NewTask, Parent, TaskId,
+    TaskStatus, Transition,
 };
 
 #[derive(Debug, Flags)]
@@ -115,7 +116,16 @@ struct Listed {
 }
 
 fn status() -> impl TypedValueParser<Value = TaskStatus> {
-    let names = ["draft", "ready", "in_progress", "review", "done", "blocked", "superseded", "archived"];
+    let names = [
+        "draft",
+        "ready",
+        "in_progress",
+        "review",
+        "done",
+        "blocked",
+        "superseded",
+        "archived",
+    ];
     PossibleValuesParser::new(names).try_map(|name| serde_json::from_value(name.into()))
 }
 
@@ -135,9 +145,18 @@ pub fn run(Args { command, json }: Args) -> Result<()> {
         Command::List(listed) => return list(&board, listed, json),
         Command::Show { task } => {
             let details = board.get(Lookup { task_id: task })?;
-            return if json { output::json(&details) } else { print::details(&details) };
+            return if json {
+                output::json(&details)
+            } else {
+                print::details(&details)
+            };
         }
-        Command::Create { title, fields, parent, status } => board.create(NewTask {
+        Command::Create {
+            title,
+            fields,
+            parent,
+            status,
+        } => board.create(NewTask {
             title,
             description: fields.description,
             acceptance_criteria: fields.criteria.map(Many),
@@ -145,7 +164,12 @@ pub fn run(Args { command, json }: Args) -> Result<()> {
             depends_on: fields.depends_on.map(Many),
             status,
         }),
-        Command::Update { task, title, fields, parent } => board.update(Changes {
+        Command::Update {
+            task,
+            title,
+            fields,
+            parent,
+        } => board.update(Changes {
             title,
             description: fields.description,
             acceptance_criteria: fields.criteria.map(Many),
@@ -153,23 +177,61 @@ pub fn run(Args { command, json }: Args) -> Result<()> {
             depends_on: fields.depends_on.map(Many),
             ..Changes::to(task)
         }),
-        Command::Move { task, status, comment } => board.transition(Transition { task_id: task, status, comment }),
-        Command::Assign { task, agent } => board.assign(Assignment { task_id: task, agent_id: agent }),
-        Command::Archive { task, comment } => board.archive(Archival { task_id: task, comment }),
-        Command::Comment { task, text } => board.update(Changes { comment: Some(text), ..Changes::to(task) }),
+        Command::Move {
+            task,
+            status,
+            comment,
+        } => board.transition(Transition {
+            task_id: task,
+            status,
+            comment,
+        }),
+        Command::Assign { task, agent } => board.assign(Assignment {
+            task_id: task,
+            agent_id: agent,
+        }),
+        Command::Archive { task, comment } => board.archive(Archival {
+            task_id: task,
+            comment,
+        }),
+        Command::Comment { task, text } => board.update(Changes {
+            comment: Some(text),
+            ..Changes::to(task)
+        }),
     }?;
     if json {
         return output::json(&outcome);
     }
-    output::say(if is_new { outcome.task.task_id.to_string() } else { print::line(&outcome.task) })?;
+    output::say(if is_new {
+        outcome.task.task_id.to_string()
+    } else {
+        print::line(&outcome.task)
+    })?;
     print::warnings(&outcome.warnings);
     Ok(())
 }
 
-fn list(board: &Board<'_>, Listed { status, all, parent, agent, limit, after }: Listed, json: bool) -> Result<()> {
+fn list(
+    board: &Board<'_>,
+    Listed {
+        status,
+        all,
+        parent,
+        agent,
+        limit,
+        after,
+    }: Listed,
+    json: bool,
+) -> Result<()> {
     let is_filtered = !status.is_empty() || parent.is_some() || agent.is_some() || after.is_some();
     let status = Some(Many(if all { TaskStatus::all() } else { status }));
-    let listing = board.list(Filter { status, parent_id: parent, agent_id: agent, limit, after })?;
+    let listing = board.list(Filter {
+        status,
+        parent_id: parent,
+        agent_id: agent,
+        limit,
+        after,
+    })?;
     if json {
         return output::json(&listing);
     }
@@ -178,7 +240,14 @@ fn list(board: &Board<'_>, Listed { status, all, parent, agent, limit, after }: 
     }
     output::say(if is_filtered {
         "No task matches."
-    } else if board.list(Filter { status: Some(Many(TaskStatus::all())), ..Filter::default() })?.tasks.is_empty() {
+    } else if board
+        .list(Filter {
+            status: Some(Many(TaskStatus::all())),
+            ..Filter::default()
+        })?
+        .tasks
+        .is_empty()
+    {
         "No tasks in this project; add one with `relay task create \"<title>\" -c \"<acceptance criterion>\"`."
     } else {
         "Every task has ended; `relay task list --all` lists them."

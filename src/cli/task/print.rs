@@ -13,12 +13,23 @@ pub fn line(row: &TaskRow) -> String {
 
 pub fn tree(listing: &Listing) -> Result<()> {
     let rows = outline(&listing.tasks).into_iter().map(|(depth, row)| {
-        let agent = row.agent_id.as_deref().map_or("-".into(), |agent| one_line(agent, 8));
-        [format!("{}{}", "  ".repeat(depth), row.task_id), row.status.to_string(), agent, headline(row)]
+        let agent = row
+            .agent_id
+            .as_deref()
+            .map_or("-".into(), |agent| one_line(agent, 8));
+        [
+            format!("{}{}", "  ".repeat(depth), row.task_id),
+            row.status.to_string(),
+            agent,
+            headline(row),
+        ]
     });
     output::table(["TASK", "STATUS", "AGENT", "TITLE"], rows)?;
     if let (1.., Some(last)) = (listing.left_out, listing.tasks.last()) {
-        output::note(format!("[relay] {} more; `relay task list --after {}` goes on", listing.left_out, last.task_id));
+        output::note(format!(
+            "[relay] {} more; `relay task list --after {}` goes on",
+            listing.left_out, last.task_id
+        ));
     }
     warnings(&listing.warnings);
     Ok(())
@@ -26,7 +37,11 @@ pub fn tree(listing: &Listing) -> Result<()> {
 
 pub fn details(details: &TaskDetails) -> Result<()> {
     let task = &details.task;
-    let ids = |ids: &[TaskId]| ids.iter().map(TaskId::to_string).reduce(|all, id| all + ", " + &id);
+    let ids = |ids: &[TaskId]| {
+        ids.iter()
+            .map(TaskId::to_string)
+            .reduce(|all, id| all + ", " + &id)
+    };
     let fields = [
         ("task", Some(task.task_id.to_string())),
         ("title", Some(one_line(&task.title, usize::MAX))),
@@ -37,21 +52,50 @@ pub fn details(details: &TaskDetails) -> Result<()> {
         ("waits for", ids(&task.waits_for)),
         ("dependants", ids(&details.dependants)),
         ("agent", task.agent_id.clone()),
-        ("run", details.run.as_ref().map(|run| format!("{} on {}, {}", run.id, run.model, run.status))),
-        ("created", Some(format!("{} by {}", moment(details.created_at), details.created_by))),
+        (
+            "run",
+            details
+                .run
+                .as_ref()
+                .map(|run| format!("{} on {}, {}", run.id, run.model, run.status)),
+        ),
+        (
+            "created",
+            Some(format!(
+                "{} by {}",
+                moment(details.created_at),
+                details.created_by
+            )),
+        ),
     ];
-    let mut lines: Vec<_> =
-        fields.into_iter().filter_map(|(name, value)| Some(format!("{name:<11} {}", value?))).collect();
+    let mut lines: Vec<_> = fields
+        .into_iter()
+        .filter_map(|(name, value)| Some(format!("{name:<11} {}", value?)))
+        .collect();
     let sections: [(_, Vec<_>); 4] = [
-        ("Description", details.description.lines().map(str::to_owned).collect()),
-        ("Acceptance criteria", details.acceptance_criteria.iter().map(|it| format!("- {it}")).collect()),
+        (
+            "Description",
+            details.description.lines().map(str::to_owned).collect(),
+        ),
+        (
+            "Acceptance criteria",
+            details
+                .acceptance_criteria
+                .iter()
+                .map(|it| format!("- {it}"))
+                .collect(),
+        ),
         ("Children", details.children.iter().map(line).collect()),
         ("History", details.comments.iter().map(entry).collect()),
     ];
     for (heading, items) in sections.into_iter().filter(|(_, items)| !items.is_empty()) {
         lines.push(format!("\n{heading}"));
         // Further lines are indented further, so that a comment cannot pass for another entry.
-        lines.extend(items.iter().map(|item| format!("  {}", item.replace('\n', "\n    "))));
+        lines.extend(
+            items
+                .iter()
+                .map(|item| format!("  {}", item.replace('\n', "\n    "))),
+        );
     }
     output::say(lines.join("\n"))?;
     warnings(&details.warnings);
@@ -59,7 +103,9 @@ pub fn details(details: &TaskDetails) -> Result<()> {
 }
 
 pub fn warnings(warnings: &[String]) {
-    warnings.iter().for_each(|warning| output::note(format!("[relay] warning: {warning}")));
+    warnings
+        .iter()
+        .for_each(|warning| output::note(format!("[relay] warning: {warning}")));
 }
 
 /// The title, and what holds the task up.
@@ -73,8 +119,15 @@ fn headline(row: &TaskRow) -> String {
 }
 
 fn entry(comment: &Comment) -> String {
-    let moved = comment.status.map(|status| format!(" moved it to {status}")).unwrap_or_default();
-    let text = comment.text.as_ref().map(|text| format!(": {text}")).unwrap_or_default();
+    let moved = comment
+        .status
+        .map(|status| format!(" moved it to {status}"))
+        .unwrap_or_default();
+    let text = comment
+        .text
+        .as_ref()
+        .map(|text| format!(": {text}"))
+        .unwrap_or_default();
     format!("{}  {}{moved}{text}", moment(comment.at), comment.by)
 }
 

@@ -8,14 +8,15 @@ use std::sync::Arc;
 use axum::body::Bytes;
 use serde_json::Value;
 
-use super::course::{Course, OnThisModel};
 use super::failure::Failure;
+use super::run_state::{OnThisModel, RunState};
 use super::secrets::{Screen, SharedScreen};
 use super::window::Size;
-use super::{Caller, Cooldown, Gateway, Observation, Seen};
-use crate::config::{Choice, Config, Model};
+use super::{Caller, Cooldown, Gateway, GatewayEvent, Observation};
+use crate::config::{Config, Model, ModelRef};
 use crate::store::RunEvent;
-use crate::wire::{self, Answer, ApiError, History, Object, Usage};
+use crate::types::Usage;
+use crate::wire::{self, Answer, ApiError, History, Object};
 
 /// Takes the events that are ready before an answer's end.
 pub type Listener<'a> = &'a (dyn Fn(Vec<u8>) + Sync);
@@ -31,12 +32,12 @@ pub struct Exchange {
     has_spoken: bool,
     size: Size,
     screen: SharedScreen,
-    pub(super) course: Arc<Course>,
+    pub(super) run_state: Arc<RunState>,
     pub(super) streams: bool,
     pub(super) is_summary: bool,
 }
 
-enum Setback {
+enum AttemptError {
     /// No model would do better.
     Final(ApiError),
     Failed(Failure),
@@ -44,7 +45,7 @@ enum Setback {
     TooSmall,
 }
 
-impl From<ApiError> for Setback {
+impl From<ApiError> for AttemptError {
     fn from(error: ApiError) -> Self {
         Self::Final(error)
     }
@@ -56,18 +57,31 @@ fn unusable(error: impl Into<anyhow::Error>) -> ApiError {
 }
 
 impl Exchange {
-    pub(super) fn new(gateway: Arc<Gateway>, request: Bytes, caller: Caller) -> Result<Self, ApiError> {
+    pub(super) fn new(
+        gateway: Arc<Gateway>,
+        request: Bytes,
+        caller: Caller,
+    ) -> Result<Self, ApiError> {
         let parsed = wire::parse(&request)?;
         let Some(name) = parsed.get("model").and_then(Value::as_str) else {
-            return Err(ApiError::new(400, "the request needs `model`, a name from `relay models`"));
+            return Err(ApiError::new(
+                400,
+                "the request needs `model`, a name from `relay models`",
+            ));
         };
         let config = gateway.catalog().usable().map_err(unusable)?;
-        let course =
-            gateway.catalog().assign(&config, name, caller.agent.as_deref(), &caller.terms).map_err(unusable)?;
+        let run_state = gateway
+            .catalog()
+            .assign(&config, name, caller.agent.as_deref(), &caller.terms)
+            .map_err(unusable)?;
         let streams = parsed.get("stream") == Some(&Value::Bool(true));
         let (is_summary, parsed) = (History::of(&parsed).asks_for_summary(), Some(parsed));
         let is_of_no_run = caller.agent.is_none() && caller.terms.folder.is_none();
-        let screen = if is_of_no_run { &gateway.common_screen } else { &course.screen };
+        let screen = if is_of_no_run {
+            &gateway.common_screen
+        } else {
+            &run_state.screen
+        };
         let screen = Arc::clone(screen.get_or_init(|| Screen::for_run(&caller.terms)));
         Ok(Self {
             screen,
@@ -78,7 +92,7 @@ impl Exchange {
             parsed,
             has_spoken: false,
             size: Size::default(),
-            course,
+            run_state,
             streams,
             is_summary,
         })
@@ -89,26 +103,45 @@ impl Exchange {
         let studied = Screen::study(&self.screen, &self.gateway, request).await;
         self.announce().await;
         studied.map_err(|error| self.refuse(unusable(error)))?;
-        let stop = self.course.stop.clone();
+        let stop = self.run_state.stop.clone();
         let outcome = stop.run_until_cancelled(self.follow_chain(listener)).await;
         self.gateway.activity.notify_one();
-        outcome.unwrap_or_else(|| Err(ApiError::new(424, "the run was stopped with `relay cancel`")))
+        outcome.unwrap_or_else(|| {
+            Err(ApiError::new(
+                424,
+                "the run was stopped with `relay cancel`",
+            ))
+        })
     }
 
     async fn announce(&self) {
-        let Some((details, request)) = self.caller.details.as_ref().zip(self.parsed.as_ref()) else { return };
-        if !self.course.state().is_announced {
+        let Some((details, request)) = self.caller.details.as_ref().zip(self.parsed.as_ref())
+        else {
+            return;
+        };
+        if !self.run_state.state().is_announced {
             let mask = self.gateway.mask(&self.config, None).await;
-            let (details, task) = (mask.hidden(details), mask.hidden(History::of(request).task()));
-            self.tell(Seen::Start { model: self.course.first.clone(), details, task });
-            self.course.state().is_announced = true;
+            let (details, task) = (
+                mask.redact(details),
+                mask.redact(History::of(request).task()),
+            );
+            self.tell(GatewayEvent::Start {
+                model: self.run_state.first.clone(),
+                details,
+                task,
+            });
+            self.run_state.state().is_announced = true;
         }
     }
 
     async fn follow_chain(&mut self, listener: Option<Listener<'_>>) -> Result<Answer, ApiError> {
-        while let Choice::Model(model) = self.course.current() {
+        while let ModelRef::Model(model) = self.run_state.current() {
             // With nowhere better to go, it is asked anyway: its quota may have been topped up.
-            if self.course.fallbacks().iter().any(|next| Cooldown::of(next).is_none())
+            if self
+                .run_state
+                .fallbacks()
+                .iter()
+                .any(|next| Cooldown::of(next).is_none())
                 && let Some(cooldown) = Cooldown::of(&*model)
             {
                 self.fall_back(&model, cooldown.cause);
@@ -116,54 +149,85 @@ impl Exchange {
             }
             match self.ask(&model, listener).await {
                 Ok(answer) => return Ok(answer),
-                Err(Setback::Final(error)) => return Err(error),
-                Err(Setback::TooSmall) => self.fall_back(&model, "has too small a window for the conversation".into()),
-                Err(Setback::Failed(failure)) => self.recover(&model, &failure)?,
+                Err(AttemptError::Final(error)) => return Err(error),
+                Err(AttemptError::TooSmall) => {
+                    self.fall_back(&model, "has too small a window for the conversation".into())
+                }
+                Err(AttemptError::Failed(failure)) => self.recover(&model, &failure)?,
             }
         }
-        Err(ApiError::new(424, "the run goes on with a CLI's own login, which relay's gateway cannot call"))
+        Err(ApiError::new(
+            424,
+            "the run goes on with a CLI's own login, which relay's gateway cannot call",
+        ))
     }
 
     /// Succeeds if the request can go to another model now.
     fn recover(&self, model: &Model, failure: &Failure) -> Result<(), ApiError> {
         let error = failure.report(model, self.size.tokens);
-        self.tell(Seen::Event(RunEvent::RequestFailed { message: error.message.clone() }));
+        self.tell(GatewayEvent::Event(RunEvent::RequestFailed {
+            message: error.message.clone(),
+        }));
         // After a break the caller asks again, which is this model's one retry.
         let is_first_break = self.has_spoken
             && failure.pause(0, Default::default(), true).is_some()
-            && replace(&mut self.course.state().on_this_model, OnThisModel::HasBrokenOff) != OnThisModel::HasBrokenOff;
+            && replace(
+                &mut self.run_state.state().on_this_model,
+                OnThisModel::HasBrokenOff,
+            ) != OnThisModel::HasBrokenOff;
         if let Some((length, cause)) = failure.cooldown().filter(|_| !is_first_break) {
             Cooldown::begin(model, length, cause.clone());
             self.fall_back(model, cause);
         }
-        match (self.has_spoken, self.course.is_on(model)) {
+        match (self.has_spoken, self.run_state.is_on(model)) {
             (false, false) => Ok(()),
             // The one kind of error in a stream after which Claude Code (2.1.358) asks again.
-            (true, is_still_on) if is_first_break || !is_still_on => Err(ApiError { status: 502, ..error }),
+            (true, is_still_on) if is_first_break || !is_still_on => Err(ApiError {
+                status: 502,
+                ..error
+            }),
             // To these it adds advice that is about Anthropic's API.
-            (false, true) if self.caller.agent.is_some() && matches!(error.status, 401 | 403 | 500..) => {
-                Err(ApiError { status: 424, ..error })
+            (false, true)
+                if self.caller.agent.is_some() && matches!(error.status, 401 | 403 | 500..) =>
+            {
+                Err(ApiError {
+                    status: 424,
+                    ..error
+                })
             }
             _ => Err(error),
         }
     }
 
     fn fall_back(&self, from: &Model, cause: String) {
-        if let Some(to) = self.course.leave(from) {
-            self.tell(Seen::Used { model: from.name.clone(), usage: Usage { fallbacks: 1, ..Usage::default() } });
-            self.say(RunEvent::FellBack { from: from.name.clone(), to: to.name().to_owned(), cause });
+        if let Some(to) = self.run_state.leave(from) {
+            self.tell(GatewayEvent::Used {
+                model: from.name.clone(),
+                usage: Usage {
+                    fallbacks: 1,
+                    ..Usage::default()
+                },
+            });
+            self.say(RunEvent::FellBack {
+                from: from.name.clone(),
+                to: to.name().to_owned(),
+                cause,
+            });
         }
     }
 
     /// To the caller and to the record.
     fn say(&self, event: RunEvent) {
-        self.course.state().notes.push(event.to_string());
-        self.tell(Seen::Event(event));
+        self.run_state.state().notes.push(event.to_string());
+        self.tell(GatewayEvent::Event(event));
     }
 
-    fn tell(&self, seen: Seen) {
+    fn tell(&self, seen: GatewayEvent) {
         if let Some(observer) = &self.gateway.observer {
-            observer(Observation { agent: self.caller.agent.clone(), seen });
+            observer(Observation {
+                agent: self.caller.agent.clone(),
+                seen,
+            });
         }
     }
 }

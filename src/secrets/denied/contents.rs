@@ -7,17 +7,18 @@ use foldhash::HashMap;
 use indexmap::{IndexMap, IndexSet};
 
 use crate::claude_code::rules;
+use crate::git;
+use crate::os::files;
 use crate::secrets::known::read_text;
 use crate::secrets::{history, output, walk};
-use crate::{files, git};
 
 /// In bytes. A rule may cover a folder of dependencies or of build output.
-const MOST_TEXT: u64 = 8_000_000;
+const MAX_TEXT: u64 = 8_000_000;
 /// A line with fewer letters and digits, such as `else {`, is in every file.
 const SHORTEST_LINE: usize = 6;
 const SHORTEST_PART: usize = 4;
 /// How many separators may stand before a line's own text, as in `HEAD:path:12:text`.
-const MOST_SEPARATORS: usize = 12;
+const MAX_SEPARATORS: usize = 12;
 
 #[derive(Default)]
 pub struct Contents {
@@ -35,21 +36,37 @@ impl Contents {
     pub fn on_disk(globs: &[String], folder: &Path) -> Self {
         let fits = rules::matcher(globs);
         let checkout = git::checkout_of(folder).unwrap_or(folder);
-        let mut contents = Self { is_whole: true, ..Self::default() };
+        let mut contents = Self {
+            is_whole: true,
+            ..Self::default()
+        };
         let mut found = IndexSet::new();
         for root in roots(globs, checkout) {
-            let listing = walk::find(&root, usize::MAX, &|folder, _, name| fits(&folder.join(name)));
+            let listing = walk::find(&root, usize::MAX, &|folder, _, name| {
+                fits(&folder.join(name))
+            });
             contents.is_whole &= listing.folders.is_empty();
-            found.extend(listing.files.into_iter().chain(root.is_file().then_some(root)));
+            found.extend(
+                listing
+                    .files
+                    .into_iter()
+                    .chain(root.is_file().then_some(root)),
+            );
         }
-        let mut sized: Vec<_> =
-            found.into_iter().filter_map(|path| Some((path.metadata().ok()?.len(), path))).collect();
+        let mut sized: Vec<_> = found
+            .into_iter()
+            .filter_map(|path| Some((path.metadata().ok()?.len(), path)))
+            .collect();
         sized.sort();
         let mut total = 0;
         for (size, path) in sized {
             total += size;
-            contents.is_whole &= total <= MOST_TEXT;
-            let text = if total <= MOST_TEXT { read_text(&path) } else { None };
+            contents.is_whole &= total <= MAX_TEXT;
+            let text = if total <= MAX_TEXT {
+                read_text(&path)
+            } else {
+                None
+            };
             contents.add(path, &text.unwrap_or_default());
         }
         contents
@@ -57,8 +74,13 @@ impl Contents {
 
     /// What git has of them.
     pub fn in_history(globs: &[String], folder: &Path) -> Self {
-        let mut contents = Self { is_whole: true, ..Self::default() };
-        let Some(checkout) = git::checkout_of(folder) else { return contents };
+        let mut contents = Self {
+            is_whole: true,
+            ..Self::default()
+        };
+        let Some(checkout) = git::checkout_of(folder) else {
+            return contents;
+        };
         let changes = history::changes(checkout, globs);
         let mut by_file: IndexMap<&str, Vec<&str>> = IndexMap::new();
         for line in output::lines(&changes) {
@@ -74,8 +96,14 @@ impl Contents {
 
     fn add(&mut self, path: PathBuf, text: &str) {
         let text = text.to_lowercase();
-        for line in text.split(['\n', '\r']).map(str::trim).filter(|line| has_letters(line, SHORTEST_LINE)) {
-            self.lines.entry(self.hasher.hash_one(line)).or_insert(self.files.len());
+        for line in text
+            .split(['\n', '\r'])
+            .map(str::trim)
+            .filter(|line| has_letters(line, SHORTEST_LINE))
+        {
+            self.lines
+                .entry(self.hasher.hash_one(line))
+                .or_insert(self.files.len());
         }
         self.files.push((path, text));
     }
@@ -88,7 +116,9 @@ impl Contents {
 
     /// A file that has just this line.
     pub fn with_line(&self, line: &str) -> Option<&Path> {
-        let place = self.lines.get(&self.hasher.hash_one(line.trim().to_lowercase().as_str()))?;
+        let place = self
+            .lines
+            .get(&self.hasher.hash_one(line.trim().to_lowercase().as_str()))?;
         Some(&self.files[*place].0)
     }
 
@@ -100,34 +130,60 @@ impl Contents {
     /// A file that has this text within a line.
     pub fn with_part(&self, line: &str) -> Option<&Path> {
         // `uniq -c` and `grep -n` put a number first.
-        let after_number = line.trim().split_once([' ', ':', '\t']).filter(|(first, _)| first.parse::<u32>().is_ok());
-        let part = after_number.map_or(line, |(_, rest)| rest).trim().to_lowercase();
+        let after_number = line
+            .trim()
+            .split_once([' ', ':', '\t'])
+            .filter(|(first, _)| first.parse::<u32>().is_ok());
+        let part = after_number
+            .map_or(line, |(_, rest)| rest)
+            .trim()
+            .to_lowercase();
         let finder = memchr::memmem::Finder::new(&part);
-        let mut files = self.files.iter().filter(|_| has_letters(&part, SHORTEST_PART));
-        files.find(|(_, text)| finder.find(text.as_bytes()).is_some()).map(|(path, _)| path.as_path())
+        let mut files = self
+            .files
+            .iter()
+            .filter(|_| has_letters(&part, SHORTEST_PART));
+        files
+            .find(|(_, text)| finder.find(text.as_bytes()).is_some())
+            .map(|(path, _)| path.as_path())
     }
 }
 
 fn has_letters(text: &str, least: usize) -> bool {
-    text.chars().filter(|c| c.is_alphanumeric()).nth(least - 1).is_some()
+    text.chars()
+        .filter(|c| c.is_alphanumeric())
+        .nth(least - 1)
+        .is_some()
 }
 
 /// A line, and what follows each separator in it that a tool may have put after a number, a name or a sign.
 pub fn endings(line: &str) -> impl Iterator<Item = &str> {
-    let separators = line.match_indices([':', '\t', '-', '+', '<', '>', ')']).take(MOST_SEPARATORS);
+    let separators = line
+        .match_indices([':', '\t', '-', '+', '<', '>', ')'])
+        .take(MAX_SEPARATORS);
     let after_separators = separators.map(|(at, _)| line[at + 1..].trim());
-    [line.trim()].into_iter().chain(after_separators.filter(|ending| has_letters(ending, SHORTEST_LINE)))
+    [line.trim()]
+        .into_iter()
+        .chain(after_separators.filter(|ending| has_letters(ending, SHORTEST_LINE)))
 }
 
 /// The folders under which all that fits the globs is found. Nothing is searched that holds the home folder.
 fn roots(globs: &[String], checkout: &Path) -> Vec<PathBuf> {
     let home = files::home().unwrap_or_default();
     let escaped = globset::escape(&checkout.to_string_lossy());
-    let is_fixed = |part: &Component<'_>| !part.as_os_str().to_string_lossy().contains(['*', '?', '[', '{']);
-    let fixed_part = |glob: &str| -> PathBuf { Path::new(glob).components().take_while(is_fixed).collect() };
+    let is_fixed = |part: &Component<'_>| {
+        !part
+            .as_os_str()
+            .to_string_lossy()
+            .contains(['*', '?', '[', '{'])
+    };
+    let fixed_part =
+        |glob: &str| -> PathBuf { Path::new(glob).components().take_while(is_fixed).collect() };
     let root_of = |glob: &String| match glob.strip_prefix(&format!("{escaped}/")) {
         Some(rest) => checkout.join(fixed_part(rest)),
-        None => Some(fixed_part(glob)).filter(|root| !home.starts_with(root)).unwrap_or_else(|| checkout.to_owned()),
+        None => Some(fixed_part(glob))
+            .filter(|root| !home.starts_with(root))
+            .unwrap_or_else(|| checkout.to_owned()),
     };
     let mut roots: Vec<_> = globs.iter().map(root_of).collect();
     roots.sort();

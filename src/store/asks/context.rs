@@ -4,13 +4,15 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum,
+)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 #[value(rename_all = "SCREAMING_SNAKE_CASE")]
 pub enum AskType {
     #[default]
     Clarification,
-    Choice,
+    ModelRef,
     ResourceFetch,
     PolicyDecision,
     Approval,
@@ -18,7 +20,7 @@ pub enum AskType {
 
 /// What an ask has besides its subject, if it was made with the `ask` tool or `relay ask`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Inquiry {
+pub struct AskContext {
     pub ask_type: AskType,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub job_id: Option<String>,
@@ -36,7 +38,7 @@ pub struct Inquiry {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Rung {
+pub enum AnsweredBy {
     Policy,
     Runner,
     /// Or the person.
@@ -47,7 +49,7 @@ pub enum Rung {
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Origin {
-    pub answered_by: Rung,
+    pub answered_by: AnsweredBy,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rule: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -68,8 +70,13 @@ pub struct Attestation {
     pub policy_version: String,
 }
 
-impl From<Rung> for Origin {
-    fn from(answered_by: Rung) -> Self {
-        Self { answered_by, rule: None, answer_json: None, attestation: None }
+impl From<AnsweredBy> for Origin {
+    fn from(answered_by: AnsweredBy) -> Self {
+        Self {
+            answered_by,
+            rule: None,
+            answer_json: None,
+            attestation: None,
+        }
     }
 }

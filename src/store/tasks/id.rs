@@ -28,9 +28,14 @@ impl FromStr for TaskId {
 
     fn from_str(text: &str) -> Result<Self, UserError> {
         let text = text.trim();
-        text.strip_prefix("task-").unwrap_or(text).parse().map(Self).map_err(|_| {
-            UserError::new(format!("`{}` is not a task id", one_line(text, 40))).hint("write one like `task-7` or `7`")
-        })
+        text.strip_prefix("task-")
+            .unwrap_or(text)
+            .parse()
+            .map(Self)
+            .map_err(|_| {
+                UserError::new(format!("`{}` is not a task id", one_line(text, 40)))
+                    .hint("write one like `task-7` or `7`")
+            })
     }
 }
 
@@ -43,7 +48,10 @@ impl Serialize for TaskId {
 impl<'de> Deserialize<'de> for TaskId {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let value = Value::deserialize(deserializer)?;
-        value.as_str().map_or_else(|| value.to_string().parse(), str::parse).map_err(de::Error::custom)
+        value
+            .as_str()
+            .map_or_else(|| value.to_string().parse(), str::parse)
+            .map_err(de::Error::custom)
     }
 }
 

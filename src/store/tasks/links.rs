@@ -13,10 +13,16 @@ impl Tasks<'_> {
     }
 
     pub fn set_dependencies(&self, id: TaskId, needs: &[TaskId]) -> Result<()> {
-        self.execute("DELETE FROM dependencies WHERE project = ?1 AND task = ?2", &[&id])?;
-        needs
-            .iter()
-            .try_for_each(|it| self.execute("INSERT OR IGNORE INTO dependencies VALUES (?1, ?2, ?3)", &[&id, it]))
+        self.execute(
+            "DELETE FROM dependencies WHERE project = ?1 AND task = ?2",
+            &[&id],
+        )?;
+        needs.iter().try_for_each(|it| {
+            self.execute(
+                "INSERT OR IGNORE INTO dependencies VALUES (?1, ?2, ?3)",
+                &[&id, it],
+            )
+        })
     }
 
     pub fn dependants(&self, id: TaskId) -> Result<Vec<TaskId>> {
@@ -26,12 +32,20 @@ impl Tasks<'_> {
 
     /// Every pair of a task and one that it depends on.
     pub fn dependency_edges(&self) -> Result<Vec<(TaskId, TaskId)>> {
-        self.select("SELECT task, needs FROM dependencies WHERE project = ?1", &[], |row| row.try_into())
+        self.select(
+            "SELECT task, needs FROM dependencies WHERE project = ?1",
+            &[],
+            |row| row.try_into(),
+        )
     }
 
     /// Every pair of a task and a child of it.
     pub fn child_edges(&self) -> Result<Vec<(TaskId, TaskId)>> {
-        self.select("SELECT parent, id FROM tasks WHERE project = ?1 AND parent IS NOT NULL", &[], |row| row.try_into())
+        self.select(
+            "SELECT parent, id FROM tasks WHERE project = ?1 AND parent IS NOT NULL",
+            &[],
+            |row| row.try_into(),
+        )
     }
 
     /// One entry for a task and one for each task above it: its agent.

@@ -12,6 +12,7 @@ use rusqlite::{Row, ToSql, params, params_from_iter};
 pub use self::id::TaskId;
 pub use self::record::{Comment, Task, TaskRow, TaskStatus};
 use super::{Json, Store, Time, Word};
+use crate::types::RunId;
 
 /// Every statement gets the project as `?1`, so none can reach another project's tasks by leaving it out.
 pub struct Tasks<'a> {
@@ -21,7 +22,10 @@ pub struct Tasks<'a> {
 
 impl Store {
     pub fn tasks(&self, project: &Path) -> Tasks<'_> {
-        Tasks { store: self, project: project.to_string_lossy().into_owned() }
+        Tasks {
+            store: self,
+            project: project.to_string_lossy().into_owned(),
+        }
     }
 }
 
@@ -32,31 +36,38 @@ impl Tasks<'_> {
 
     /// Adds a blank draft under the project's next id.
     pub fn add(&self, creator: &str) -> Result<TaskId> {
-        self.execute("INSERT INTO boards VALUES (?1, 1) ON CONFLICT DO UPDATE SET last_task = last_task + 1", &[])?;
+        self.execute(
+            "INSERT INTO boards VALUES (?1, 1) ON CONFLICT DO UPDATE SET last_task = last_task + 1",
+            &[],
+        )?;
         let sql = "INSERT INTO tasks (project, id, status, creator, created_at, moved_at, title)
                    SELECT ?1, last_task, 'draft', ?2, ?3, ?3, '' FROM boards WHERE project = ?1 RETURNING id";
         Ok(self.select(sql, params![creator, Time::now()], |row| row.get(0))?[0])
     }
 
     pub fn find(&self, id: TaskId) -> Result<Option<Task>> {
-        let mut found = self.select("SELECT * FROM tasks WHERE project = ?1 AND id = ?2", &[&id], |row| {
-            Ok(Task {
-                id,
-                parent: row.get("parent")?,
-                status: row.get::<_, Word<_>>("status")?.0,
-                is_approved: row.get("is_approved")?,
-                agent: row.get("agent")?,
-                run: row.get("run")?,
-                creator: row.get("creator")?,
-                created_at: row.get("created_at")?,
-                moved_at: row.get("moved_at")?,
-                title: row.get("title")?,
-                cause: row.get("cause")?,
-                contributors: row.get::<_, Json<_>>("contributors")?.0,
-                criteria: row.get::<_, Json<_>>("criteria")?.0,
-                description: row.get("description")?,
-            })
-        })?;
+        let mut found = self.select(
+            "SELECT * FROM tasks WHERE project = ?1 AND id = ?2",
+            &[&id],
+            |row| {
+                Ok(Task {
+                    id,
+                    parent: row.get("parent")?,
+                    status: row.get::<_, Word<_>>("status")?.0,
+                    is_approved: row.get("is_approved")?,
+                    agent: row.get("agent")?,
+                    run: row.get("run")?,
+                    creator: row.get("creator")?,
+                    created_at: row.get("created_at")?,
+                    moved_at: row.get("moved_at")?,
+                    title: row.get("title")?,
+                    cause: row.get("cause")?,
+                    contributors: row.get::<_, Json<_>>("contributors")?.0,
+                    criteria: row.get::<_, Json<_>>("criteria")?.0,
+                    description: row.get("description")?,
+                })
+            },
+        )?;
         Ok(found.pop())
     }
 
@@ -89,7 +100,8 @@ impl Tasks<'_> {
 
     pub fn row(&self, id: TaskId) -> Result<Option<TaskRow>> {
         let needs = self.dependencies(id)?;
-        let sql = "SELECT title, status, parent, agent, cause, octet_length(criteria) > length('[]')
+        let sql =
+            "SELECT title, status, parent, agent, cause, octet_length(criteria) > length('[]')
                    FROM tasks WHERE project = ?1 AND id = ?2";
         let mut found = self.select(sql, &[&id], |row| {
             Ok(TaskRow {
@@ -99,7 +111,11 @@ impl Tasks<'_> {
                 parent_id: row.get(2)?,
                 agent_id: row.get(3)?,
                 depends_on: needs.iter().map(|(id, _)| *id).collect(),
-                waits_for: needs.iter().filter(|(_, is_approved)| !is_approved).map(|(id, _)| *id).collect(),
+                waits_for: needs
+                    .iter()
+                    .filter(|(_, is_approved)| !is_approved)
+                    .map(|(id, _)| *id)
+                    .collect(),
                 cause: row.get(4)?,
                 has_criteria: row.get(5)?,
             })
@@ -117,16 +133,26 @@ impl Tasks<'_> {
         // A condition such as `?3 IS NULL OR parent = ?3` would use no index.
         let sql = format!(
             "SELECT id FROM tasks WHERE project = ?1 AND status IN (SELECT value FROM json_each(?2)) AND {} AND {}",
-            if parent.is_some() { "parent = ?3" } else { "?3 IS NULL" },
-            if agent.is_some() { "agent = ?4" } else { "?4 IS NULL" },
+            if parent.is_some() {
+                "parent = ?3"
+            } else {
+                "?3 IS NULL"
+            },
+            if agent.is_some() {
+                "agent = ?4"
+            } else {
+                "?4 IS NULL"
+            },
         );
-        let mut ids = self.select(&sql, params![Json(statuses), parent, agent], |row| row.get(0))?;
+        let mut ids = self.select(&sql, params![Json(statuses), parent, agent], |row| {
+            row.get(0)
+        })?;
         ids.sort();
         Ok(ids)
     }
 
     /// The tasks in progress that a run claimed, each with that run.
-    pub fn claimed(&self) -> Result<Vec<(TaskId, String)>> {
+    pub fn claimed(&self) -> Result<Vec<(TaskId, RunId)>> {
         let sql = "SELECT id, run FROM tasks WHERE project = ?1 AND status = 'in_progress' AND run IS NOT NULL";
         self.select(sql, &[], |row| row.try_into())
     }
@@ -134,7 +160,9 @@ impl Tasks<'_> {
     /// A task with no children and no dependants that has had this status since `moment` or longer.
     pub fn unpinned_since(&self, status: TaskStatus, moment: Time) -> Result<Option<TaskId>> {
         let sql = "SELECT id FROM tasks WHERE project = ?1 AND status = ?2 AND moved_at <= ?3 AND pins = 0 LIMIT 1";
-        Ok(self.select(sql, params![Word(status), moment], |row| row.get(0))?.pop())
+        Ok(self
+            .select(sql, params![Word(status), moment], |row| row.get(0))?
+            .pop())
     }
 
     pub fn add_comment(&self, id: TaskId, comment: &Comment) -> Result<()> {
@@ -148,7 +176,12 @@ impl Tasks<'_> {
         let sql = "SELECT at, author, status, text FROM comments WHERE project = ?1 AND task = ?2 ORDER BY rowid";
         self.select(sql, &[&id], |row| {
             let status = row.get::<_, Option<Word<_>>>(2)?.map(|word| word.0);
-            Ok(Comment { at: row.get(0)?, by: row.get(1)?, status, text: row.get(3)? })
+            Ok(Comment {
+                at: row.get(0)?,
+                by: row.get(1)?,
+                status,
+                text: row.get(3)?,
+            })
         })
     }
 
@@ -158,8 +191,14 @@ impl Tasks<'_> {
         values: &[&dyn ToSql],
         read: impl FnMut(&Row<'_>) -> rusqlite::Result<T>,
     ) -> Result<Vec<T>> {
-        let values = [&self.project as &dyn ToSql].into_iter().chain(values.iter().copied());
-        self.store.with(|db| db.prepare_cached(sql)?.query_map(params_from_iter(values), read)?.collect())
+        let values = [&self.project as &dyn ToSql]
+            .into_iter()
+            .chain(values.iter().copied());
+        self.store.with(|db| {
+            db.prepare_cached(sql)?
+                .query_map(params_from_iter(values), read)?
+                .collect()
+        })
     }
 
     fn execute(&self, sql: &str, values: &[&dyn ToSql]) -> Result<()> {

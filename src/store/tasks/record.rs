@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::TaskId;
 use crate::store::Time;
 use crate::text::variant_name;
+use crate::types::RunId;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -24,7 +25,13 @@ pub enum TaskStatus {
 }
 
 impl TaskStatus {
-    pub const OPEN: [Self; 5] = [Self::Draft, Self::Ready, Self::InProgress, Self::Review, Self::Blocked];
+    pub const OPEN: [Self; 5] = [
+        Self::Draft,
+        Self::Ready,
+        Self::InProgress,
+        Self::Review,
+        Self::Blocked,
+    ];
     pub const ENDED: [Self; 3] = [Self::Done, Self::Superseded, Self::Archived];
 
     pub fn all() -> Vec<Self> {
@@ -53,7 +60,7 @@ pub struct Task {
     /// The session that it is assigned to.
     pub agent: Option<String>,
     /// The run that claimed it last.
-    pub run: Option<String>,
+    pub run: Option<RunId>,
     pub creator: String,
     pub created_at: Time,
     pub moved_at: Time,

@@ -13,6 +13,7 @@ use super::TaskStatus::{Archived, Blocked, Done, Draft, InProgress, Ready, Revie
 use super::*;
 use crate::config::Mode;
 use crate::store::{Ending, NewRun, Owner, Status};
+use crate::types::{RunId, SessionId};
 
 const PROJECT: &str = "/project";
 
@@ -27,7 +28,11 @@ impl Project {
     fn with(tasks: impl IntoIterator<Item = Value>) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let store = Store::open_in(folder.path()).unwrap();
-        let project = Self { owner: store.become_owner().unwrap(), store, folder };
+        let project = Self {
+            owner: store.become_owner().unwrap(),
+            store,
+            folder,
+        };
         for fields in tasks {
             project.person().add(fields).unwrap();
         }
@@ -50,23 +55,34 @@ impl Project {
         self.board(Actor::Worker(session.into()))
     }
 
-    fn start(&self, session: &str, parent: Option<&str>) -> String {
-        self.store.start_run(&self.owner, &new_run(PROJECT, session, parent)).unwrap()
+    fn start(&self, session: &str, parent: Option<&RunId>) -> RunId {
+        self.store
+            .start_run(
+                &self.owner,
+                &new_run(PROJECT, &SessionId::new(session), parent),
+            )
+            .unwrap()
     }
 
     /// Starts a run that claims a task.
-    fn work_on(&self, id: u32, session: &str) -> String {
+    fn work_on(&self, id: u32, session: &str) -> RunId {
         let run = self.start(session, None);
         self.lead("a").claim(TaskId(id), &run, session).unwrap();
         run
     }
 
-    fn end(&self, run: &str, status: Status) {
-        self.store.end_run(run, &Ending::because(status, "a reason")).unwrap();
+    fn end(&self, run: &RunId, status: Status) {
+        self.store
+            .end_run(run, &Ending::because(status, "a reason"))
+            .unwrap();
     }
 
     fn show(&self, id: u32) -> TaskDetails {
-        self.person().get(Lookup { task_id: TaskId(id) }).unwrap()
+        self.person()
+            .get(Lookup {
+                task_id: TaskId(id),
+            })
+            .unwrap()
     }
 
     fn everything(&self) -> Value {
@@ -90,7 +106,10 @@ impl Project {
 
 impl Board<'_> {
     fn add(&self, fields: Value) -> Result<Outcome> {
-        self.create(input(json!({ "title": "A task", "acceptance_criteria": "It works." }), fields))
+        self.create(input(
+            json!({ "title": "A task", "acceptance_criteria": "It works." }),
+            fields,
+        ))
     }
 
     fn edit(&self, id: u32, fields: Value) -> Result<Outcome> {
@@ -98,7 +117,14 @@ impl Board<'_> {
     }
 
     fn go(&self, id: u32, statuses: &[TaskStatus]) -> Result<()> {
-        let step = |&status| self.transition(Transition { task_id: TaskId(id), status, comment: None }).map(drop);
+        let step = |&status| {
+            self.transition(Transition {
+                task_id: TaskId(id),
+                status,
+                comment: None,
+            })
+            .map(drop)
+        };
         statuses.iter().try_for_each(step)
     }
 
@@ -107,20 +133,31 @@ impl Board<'_> {
     }
 
     fn give(&self, id: u32, agent: &str) -> Result<Outcome> {
-        self.assign(Assignment { task_id: TaskId(id), agent_id: agent.into() })
+        self.assign(Assignment {
+            task_id: TaskId(id),
+            agent_id: agent.into(),
+        })
     }
 
     fn ids(&self, filter: Value) -> Vec<u32> {
-        self.list(input(json!({}), filter)).unwrap().tasks.iter().map(|row| row.task_id.0).collect()
+        self.list(input(json!({}), filter))
+            .unwrap()
+            .tasks
+            .iter()
+            .map(|row| row.task_id.0)
+            .collect()
     }
 }
 
 fn input<T: DeserializeOwned>(mut usual: Value, fields: Value) -> T {
-    usual.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+    usual
+        .as_object_mut()
+        .unwrap()
+        .extend(fields.as_object().unwrap().clone());
     serde_json::from_value(usual).unwrap()
 }
 
-fn new_run<'a>(project: &'a str, session: &'a str, parent: Option<&'a str>) -> NewRun<'a> {
+fn new_run<'a>(project: &'a str, session: &'a SessionId, parent: Option<&'a RunId>) -> NewRun<'a> {
     let (mode, project, launch) = (Mode::Process, Path::new(project), Value::Null);
     NewRun {
         mode,

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use crate::secrets::StandIn;
+use crate::secrets::Substitute;
 use crate::wire::Object;
 
 /// What a request says about the answer to it.
@@ -18,7 +18,7 @@ pub struct Expected {
     /// The ids of the conversation's calls.
     pub used_ids: HashSet<String>,
     /// What the request had in the place of real values.
-    pub stand_ins: Vec<StandIn>,
+    pub substitutes: Vec<Substitute>,
     /// An estimate.
     pub prompt_tokens: u64,
 }
@@ -66,24 +66,36 @@ impl Call {
 impl Expected {
     /// Puts real values back into `text`, from `start` on. Gives the length that cannot be part of a stand-in to come.
     pub(super) fn restore(&self, text: &mut String, start: usize) -> usize {
-        for StandIn { real, sent } in &self.stand_ins {
+        for Substitute { real, sent } in &self.substitutes {
             if text[start..].contains(sent) {
                 text.replace_range(start.., &text[start..].replace(sent, real));
             }
         }
-        let beginnings = self.stand_ins.iter().flat_map(|it| (1..it.sent.len()).map(|length| &it.sent[..length]));
-        let unfinished = beginnings.filter(|beginning| text[start..].ends_with(beginning)).map(str::len).max();
+        let beginnings = self
+            .substitutes
+            .iter()
+            .flat_map(|it| (1..it.sent.len()).map(|length| &it.sent[..length]));
+        let unfinished = beginnings
+            .filter(|beginning| text[start..].ends_with(beginning))
+            .map(str::len)
+            .max();
         text.len() - unfinished.unwrap_or(0)
     }
 
     /// As Claude Code is to get them.
     pub(super) fn id_and_name(&mut self, call: &Call) -> (String, String) {
-        (self.id_for(call), self.tool_named(call.name.trim()).to_owned())
+        (
+            self.id_for(call),
+            self.tool_named(call.name.trim()).to_owned(),
+        )
     }
 
     /// Claude Code mixes up two calls with one id, and each dialect limits its length and letters.
     fn id_for(&mut self, Call { id, .. }: &Call) -> String {
-        let fits = (9..=40).contains(&id.len()) && id.bytes().all(|b| b.is_ascii_alphanumeric() || b"_-".contains(&b));
+        let fits = (9..=40).contains(&id.len())
+            && id
+                .bytes()
+                .all(|b| b.is_ascii_alphanumeric() || b"_-".contains(&b));
         if fits && self.used_ids.insert(id.clone()) {
             return id.clone();
         }
@@ -94,7 +106,11 @@ impl Expected {
     fn tool_named<'a>(&'a self, name: &'a str) -> &'a str {
         let bare = name.trim_start_matches("functions.");
         let exact = self.tools.iter().find(|(told, _)| told == name);
-        let close = || self.tools.iter().find(|(told, _)| told.eq_ignore_ascii_case(bare));
+        let close = || {
+            self.tools
+                .iter()
+                .find(|(told, _)| told.eq_ignore_ascii_case(bare))
+        };
         exact.or_else(close).map_or(name, |(_, real)| real)
     }
 }

@@ -20,10 +20,21 @@ pub struct Message {
 #[derive(Debug, Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Block {
-    Text { text: String },
-    Thinking { thinking: String, signature: String },
-    RedactedThinking { data: String },
-    ToolUse { id: String, name: String, input: Object },
+    Text {
+        text: String,
+    },
+    Thinking {
+        thinking: String,
+        signature: String,
+    },
+    RedactedThinking {
+        data: String,
+    },
+    ToolUse {
+        id: String,
+        name: String,
+        input: Object,
+    },
 }
 
 #[derive(Serialize)]
@@ -42,14 +53,29 @@ pub enum Delta<'a> {
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Event<'a> {
-    MessageStart { message: &'a Message },
-    ContentBlockStart { index: usize, content_block: &'a Block },
-    ContentBlockDelta { index: usize, delta: Delta<'a> },
-    ContentBlockStop { index: usize },
-    MessageDelta { delta: Value, usage: &'a Value },
+    MessageStart {
+        message: &'a Message,
+    },
+    ContentBlockStart {
+        index: usize,
+        content_block: &'a Block,
+    },
+    ContentBlockDelta {
+        index: usize,
+        delta: Delta<'a>,
+    },
+    ContentBlockStop {
+        index: usize,
+    },
+    MessageDelta {
+        delta: Value,
+        usage: &'a Value,
+    },
     MessageStop,
     Ping,
-    Error { error: &'a Value },
+    Error {
+        error: &'a Value,
+    },
 }
 
 impl Event<'_> {
@@ -65,7 +91,9 @@ impl Event<'_> {
             Self::Ping => "ping",
             Self::Error { .. } => "error",
         };
-        ["event: ", name, "\ndata: "].iter().for_each(|part| stream.extend(part.as_bytes()));
+        ["event: ", name, "\ndata: "]
+            .iter()
+            .for_each(|part| stream.extend(part.as_bytes()));
         serde_json::to_writer(&mut *stream, self).expect("these types are all JSON");
         stream.extend(b"\n\n");
     }

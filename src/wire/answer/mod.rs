@@ -15,13 +15,14 @@ pub(super) use self::calls::{Call, Expected};
 pub(super) use self::draft::{Draft, Prose, Slot};
 pub use self::events::Event;
 use self::events::{Block, Message};
-use super::{Refusal, Usage, action, anthropic, chat, responses};
+use super::{ProviderError, anthropic, chat, responses};
 use crate::config::{Api, Price};
+use crate::types::{Usage, action};
 
 /// Why a reply is no answer.
 #[derive(Debug, Clone, PartialEq)]
-pub enum Fault {
-    Refused(Refusal),
+pub enum DecodeError {
+    Refused(ProviderError),
     /// Nothing in it was in the endpoint's dialect.
     Foreign,
     /// It ended too soon, or cannot be made sense of.
@@ -32,10 +33,10 @@ pub enum Fault {
 
 /// Turns one dialect's replies into a [`Draft`].
 pub(super) trait Decoder: Send {
-    fn event(&mut self, event: Value, draft: &mut Draft) -> Result<(), Fault>;
+    fn event(&mut self, event: Value, draft: &mut Draft) -> Result<(), DecodeError>;
 
     /// A reply that was not streamed.
-    fn whole(&mut self, reply: Value, draft: &mut Draft) -> Result<(), Fault>;
+    fn whole(&mut self, reply: Value, draft: &mut Draft) -> Result<(), DecodeError>;
 
     /// Adds whatever was held back.
     fn end(&mut self, _draft: &mut Draft) {}
@@ -79,15 +80,21 @@ impl Reader {
             Api::OpenaiChat => Box::<chat::Reply>::default(),
             Api::OpenaiResponses => Box::<responses::Reply>::default(),
         };
-        Self { api, decoder, draft: Draft::new(expected) }
+        Self {
+            api,
+            decoder,
+            draft: Draft::new(expected),
+        }
     }
 
     /// Takes one server-sent event.
-    pub fn event(&mut self, name: Option<&str>, data: &str) -> Result<(), Fault> {
+    pub fn event(&mut self, name: Option<&str>, data: &str) -> Result<(), DecodeError> {
         match (data.trim(), serde_json::from_str::<Value>(data)) {
             (_, Ok(mut event)) => {
-                if let Some((fields, name)) =
-                    event.as_object_mut().zip(name).filter(|(it, _)| !it.keys().any(|key| key == "type"))
+                if let Some((fields, name)) = event
+                    .as_object_mut()
+                    .zip(name)
+                    .filter(|(it, _)| !it.keys().any(|key| key == "type"))
                 {
                     fields.insert("type".into(), name.into());
                 }
@@ -98,17 +105,24 @@ impl Reader {
             ("[DONE]", _) => self.draft.is_over |= self.api == Api::OpenaiChat,
             ("" | "ping" | "keep-alive", _) => {}
             _ if name == Some("ping") => {}
-            (text, _) if name == Some("error") => return Err(Fault::Refused(Refusal::from_body(500, text.as_bytes()))),
+            (text, _) if name == Some("error") => {
+                return Err(DecodeError::Refused(ProviderError::from_body(
+                    500,
+                    text.as_bytes(),
+                )));
+            }
             // Events with no blank line between them arrive as one.
-            (lines, _) if lines.contains('\n') => lines.lines().try_for_each(|line| self.event(None, line))?,
-            _ => return Err(Fault::Broken("an event is not JSON".into())),
+            (lines, _) if lines.contains('\n') => {
+                lines.lines().try_for_each(|line| self.event(None, line))?
+            }
+            _ => return Err(DecodeError::Broken("an event is not JSON".into())),
         }
         Ok(())
     }
 
     /// Takes a reply that was not streamed.
-    pub fn whole(&mut self, body: &[u8]) -> Result<(), Fault> {
-        let reply = checked(serde_json::from_slice(body).map_err(|_| Fault::Foreign)?)?;
+    pub fn whole(&mut self, body: &[u8]) -> Result<(), DecodeError> {
+        let reply = checked(serde_json::from_slice(body).map_err(|_| DecodeError::Foreign)?)?;
         self.draft.is_over = true;
         self.decoder.whole(reply, &mut self.draft)
     }
@@ -144,12 +158,13 @@ impl Reader {
         self.draft.reported.prompt_tokens()
     }
 
-    pub fn finish(&mut self) -> Result<Answer, Fault> {
+    pub fn finish(&mut self) -> Result<Answer, DecodeError> {
         self.decoder.end(&mut self.draft);
         self.draft.finish()
     }
 }
 
-fn checked(reply: Value) -> Result<Value, Fault> {
-    Refusal::in_event(reply.get(0).unwrap_or(&reply)).map_or(Ok(reply), |refusal| Err(Fault::Refused(refusal)))
+fn checked(reply: Value) -> Result<Value, DecodeError> {
+    ProviderError::in_event(reply.get(0).unwrap_or(&reply))
+        .map_or(Ok(reply), |refusal| Err(DecodeError::Refused(refusal)))
 }

@@ -11,8 +11,14 @@ use crate::wire::{Shape, kind, object, set, take, take_items, take_text, text};
 const NO_SIGNATURE: &str = "skip_thought_signature_validator";
 
 pub fn write(mut plain: Value, shape: Shape<'_>) -> Value {
-    let mut body = openai::body(&mut plain, |function| object([("type", "function".into()), ("function", function)]));
-    let limit = if shape.needs.contains(&Need::MaxCompletionTokens) { "max_completion_tokens" } else { "max_tokens" };
+    let mut body = openai::body(&mut plain, |function| {
+        object([("type", "function".into()), ("function", function)])
+    });
+    let limit = if shape.needs.contains(&Need::MaxCompletionTokens) {
+        "max_completion_tokens"
+    } else {
+        "max_tokens"
+    };
     body[limit] = take(&mut plain, "max_tokens");
     set(&mut body, "stop", take(&mut plain, "stop_sequences"));
     if body["stream"] == true {
@@ -20,16 +26,24 @@ pub fn write(mut plain: Value, shape: Shape<'_>) -> Value {
     }
     // OpenAI's own API has no such field, so only a policy sends it.
     match shape.thinking {
-        Some(Thinking::Enabled | Thinking::Adaptive) => body["thinking"] = json!({ "type": "enabled" }),
+        Some(Thinking::Enabled | Thinking::Adaptive) => {
+            body["thinking"] = json!({ "type": "enabled" })
+        }
         Some(Thinking::Disabled) => body["thinking"] = json!({ "type": "disabled" }),
         Some(Thinking::Omit) | None => {}
     }
     let system = Content::of(take_items(&mut plain, "system"));
-    let mut messages: Vec<_> =
-        (!system.is_empty()).then(|| message("system", system.text.into())).into_iter().collect();
+    let mut messages: Vec<_> = (!system.is_empty())
+        .then(|| message("system", system.text.into()))
+        .into_iter()
+        .collect();
     for mut turn in take_items(&mut plain, "messages") {
         let blocks = take_items(&mut turn, "content");
-        if turn["role"] == "assistant" { messages.push(assistant(blocks, shape)) } else { user(blocks, &mut messages) }
+        if turn["role"] == "assistant" {
+            messages.push(assistant(blocks, shape))
+        } else {
+            user(blocks, &mut messages)
+        }
     }
     body["messages"] = messages.into();
     body
@@ -63,21 +77,37 @@ fn user(blocks: Vec<Value>, messages: &mut Vec<Value>) {
     if images.is_empty() {
         return messages.push(message("user", words.into()));
     }
-    let image = |url: String| object([("type", "image_url".into()), ("image_url", object([("url", url.into())]))]);
-    let words = (!words.is_empty()).then(|| object([("type", "text".into()), ("text", words.into())]));
-    messages.push(message("user", images.into_iter().map(image).chain(words).collect()));
+    let image = |url: String| {
+        object([
+            ("type", "image_url".into()),
+            ("image_url", object([("url", url.into())])),
+        ])
+    };
+    let words =
+        (!words.is_empty()).then(|| object([("type", "text".into()), ("text", words.into())]));
+    messages.push(message(
+        "user",
+        images.into_iter().map(image).chain(words).collect(),
+    ));
 }
 
 /// Few servers of this dialect take a file.
 fn without_documents(mut content: Content) -> String {
     if !content.documents.is_empty() {
-        content.say("[A document was here. This model cannot be shown one; convert it to text to read it.]".into());
+        content.say(
+            "[A document was here. This model cannot be shown one; convert it to text to read it.]"
+                .into(),
+        );
     }
     content.text
 }
 
 fn assistant(blocks: Vec<Value>, shape: Shape<'_>) -> Value {
-    let (mut reply, mut said, mut calls) = (message("assistant", Value::Null), Content::default(), Vec::new());
+    let (mut reply, mut said, mut calls) = (
+        message("assistant", Value::Null),
+        Content::default(),
+        Vec::new(),
+    );
     let (mut carried, mut in_tags) = (Carried::default(), String::new());
     for mut block in blocks {
         match kind(&block) {
@@ -92,8 +122,10 @@ fn assistant(blocks: Vec<Value>, shape: Shape<'_>) -> Value {
                 }
             }
             "tool_use" => {
-                let function =
-                    object([("name", take(&mut block, "name")), ("arguments", block["input"].to_string().into())]);
+                let function = object([
+                    ("name", take(&mut block, "name")),
+                    ("arguments", block["input"].to_string().into()),
+                ]);
                 calls.push(object([
                     ("id", take(&mut block, "id")),
                     ("type", "function".into()),
@@ -103,8 +135,13 @@ fn assistant(blocks: Vec<Value>, shape: Shape<'_>) -> Value {
             _ => said.add(block),
         }
     }
-    calls.iter_mut().zip(carried.extra_content).for_each(|(call, extra)| set(call, "extra_content", extra));
-    if let Some(first) = calls.first_mut().filter(|call| call["extra_content"].is_null())
+    calls
+        .iter_mut()
+        .zip(carried.extra_content)
+        .for_each(|(call, extra)| set(call, "extra_content", extra));
+    if let Some(first) = calls
+        .first_mut()
+        .filter(|call| call["extra_content"].is_null())
         && shape.needs.contains(&Need::Signature)
     {
         first["extra_content"] = json!({ "google": { "thought_signature": NO_SIGNATURE } });
@@ -113,7 +150,11 @@ fn assistant(blocks: Vec<Value>, shape: Shape<'_>) -> Value {
     if !said.text.is_empty() || calls.is_empty() {
         reply["content"] = said.text.into();
     }
-    set(&mut reply, "reasoning_details", carried.reasoning_details.into());
+    set(
+        &mut reply,
+        "reasoning_details",
+        carried.reasoning_details.into(),
+    );
     set(&mut reply, "tool_calls", calls.into());
     reply
 }

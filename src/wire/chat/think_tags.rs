@@ -38,13 +38,25 @@ impl ThinkTags {
             (self.held, self.place) = (String::new(), Place::After);
             return parts;
         }
-        let unsure = self.held.rfind('<').filter(|at| CLOSE.starts_with(&self.held[*at..]));
-        (self.held.drain(..unsure.unwrap_or(self.held.len())).collect(), String::new())
+        let unsure = self
+            .held
+            .rfind('<')
+            .filter(|at| CLOSE.starts_with(&self.held[*at..]));
+        (
+            self.held
+                .drain(..unsure.unwrap_or(self.held.len()))
+                .collect(),
+            String::new(),
+        )
     }
 
     pub fn rest(&mut self) -> (String, String) {
         let held = std::mem::take(&mut self.held);
-        if self.place == Place::Inside { (held, String::new()) } else { (String::new(), held) }
+        if self.place == Place::Inside {
+            (held, String::new())
+        } else {
+            (String::new(), held)
+        }
     }
 }
 
@@ -59,8 +71,14 @@ mod tests {
             let parts: Vec<_> = pieces.map(|piece| tags.split(piece)).collect();
             parts.into_iter().chain([tags.rest()]).unzip()
         }
-        crate::fuzz::texts(&[" <think>a < b</thin</think>c<think>", "<think></think>"], |text| {
-            assert_eq!(split(text.split_inclusive(|_| true)), split([text].into_iter()));
-        });
+        crate::fuzz::texts(
+            &[" <think>a < b</thin</think>c<think>", "<think></think>"],
+            |text| {
+                assert_eq!(
+                    split(text.split_inclusive(|_| true)),
+                    split([text].into_iter())
+                );
+            },
+        );
     }
 }

@@ -4,13 +4,23 @@ use serde_json::{Value, json};
 
 use super::answer::Expected;
 use super::messages::{self, Conversation};
-use super::{ApiError, History, Object, Reader, chat, estimate_tokens, items, kind, responses, set, text, tools};
+use super::{
+    ApiError, History, Object, Reader, chat, estimate_tokens, items, kind, responses, set, text,
+    tools,
+};
 use crate::config::{Api, Need, Thinking, Tools};
-use crate::secrets::{Findings, Mask, StandIn};
+use crate::secrets::{Findings, Mask, Substitute};
 
 /// Whatever is not named in this file stays behind: `metadata` with the device and account ids, `safeguards`
 /// with the user's paths and rules, and each field that a later Claude Code adds.
-const PASSED_ON: [&str; 6] = ["stream", "thinking", "temperature", "top_p", "top_k", "stop_sequences"];
+const PASSED_ON: [&str; 6] = [
+    "stream",
+    "thinking",
+    "temperature",
+    "top_p",
+    "top_k",
+    "stop_sequences",
+];
 
 /// The API wants a thinking budget of at least this, and below `max_tokens`.
 const LEAST_THINKING_BUDGET: u64 = 1024;
@@ -33,7 +43,7 @@ pub struct Plain<'a> {
     body: Value,
     shape: Shape<'a>,
     tools: Vec<(String, String)>,
-    stand_ins: Vec<StandIn>,
+    substitutes: Vec<Substitute>,
     /// An estimate of the prompt.
     pub tokens: u64,
     /// Whether an image or a document was left out for a model that reads only text.
@@ -49,13 +59,23 @@ pub fn parse(request: &[u8]) -> Result<Object, ApiError> {
 pub fn plain(mut request: Object, shape: Shape<'_>) -> Result<Plain<'_>, ApiError> {
     let mut take = |field: &str| request.swap_remove(field).unwrap_or_default();
     let Value::Array(messages) = take("messages") else {
-        return Err(ApiError::new(400, "the request needs `messages`, as a list"));
+        return Err(ApiError::new(
+            400,
+            "the request needs `messages`, as a list",
+        ));
     };
     let Some(asked_tokens) = take("max_tokens").as_u64() else {
-        return Err(ApiError::new(400, "the request needs `max_tokens`, as a whole number"));
+        return Err(ApiError::new(
+            400,
+            "the request needs `max_tokens`, as a whole number",
+        ));
     };
     let mut conversation = Conversation::rewrite(messages, shape)?;
-    let mut declared = if let Value::Array(tools) = take("tools") { tools } else { Vec::new() };
+    let mut declared = if let Value::Array(tools) = take("tools") {
+        tools
+    } else {
+        Vec::new()
+    };
     for tool in conversation.defined_tools.drain(..) {
         declared.retain(|earlier| earlier["name"] != tool["name"]);
         declared.push(tool);
@@ -64,7 +84,9 @@ pub fn plain(mut request: Object, shape: Shape<'_>) -> Result<Plain<'_>, ApiErro
 
     let max_tokens = asked_tokens.min(shape.max_output_tokens.unwrap_or(u64::MAX));
     let mut body = json!({ "model": shape.model_id, "max_tokens": max_tokens });
-    PASSED_ON.into_iter().for_each(|field| set(&mut body, field, take(field)));
+    PASSED_ON
+        .into_iter()
+        .for_each(|field| set(&mut body, field, take(field)));
     if !offered.tools.is_empty() {
         let mut choice = take("tool_choice");
         if let Some(name) = choice.get_mut("name") {
@@ -73,7 +95,11 @@ pub fn plain(mut request: Object, shape: Shape<'_>) -> Result<Plain<'_>, ApiErro
         set(&mut body, "tool_choice", choice);
         set(&mut body, "tools", offered.tools.into());
     }
-    set(&mut body, "system", messages::system_prompt(take("system"), shape.cache_control).into());
+    set(
+        &mut body,
+        "system",
+        messages::system_prompt(take("system"), shape.cache_control).into(),
+    );
     let has_lost_attachment = conversation.has_lost_attachment;
     body["messages"] = conversation.into_messages(shape).into();
     Ok(Plain {
@@ -81,7 +107,7 @@ pub fn plain(mut request: Object, shape: Shape<'_>) -> Result<Plain<'_>, ApiErro
         body,
         shape,
         tools: offered.names,
-        stand_ins: Vec::new(),
+        substitutes: Vec::new(),
         has_lost_attachment,
     })
 }
@@ -89,7 +115,7 @@ pub fn plain(mut request: Object, shape: Shape<'_>) -> Result<Plain<'_>, ApiErro
 impl Plain<'_> {
     pub fn hide(&mut self, mask: &Mask, findings: &mut Findings) {
         mask.hide_in(&mut self.body, findings);
-        self.stand_ins = mask.stand_ins().to_vec();
+        self.substitutes = mask.substitutes().to_vec();
     }
 
     pub fn limit_output(&mut self, most: u64) {
@@ -103,12 +129,22 @@ impl Plain<'_> {
     /// The request in a dialect, with `fields` set over it, and the reader for its reply.
     pub fn write(self, api: Api, fields: &Object) -> (Value, Reader) {
         let used_ids = self.history().call_ids().map(str::to_owned).collect();
-        let Self { mut body, shape, tools, stand_ins, tokens, .. } = self;
+        let Self {
+            mut body,
+            shape,
+            tools,
+            substitutes,
+            tokens,
+            ..
+        } = self;
         let (model_id, maker) = (shape.model_id.to_owned(), shape.maker.to_owned());
         let mut body = match api {
             Api::Anthropic => {
                 let max_tokens = body["max_tokens"].as_u64().unwrap_or_default();
-                match (thinking(&body["thinking"], shape.thinking, max_tokens), body.as_object_mut()) {
+                match (
+                    thinking(&body["thinking"], shape.thinking, max_tokens),
+                    body.as_object_mut(),
+                ) {
                     (Value::Null, Some(fields)) => drop(fields.shift_remove("thinking")),
                     (thinking, _) => body["thinking"] = thinking,
                 }
@@ -118,13 +154,28 @@ impl Plain<'_> {
             Api::OpenaiResponses => responses::write(body, shape),
         };
         overlay(&mut body, fields);
-        (body, Reader::new(api, Expected { model_id, maker, tools, used_ids, stand_ins, prompt_tokens: tokens }))
+        (
+            body,
+            Reader::new(
+                api,
+                Expected {
+                    model_id,
+                    maker,
+                    tools,
+                    used_ids,
+                    substitutes,
+                    prompt_tokens: tokens,
+                },
+            ),
+        )
     }
 }
 
 /// Objects are merged, and a null removes its field.
 fn overlay(body: &mut Value, fields: &Object) {
-    let Some(body) = body.as_object_mut() else { return };
+    let Some(body) = body.as_object_mut() else {
+        return;
+    };
     for (name, value) in fields {
         match (body.get_mut(name), value) {
             (_, Value::Null) => drop(body.shift_remove(name)),

@@ -19,7 +19,9 @@ fn sent_as(shape: Shape<'_>, fields: Value) -> Result<Value, ApiError> {
 }
 
 fn sent_in(api: Api, shape: Shape<'_>, fields: Value) -> Result<Value, ApiError> {
-    let Value::Object(mut request) = json!({ "model": "relay/m", "max_tokens": 8000, "messages": [] }) else {
+    let Value::Object(mut request) =
+        json!({ "model": "relay/m", "max_tokens": 8000, "messages": [] })
+    else {
         unreachable!()
     };
     request.extend(fields.as_object().unwrap().clone());
@@ -56,7 +58,8 @@ fn nothing_of_anthropics_own_is_sent() {
 
 #[test]
 fn a_system_message_becomes_user_text_after_the_tool_results() {
-    let call = json!({ "type": "tool_use", "id": "1", "name": "Read", "input": { "cache_control": 1 } });
+    let call =
+        json!({ "type": "tool_use", "id": "1", "name": "Read", "input": { "cache_control": 1 } });
     let result = json!({ "type": "tool_result", "tool_use_id": "1", "content": "ok" });
     let body = sent(json!({ "messages": [
             { "role": "assistant", "content": [call] },
@@ -81,20 +84,33 @@ fn loaded_tools_become_plain_ones_at_the_end() {
             { "role": "system", "content": [{ "type": "tool_addition", "tool": { "type": "tool_reference", "name": "A" } }] },
         ],
     }));
-    assert_eq!(body["tools"], json!([{ "name": "B" }, { "name": "C" }, { "name": "A" }]));
-    let result = json!({ "type": "tool_result", "content": [text("C is loaded and can be called now.")] });
-    assert_eq!(body["messages"], json!([{ "role": "user", "content": [result] }]));
+    assert_eq!(
+        body["tools"],
+        json!([{ "name": "B" }, { "name": "C" }, { "name": "A" }])
+    );
+    let result =
+        json!({ "type": "tool_result", "content": [text("C is loaded and can be called now.")] });
+    assert_eq!(
+        body["messages"],
+        json!([{ "role": "user", "content": [result] }])
+    );
 }
 
 #[test]
 fn the_mods_search_tools_give_way_to_claude_codes_own() {
     let tools = json!([{ "name": "Glob" }, { "name": "mcp__task-relay__Glob" }, { "name": "mcp__task-relay__Grep" }]);
-    assert_eq!(sent(json!({ "tools": tools }))["tools"], json!([{ "name": "Glob" }, { "name": "Grep" }]));
+    assert_eq!(
+        sent(json!({ "tools": tools }))["tools"],
+        json!([{ "name": "Glob" }, { "name": "Grep" }])
+    );
 }
 
 #[test]
 fn a_web_search_is_refused_rather_than_imagined() {
-    let error = sent_as(SHAPE, json!({ "tools": [{ "type": "web_search_20250305", "name": "web_search" }] }));
+    let error = sent_as(
+        SHAPE,
+        json!({ "tools": [{ "type": "web_search_20250305", "name": "web_search" }] }),
+    );
     assert!(error.unwrap_err().message.contains("WebFetch"));
 }
 
@@ -106,11 +122,29 @@ fn thinking_follows_the_models_policy_within_its_output_limit() {
         (enabled(7999), None, Some(4000), enabled(3999)),
         (enabled(7999), None, Some(500), Value::Null),
         (enabled(7999), Some(Thinking::Omit), None, Value::Null),
-        (json!({ "type": "adaptive" }), Some(Thinking::Enabled), None, enabled(4000)),
-        (Value::Null, Some(Thinking::Adaptive), None, json!({ "type": "adaptive" })),
+        (
+            json!({ "type": "adaptive" }),
+            Some(Thinking::Enabled),
+            None,
+            enabled(4000),
+        ),
+        (
+            Value::Null,
+            Some(Thinking::Adaptive),
+            None,
+            json!({ "type": "adaptive" }),
+        ),
     ] {
-        let shape = Shape { thinking: policy, max_output_tokens: limit, ..SHAPE };
-        assert_eq!(sent_as(shape, json!({ "thinking": asked })).unwrap()["thinking"], expected, "{asked}");
+        let shape = Shape {
+            thinking: policy,
+            max_output_tokens: limit,
+            ..SHAPE
+        };
+        assert_eq!(
+            sent_as(shape, json!({ "thinking": asked })).unwrap()["thinking"],
+            expected,
+            "{asked}"
+        );
     }
 }
 
@@ -140,9 +174,14 @@ fn tool_turn(thoughts: &[Value]) -> Value {
 
 #[test]
 fn a_tool_turn_in_the_chat_dialect() {
-    let carried = r#"relay.me.{"reasoning_details":[{"data":"d"}],"extra_content":[{"google":1},null]}"#;
-    let thoughts = [thought("hm", "relay.me.reasoning_content"), thought("", carried)];
-    let function = |id: &str| json!({ "name": "Read", "arguments": format!(r#"{{"file_path":"{id}"}}"#) });
+    let carried =
+        r#"relay.me.{"reasoning_details":[{"data":"d"}],"extra_content":[{"google":1},null]}"#;
+    let thoughts = [
+        thought("hm", "relay.me.reasoning_content"),
+        thought("", carried),
+    ];
+    let function =
+        |id: &str| json!({ "name": "Read", "arguments": format!(r#"{{"file_path":"{id}"}}"#) });
     let parameters = json!({ "type": "object", "properties": {} });
     let expected = json!({
         "model": "id", "max_tokens": 8000, "stream": true, "stream_options": { "include_usage": true },
@@ -163,12 +202,16 @@ fn a_tool_turn_in_the_chat_dialect() {
             ] },
         ],
     });
-    assert_eq!(sent_in(Api::OpenaiChat, SHAPE, tool_turn(&thoughts)).unwrap(), expected);
+    assert_eq!(
+        sent_in(Api::OpenaiChat, SHAPE, tool_turn(&thoughts)).unwrap(),
+        expected
+    );
 }
 
 #[test]
 fn a_tool_turn_in_the_responses_dialect() {
-    let reasoning = json!({ "type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "e" });
+    let reasoning =
+        json!({ "type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "e" });
     let call = |id: &str| json!({ "type": "function_call", "call_id": id, "name": "Read", "arguments": format!(r#"{{"file_path":"{id}"}}"#) });
     let parameters = json!({ "type": "object", "properties": {} });
     let image = json!({ "type": "input_image", "image_url": "data:image/png;base64,AAAA", "detail": "auto" });
@@ -188,7 +231,10 @@ fn a_tool_turn_in_the_responses_dialect() {
         ],
     });
     let thoughts = [thought("hm", &format!("relay.me.{reasoning}"))];
-    assert_eq!(sent_in(Api::OpenaiResponses, SHAPE, tool_turn(&thoughts)).unwrap(), expected);
+    assert_eq!(
+        sent_in(Api::OpenaiResponses, SHAPE, tool_turn(&thoughts)).unwrap(),
+        expected
+    );
 }
 
 #[test]
@@ -202,30 +248,68 @@ fn reasoning_goes_back_only_to_its_maker() {
         thought("Claude's", "EqQB"),
     ];
     let body = sent(tool_turn(&thoughts));
-    assert_eq!(items(&body["messages"][1]["content"])[..3], [thought("mine", "s"), redacted("d"), text("Looking.")]);
+    assert_eq!(
+        items(&body["messages"][1]["content"])[..3],
+        [thought("mine", "s"), redacted("d"), text("Looking.")]
+    );
 }
 
 #[test]
 fn each_need_is_met() {
-    let needs = [Need::Reasoning, Need::Signature, Need::MaxCompletionTokens, Need::TextOnly];
+    let needs = [
+        Need::Reasoning,
+        Need::Signature,
+        Need::MaxCompletionTokens,
+        Need::TextOnly,
+    ];
     let foreign = [thought("another's", "relay.you.s")];
-    let bodies = Api::ALL.map(|api| sent_in(api, Shape { needs: &needs, ..SHAPE }, tool_turn(&foreign)).unwrap());
+    let bodies = Api::ALL.map(|api| {
+        sent_in(
+            api,
+            Shape {
+                needs: &needs,
+                ..SHAPE
+            },
+            tool_turn(&foreign),
+        )
+        .unwrap()
+    });
     for body in bodies.each_ref().map(Value::to_string) {
-        assert!(body.contains("I will take the next step.") && body.contains("reads only text"), "{body}");
-        assert!(!body.contains("AAAA") && !body.contains("another's"), "{body}");
+        assert!(
+            body.contains("I will take the next step.") && body.contains("reads only text"),
+            "{body}"
+        );
+        assert!(
+            !body.contains("AAAA") && !body.contains("another's"),
+            "{body}"
+        );
     }
-    assert_eq!((&bodies[1]["max_completion_tokens"], bodies[1].get("max_tokens")), (&json!(8000), None));
-    assert!(bodies[1]["messages"][2]["tool_calls"][0]["extra_content"]["google"]["thought_signature"].is_string());
+    assert_eq!(
+        (
+            &bodies[1]["max_completion_tokens"],
+            bodies[1].get("max_tokens")
+        ),
+        (&json!(8000), None)
+    );
+    assert!(
+        bodies[1]["messages"][2]["tool_calls"][0]["extra_content"]["google"]["thought_signature"]
+            .is_string()
+    );
 }
 
 #[test]
 fn a_long_tool_name_is_shortened_and_restored() {
     let long = format!("mcp__{}__create_issue", "server".repeat(12));
-    let request = json!({ "max_tokens": 9, "messages": [], "tools": [{ "name": long }] }).to_string();
-    let (body, mut reader) =
-        plain(parse(request.as_bytes()).unwrap(), SHAPE).unwrap().write(Api::Anthropic, &Object::new());
+    let request =
+        json!({ "max_tokens": 9, "messages": [], "tools": [{ "name": long }] }).to_string();
+    let (body, mut reader) = plain(parse(request.as_bytes()).unwrap(), SHAPE)
+        .unwrap()
+        .write(Api::Anthropic, &Object::new());
     let told = body["tools"][0]["name"].as_str().unwrap();
-    assert!(told.len() <= 64 && told.ends_with("__create_issue"), "{told}");
+    assert!(
+        told.len() <= 64 && told.ends_with("__create_issue"),
+        "{told}"
+    );
     reader
         .whole(
             json!({ "content": [{ "type": "tool_use", "name": told }], "stop_reason": "tool_use" })
@@ -233,13 +317,21 @@ fn a_long_tool_name_is_shortened_and_restored() {
                 .as_bytes(),
         )
         .unwrap();
-    assert_eq!(json!(reader.finish().unwrap().message)["content"][0]["name"], long);
+    assert_eq!(
+        json!(reader.finish().unwrap().message)["content"][0]["name"],
+        long
+    );
 }
 
 #[test]
 fn a_users_fields_are_merged_in_and_null_removes_one() {
     let mut body = json!({ "a": { "b": 1, "c": 2 }, "d": 3, "e": [4] });
-    overlay(&mut body, json!({ "a": { "b": null, "x": 5 }, "d": null, "e": [6] }).as_object().unwrap());
+    overlay(
+        &mut body,
+        json!({ "a": { "b": null, "x": 5 }, "d": null, "e": [6] })
+            .as_object()
+            .unwrap(),
+    );
     assert_eq!(body, json!({ "a": { "c": 2, "x": 5 }, "e": [6] }));
 }
 
@@ -264,15 +356,30 @@ fn fuzzed_requests_are_refused_or_sent_without_what_is_anthropics() {
             { "role": "user", "content": [{ "type": "tool_result", "tool_use_id": "1", "is_error": true, "content": [found, image] }] },
         ],
     });
-    let make =
-        |random: &mut fastrand::Rng| crate::fuzz::json(&request, random).as_object().cloned().unwrap_or_default();
+    let make = |random: &mut fastrand::Rng| {
+        crate::fuzz::json(&request, random)
+            .as_object()
+            .cloned()
+            .unwrap_or_default()
+    };
     crate::fuzz::each(make, |request| {
         let history = History::of(request);
-        let _ = (history.task(), history.repeated_failure(), history.asks_for_summary());
-        for (api, shape) in Api::ALL
-            .into_iter()
-            .flat_map(|api| [SHAPE, Shape { bare: true, cache_control: true, ..SHAPE }].map(|it| (api, it)))
-        {
+        let _ = (
+            history.task(),
+            history.repeated_failure(),
+            history.asks_for_summary(),
+        );
+        for (api, shape) in Api::ALL.into_iter().flat_map(|api| {
+            [
+                SHAPE,
+                Shape {
+                    bare: true,
+                    cache_control: true,
+                    ..SHAPE
+                },
+            ]
+            .map(|it| (api, it))
+        }) {
             match plain(request.clone(), shape).map(|plain| plain.write(api, &Object::new()).0) {
                 Ok(body) => assert!(body["model"] == "id" && body.get("metadata").is_none()),
                 Err(error) => assert!((400..500).contains(&error.status)),
@@ -282,7 +389,8 @@ fn fuzzed_requests_are_refused_or_sent_without_what_is_anthropics() {
 }
 
 fn message(role: &str, words: &str, marked: bool) -> Value {
-    let blocks = json!([{ "type": "text", "text": words, "cache_control": { "type": "ephemeral" } }]);
+    let blocks =
+        json!([{ "type": "text", "text": words, "cache_control": { "type": "ephemeral" } }]);
     json!({ "role": role, "content": if marked { blocks } else { words.into() } })
 }
 

@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use crate::wire::answer::{Call, Decoder, Draft, Fault, Prose, Slot};
-use crate::wire::{Refusal, items, keep_only, kind, take, take_items, text};
+use crate::wire::answer::{Call, DecodeError, Decoder, Draft, Prose, Slot};
+use crate::wire::{ProviderError, items, keep_only, kind, take, take_items, text};
 
 #[derive(Default)]
 pub struct Reply {
@@ -26,15 +26,23 @@ struct Item {
 }
 
 impl Decoder for Reply {
-    fn event(&mut self, mut event: Value, draft: &mut Draft) -> Result<(), Fault> {
+    fn event(&mut self, mut event: Value, draft: &mut Draft) -> Result<(), DecodeError> {
         let (item, response) = (take(&mut event, "item"), take(&mut event, "response"));
-        let Some(kind) = kind(&event).strip_prefix("response.") else { return Ok(()) };
-        let (index, id, delta) = (event["output_index"].as_u64(), [text(&event["item_id"]), ""], text(&event["delta"]));
+        let Some(kind) = kind(&event).strip_prefix("response.") else {
+            return Ok(());
+        };
+        let (index, id, delta) = (
+            event["output_index"].as_u64(),
+            [text(&event["item_id"]), ""],
+            text(&event["delta"]),
+        );
         draft.begin(&response);
         match kind {
             "output_item.added" => self.item(index, item, false, draft),
             "output_item.done" => self.item(index, item, true, draft),
-            "output_text.delta" | "refusal.delta" => self.write(index, id, Prose::Text, delta, draft),
+            "output_text.delta" | "refusal.delta" => {
+                self.write(index, id, Prose::Text, delta, draft)
+            }
             "reasoning_summary_text.delta" | "reasoning_text.delta" | "reasoning.delta" => {
                 self.write(index, id, Prose::Thinking, delta, draft);
             }
@@ -44,7 +52,9 @@ impl Decoder for Reply {
             }
             "function_call_arguments.done" if !text(&event["arguments"]).is_empty() => {
                 let slot = self.find(index, id, None, draft);
-                draft.edit_call(slot as Slot, |call| call.arguments = text(&event["arguments"]).into());
+                draft.edit_call(slot as Slot, |call| {
+                    call.arguments = text(&event["arguments"]).into()
+                });
             }
             "completed" | "done" | "incomplete" | "failed" | "cancelled" => {
                 return self.conclude(response, kind, draft);
@@ -54,9 +64,9 @@ impl Decoder for Reply {
         Ok(())
     }
 
-    fn whole(&mut self, response: Value, draft: &mut Draft) -> Result<(), Fault> {
+    fn whole(&mut self, response: Value, draft: &mut Draft) -> Result<(), DecodeError> {
         if !response["output"].is_array() {
-            return Err(Fault::Foreign);
+            return Err(DecodeError::Foreign);
         }
         draft.begin(&response);
         self.conclude(response, "completed", draft)
@@ -64,16 +74,26 @@ impl Decoder for Reply {
 }
 
 impl Reply {
-    fn conclude(&mut self, mut response: Value, status: &str, draft: &mut Draft) -> Result<(), Fault> {
+    fn conclude(
+        &mut self,
+        mut response: Value,
+        status: &str,
+        draft: &mut Draft,
+    ) -> Result<(), DecodeError> {
         draft.reported.update_from_openai(&response["usage"]);
-        if let Some(refusal) = Refusal::in_event(&response) {
-            return Err(Fault::Refused(refusal));
+        if let Some(refusal) = ProviderError::in_event(&response) {
+            return Err(DecodeError::Refused(refusal));
         }
         // The list may leave out items, or give them new ids. So it only stands in for those that were not finished.
-        self.items.iter_mut().for_each(|item| item.is_streamed = true);
+        self.items
+            .iter_mut()
+            .for_each(|item| item.is_streamed = true);
         draft.check_size(items(&response["output"]).len())?;
         let all_done = self.items.iter().all(|item| item.is_done);
-        let has_text = self.items.iter().any(|item| item.prose == Some(Prose::Text));
+        let has_text = self
+            .items
+            .iter()
+            .any(|item| item.prose == Some(Prose::Text));
         let has_any = !self.items.is_empty();
         for (index, item) in take_items(&mut response, "output").into_iter().enumerate() {
             let is_known = match kind(&item) {
@@ -90,7 +110,10 @@ impl Reply {
             .filter(|_| matches!(status, "completed" | "done"))
             .unwrap_or(status)
         {
-            "incomplete" => response["incomplete_details"]["reason"].as_str().unwrap_or("max_output_tokens").into(),
+            "incomplete" => response["incomplete_details"]["reason"]
+                .as_str()
+                .unwrap_or("max_output_tokens")
+                .into(),
             "done" => "completed".into(),
             status => status.into(),
         });
@@ -108,31 +131,65 @@ impl Reply {
     }
 
     /// The item with one of these ids, else the one at `index`, else the last that is open; else a new one.
-    fn find(&mut self, index: Option<u64>, ids: [&str; 2], prose: Option<Prose>, draft: &mut Draft) -> usize {
+    fn find(
+        &mut self,
+        index: Option<u64>,
+        ids: [&str; 2],
+        prose: Option<Prose>,
+        draft: &mut Draft,
+    ) -> usize {
         let [_, call_id] = ids;
         let has = |item: &Item, id: &str| item.ids.iter().any(|known| known == id);
         // Two calls are told apart by `call_id`, whatever else they share.
-        let could_be =
-            |item: &Item| item.prose == prose && (call_id.is_empty() || item.ids.len() < 2 || has(item, call_id));
-        let at = |is_it: &dyn Fn(&Item) -> bool| self.items.iter().rposition(|item| could_be(item) && is_it(item));
-        let found = at(&|item| ids.iter().any(|id| has(item, id)) && (index.is_none() || item.index == index))
-            .or_else(|| at(&|item| ids.iter().any(|id| has(item, id))))
-            .or_else(|| {
-                at(&|item| if index.is_some() && item.index.is_some() { item.index == index } else { !item.is_done })
-            });
+        let could_be = |item: &Item| {
+            item.prose == prose && (call_id.is_empty() || item.ids.len() < 2 || has(item, call_id))
+        };
+        let at = |is_it: &dyn Fn(&Item) -> bool| {
+            self.items
+                .iter()
+                .rposition(|item| could_be(item) && is_it(item))
+        };
+        let found = at(&|item| {
+            ids.iter().any(|id| has(item, id)) && (index.is_none() || item.index == index)
+        })
+        .or_else(|| at(&|item| ids.iter().any(|id| has(item, id))))
+        .or_else(|| {
+            at(&|item| {
+                if index.is_some() && item.index.is_some() {
+                    item.index == index
+                } else {
+                    !item.is_done
+                }
+            })
+        });
         let slot = found.unwrap_or_else(|| {
             prose.inspect(|prose| draft.open(self.items.len() as Slot, *prose));
-            self.items.push(Item { prose, index, ..Item::default() });
+            self.items.push(Item {
+                prose,
+                index,
+                ..Item::default()
+            });
             self.items.len() - 1
         });
         let item = &mut self.items[slot];
         if !call_id.is_empty() || item.ids.is_empty() && !ids[0].is_empty() {
-            item.ids = ids.into_iter().take(1 + usize::from(!call_id.is_empty())).map(str::to_owned).collect();
+            item.ids = ids
+                .into_iter()
+                .take(1 + usize::from(!call_id.is_empty()))
+                .map(str::to_owned)
+                .collect();
         }
         slot
     }
 
-    fn write(&mut self, index: Option<u64>, ids: [&str; 2], prose: Prose, words: &str, draft: &mut Draft) {
+    fn write(
+        &mut self,
+        index: Option<u64>,
+        ids: [&str; 2],
+        prose: Prose,
+        words: &str,
+        draft: &mut Draft,
+    ) {
         let slot = self.find(index, ids, Some(prose), draft);
         self.items[slot].written += words;
         draft.write(slot as Slot, prose, words);
@@ -145,15 +202,25 @@ impl Reply {
             "function_call" => None,
             _ => return,
         };
-        let slot = self.find(index, [text(&item["id"]), text(&item["call_id"])], prose, draft);
+        let slot = self.find(
+            index,
+            [text(&item["id"]), text(&item["call_id"])],
+            prose,
+            draft,
+        );
         let (known, slot) = (&mut self.items[slot], slot as Slot);
         let was_done = std::mem::replace(&mut known.is_done, is_done);
         let Some(prose) = prose else {
             return draft.edit_call(slot, |call| {
                 for (kept, field) in [(&mut call.id, "call_id"), (&mut call.name, "name")] {
-                    item[field].as_str().filter(|it| !it.is_empty()).inspect(|given| *kept = (*given).to_owned());
+                    item[field]
+                        .as_str()
+                        .filter(|it| !it.is_empty())
+                        .inspect(|given| *kept = (*given).to_owned());
                 }
-                if !matches!(item["arguments"].as_str(), Some("" | "{}")) && !item["arguments"].is_null() {
+                if !matches!(item["arguments"].as_str(), Some("" | "{}"))
+                    && !item["arguments"].is_null()
+                {
                     call.arguments.clear();
                     call.add_arguments(&item["arguments"]);
                 }
@@ -162,12 +229,25 @@ impl Reply {
         if !is_done || was_done {
             return;
         }
-        let parts = items(&item["summary"]).iter().chain(items(&item["content"]));
-        let whole: String = parts.flat_map(|part| [text(&part["text"]), text(&part["refusal"])]).collect();
-        draft.write(slot, prose, whole.strip_prefix(&known.written).unwrap_or_default());
+        let parts = items(&item["summary"])
+            .iter()
+            .chain(items(&item["content"]));
+        let whole: String = parts
+            .flat_map(|part| [text(&part["text"]), text(&part["refusal"])])
+            .collect();
+        draft.write(
+            slot,
+            prose,
+            whole.strip_prefix(&known.written).unwrap_or_default(),
+        );
         // With nothing stored, an item that holds only its id would be looked for in vain.
-        if prose == Prose::Thinking && (item["encrypted_content"].is_string() || !items(&item["content"]).is_empty()) {
-            keep_only(&mut item, &["type", "id", "summary", "content", "encrypted_content"]);
+        if prose == Prose::Thinking
+            && (item["encrypted_content"].is_string() || !items(&item["content"]).is_empty())
+        {
+            keep_only(
+                &mut item,
+                &["type", "id", "summary", "content", "encrypted_content"],
+            );
             draft.sign(slot, prose, &item.to_string());
         }
         draft.close(slot);

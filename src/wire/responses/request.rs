@@ -14,55 +14,103 @@ pub fn write(mut plain: Value, shape: Shape<'_>) -> Value {
         function["type"] = "function".into();
         // Strict is the default here, and would make every optional parameter required.
         let is_definition = function.get("parameters").is_some();
-        set(&mut function, "strict", is_definition.then_some(false).into());
+        set(
+            &mut function,
+            "strict",
+            is_definition.then_some(false).into(),
+        );
         function
     });
-    body["max_output_tokens"] = plain["max_tokens"].as_u64().max(Some(LEAST_OUTPUT_TOKENS)).into();
+    body["max_output_tokens"] = plain["max_tokens"]
+        .as_u64()
+        .max(Some(LEAST_OUTPUT_TOKENS))
+        .into();
     body["store"] = false.into();
     if shape.thinking != Some(Thinking::Omit) {
         body["include"] = json!(["reasoning.encrypted_content"]);
     }
     match shape.thinking {
-        Some(Thinking::Enabled | Thinking::Adaptive) => body["reasoning"] = json!({ "effort": "medium" }),
+        Some(Thinking::Enabled | Thinking::Adaptive) => {
+            body["reasoning"] = json!({ "effort": "medium" })
+        }
         Some(Thinking::Disabled) => body["reasoning"] = json!({ "effort": "none" }),
         Some(Thinking::Omit) | None => {}
     }
     let system = Content::of(take_items(&mut plain, "system"));
-    set(&mut body, "instructions", (!system.is_empty()).then_some(system.text).into());
+    set(
+        &mut body,
+        "instructions",
+        (!system.is_empty()).then_some(system.text).into(),
+    );
     let mut input = Vec::new();
     for mut turn in take_items(&mut plain, "messages") {
         let blocks = take_items(&mut turn, "content");
-        if turn["role"] == "assistant" { assistant(blocks, &mut input) } else { user(blocks, &mut input) }
+        if turn["role"] == "assistant" {
+            assistant(blocks, &mut input)
+        } else {
+            user(blocks, &mut input)
+        }
     }
     body["input"] = input.into();
     body
 }
 
 fn message(role: &str, content: Value) -> Value {
-    object([("type", "message".into()), ("role", role.into()), ("content", content)])
+    object([
+        ("type", "message".into()),
+        ("role", role.into()),
+        ("content", content),
+    ])
 }
 
 /// Plain text where that is all there is, which more servers accept.
-fn parts(Content { text, images, documents }: Content) -> Value {
+fn parts(
+    Content {
+        text,
+        images,
+        documents,
+    }: Content,
+) -> Value {
     if images.is_empty() && documents.is_empty() {
         return text.into();
     }
-    let words = (!text.is_empty()).then(|| object([("type", "input_text".into()), ("text", text.into())]));
-    let image =
-        |url: String| object([("type", "input_image".into()), ("image_url", url.into()), ("detail", "auto".into())]);
+    let words =
+        (!text.is_empty()).then(|| object([("type", "input_text".into()), ("text", text.into())]));
+    let image = |url: String| {
+        object([
+            ("type", "input_image".into()),
+            ("image_url", url.into()),
+            ("detail", "auto".into()),
+        ])
+    };
     let file = |url: String| match url.starts_with("data:") {
-        true => object([("type", "input_file".into()), ("filename", "document.pdf".into()), ("file_data", url.into())]),
+        true => object([
+            ("type", "input_file".into()),
+            ("filename", "document.pdf".into()),
+            ("file_data", url.into()),
+        ]),
         false => object([("type", "input_file".into()), ("file_url", url.into())]),
     };
-    words.into_iter().chain(images.into_iter().map(image)).chain(documents.into_iter().map(file)).collect()
+    words
+        .into_iter()
+        .chain(images.into_iter().map(image))
+        .chain(documents.into_iter().map(file))
+        .collect()
 }
 
 fn user(blocks: Vec<Value>, input: &mut Vec<Value>) {
     let mut said = Content::default();
     for mut block in blocks {
         if kind(&block) == "tool_result" {
-            let (id, output) = (take(&mut block, "tool_use_id"), parts(Content::of_result(&mut block)));
-            input.push(object([("type", "function_call_output".into()), ("call_id", id), ("output", output)]));
+            let (id, output) = (
+                take(&mut block, "tool_use_id"),
+                parts(Content::of_result(&mut block)),
+            );
+            input.push(object([
+                ("type", "function_call_output".into()),
+                ("call_id", id),
+                ("output", output),
+            ]));
         } else {
             said.add(block);
         }

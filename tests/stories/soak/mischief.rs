@@ -8,7 +8,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
-use task_relay::testbed::{Reply, Request, text};
+use test_support::{Reply, Request, text};
 
 use super::lanes::gateway_of;
 use super::{answer, job_in};
@@ -39,9 +39,21 @@ impl Mischief {
     pub fn reply(&self, request: &Request) -> Reply {
         let (job, mut notes) = (job_in(&request.task()), self.notes());
         notes.has_seen_key |= request.raw.contains(KEY);
-        let number = *notes.requests.entry(job).and_modify(|number| *number += 1).or_default();
-        let events = Reply::events_in(request.api(), &Reply::message(request, vec![text("So far, ")]));
-        let begun = events[..events.iter().position(|it| it.to_string().contains("So far")).unwrap() + 1].to_vec();
+        let number = *notes
+            .requests
+            .entry(job)
+            .and_modify(|number| *number += 1)
+            .or_default();
+        let events = Reply::events_in(
+            request.api(),
+            &Reply::message(request, vec![text("So far, ")]),
+        );
+        let begun = events[..events
+            .iter()
+            .position(|it| it.to_string().contains("So far"))
+            .unwrap()
+            + 1]
+            .to_vec();
         let (fault, reply) = match Rng::with_seed(job as u64 * 1000 + number).u8(..48) {
             0 | 1 => ("500", Reply::error(500, &format!("no good, {KEY}"))),
             2 => ("429", Reply::error(429, "slow down")),
@@ -66,14 +78,22 @@ impl Mischief {
 
     pub fn kill_until(&self, world: &World, is_over: impl Fn() -> bool) {
         let mut random = Rng::with_seed(1);
-        for kind in ["gateway", "worker", "supervisor", "command"].into_iter().cycle().take_while(|_| !is_over()) {
+        for kind in ["gateway", "worker", "supervisor", "command"]
+            .into_iter()
+            .cycle()
+            .take_while(|_| !is_over())
+        {
             // By the work done, so that a slow machine has no more kills than a fast one.
             let due = self.requests() + random.u64(5..30);
             wait_until("more work is done", || self.requests() >= due || is_over());
             std::thread::sleep(Duration::from_millis(random.u64(..200)));
-            [&world.claude, &world.worker].into_iter().for_each(|stand_in| drop(stand_in.take_requests()));
+            [&world.claude, &world.worker]
+                .into_iter()
+                .for_each(|stand_in| drop(stand_in.take_requests()));
             let parent = self.notes().gateway_parent;
-            let gateway = parent.filter(|_| kind == "gateway").and_then(|session| gateway_of(world, session));
+            let gateway = parent
+                .filter(|_| kind == "gateway")
+                .and_then(|session| gateway_of(world, session));
             let is_meant = |pid: Pid, line: &str| match kind {
                 "gateway" => Some(pid.as_raw_pid().cast_unsigned()) == gateway,
                 "worker" => line.contains("--permission-prompt-tool=stdio"),
@@ -82,7 +102,9 @@ impl Mischief {
             };
             let mut victims = world.processes();
             victims.retain(|(pid, line)| is_meant(*pid, line));
-            let Some((pid, line)) = random.choice(victims) else { continue };
+            let Some((pid, line)) = random.choice(victims) else {
+                continue;
+            };
             let mut notes = self.notes();
             if kill_process(pid, Signal::KILL).is_ok() {
                 notes.killed += &format!("{kind} {} {line}\n", pid.as_raw_pid());
@@ -101,7 +123,11 @@ impl Mischief {
     }
 
     pub fn owners_killed(&self) -> usize {
-        self.notes().killed.lines().filter(|line| line.starts_with("gateway") || line.starts_with("supervisor")).count()
+        self.notes()
+            .killed
+            .lines()
+            .filter(|line| line.starts_with("gateway") || line.starts_with("supervisor"))
+            .count()
     }
 
     pub fn has_answered(&self, job: usize) -> bool {

@@ -16,7 +16,7 @@ use self::mischief::Mischief;
 use crate::support::*;
 
 /// What a process that serves the whole soak may gain from its second quarter to its last, in kB.
-const MOST_GROWTH: u64 = 2000;
+const MAX_GROWTH: u64 = 2000;
 /// With fewer, as in a short soak, it would still be warming up.
 const LEAST_SAMPLES: usize = 16;
 
@@ -29,7 +29,9 @@ fn answer(job: usize) -> String {
 }
 
 fn job_in(text: &str) -> usize {
-    text.split_once("Do job ").and_then(|(_, rest)| rest.split('.').next()?.parse().ok()).expect(text)
+    text.split_once("Do job ")
+        .and_then(|(_, rest)| rest.split('.').next()?.parse().ok())
+        .expect(text)
 }
 
 #[test]
@@ -66,23 +68,40 @@ preferences: {{ default: [first, second] }}"
     for outcome in lanes.iter().flat_map(|lane| &lane.outcomes) {
         let runs = records.remove(&outcome.job).unwrap_or_default();
         check(outcome, &runs, &mischief);
-        *tally.entry(runs.last().map_or("not started".into(), |run| run["status"].to_string())).or_default() += 1;
+        *tally
+            .entry(
+                runs.last()
+                    .map_or("not started".into(), |run| run["status"].to_string()),
+            )
+            .or_default() += 1;
     }
     println!("{tally:?}\n{mischief}");
     assert!(tally["\"completed\""] > count / 2 && records.is_empty());
     assert!(mischief.owners_killed() > 0 && !mischief.has_seen_key());
 
-    for (lane, worked) in Lane::ALL.iter().zip(&lanes).filter(|(_, worked)| worked.memory.len() >= LEAST_SAMPLES) {
-        let quarters: Vec<_> =
-            worked.memory.chunks(worked.memory.len().div_ceil(4)).flat_map(|it| it.iter().min()).collect();
+    for (lane, worked) in Lane::ALL
+        .iter()
+        .zip(&lanes)
+        .filter(|(_, worked)| worked.memory.len() >= LEAST_SAMPLES)
+    {
+        let quarters: Vec<_> = worked
+            .memory
+            .chunks(worked.memory.len().div_ceil(4))
+            .flat_map(|it| it.iter().min())
+            .collect();
         println!("{lane:?}: the least kB in each quarter is {quarters:?}");
-        assert!(**quarters.last().unwrap() < quarters[1] + MOST_GROWTH);
+        assert!(**quarters.last().unwrap() < quarters[1] + MAX_GROWTH);
     }
     // Only a process that is killed leaves its socket's folder and its lock.
     let left = world.sh("find ../tmp -name 'relay-*'; ls ~/.local/state/task-relay/locks");
-    assert!(left.lines().count() <= 2 * mischief.owners_killed(), "{left}");
+    assert!(
+        left.lines().count() <= 2 * mischief.owners_killed(),
+        "{left}"
+    );
     std::fs::remove_file(world.path("home/.relay.yaml")).unwrap();
-    ["home", "project", "tmp"].iter().for_each(|folder| assert_no_key_under(&world.path(folder)));
+    ["home", "project", "tmp"]
+        .iter()
+        .for_each(|folder| assert_no_key_under(&world.path(folder)));
 }
 
 /// By job, oldest first.
@@ -104,17 +123,28 @@ fn check(outcome: &Outcome, runs: &[Value], mischief: &Mischief) {
     let is_done = |text: &str| text.contains(&answer(job));
     for run in runs {
         let is_true = match run["status"].as_str().unwrap() {
-            "completed" => run["result"].as_str().is_some_and(is_done) && mischief.has_answered(job),
+            "completed" => {
+                run["result"].as_str().is_some_and(is_done) && mischief.has_answered(job)
+            }
             "failed" => mischief.has_failed(job) || mischief.has_hit(run),
             "interrupted" | "cancelled" => mischief.has_hit(run),
             _ => false,
         };
-        assert!(is_true && (run["status"] == "completed") == run["problem"].is_null(), "{story}");
+        assert!(
+            is_true && (run["status"] == "completed") == run["problem"].is_null(),
+            "{story}"
+        );
     }
-    let completed = runs.iter().filter(|run| run["status"] == "completed").count();
+    let completed = runs
+        .iter()
+        .filter(|run| run["status"] == "completed")
+        .count();
     match &outcome.told {
         Some(told) if told.status.is_some() && !runs.is_empty() => {
-            assert!(runs.len() == 1 && runs[0]["status"].as_str() == told.status.as_deref(), "{story}");
+            assert!(
+                runs.len() == 1 && runs[0]["status"].as_str() == told.status.as_deref(),
+                "{story}"
+            );
             assert!(completed == 0 || is_done(&told.words), "{story}");
         }
         Some(told) => assert_eq!(completed, usize::from(is_done(&told.words)), "{story}"),
@@ -125,6 +155,9 @@ fn check(outcome: &Outcome, runs: &[Value], mischief: &Mischief) {
 fn assert_no_key_under(path: &Path) {
     match path.read_dir() {
         Ok(entries) => entries.for_each(|entry| assert_no_key_under(&entry.unwrap().path())),
-        Err(_) => assert!(!String::from_utf8_lossy(&std::fs::read(path).unwrap_or_default()).contains(KEY), "{path:?}"),
+        Err(_) => assert!(
+            !String::from_utf8_lossy(&std::fs::read(path).unwrap_or_default()).contains(KEY),
+            "{path:?}"
+        ),
     }
 }

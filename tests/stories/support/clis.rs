@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 
 use serde_json::{Value, json};
-use task_relay::testbed::{Pinned, Reply, StandIn};
+use test_support::{MockServer, Pinned, Reply};
 
 use super::{World, json_reply};
 
@@ -11,20 +11,22 @@ pub const CODEX_KEY: &str = "sk-made-up-codex-key";
 
 impl World {
     pub fn add_program(&self, pinned: &Pinned) {
-        self.scratch.add_program(pinned, env!("CARGO_TARGET_TMPDIR").as_ref()).unwrap();
+        self.scratch
+            .add_program(pinned, env!("CARGO_TARGET_TMPDIR").as_ref())
+            .unwrap();
     }
 
     /// Installs Codex with a provider of its own. `more` is TOML for its config.
-    pub fn add_codex(&mut self, more: &str) -> StandIn {
-        let endpoint = StandIn::start(|_| Reply::say("Codex's answer.")).unwrap();
+    pub fn add_codex(&mut self, more: &str) -> MockServer {
+        let endpoint = MockServer::start(|_| Reply::say("Codex's answer.")).unwrap();
         self.add_program(&Pinned::CODEX);
         self.scratch.play_codex_at(&endpoint.url, more).unwrap();
         endpoint
     }
 
     /// Installs Gemini with a key. `more` is added to its settings.
-    pub fn add_gemini(&mut self, more: Value) -> StandIn {
-        let endpoint = StandIn::start(|_| Reply::say("Gemini's answer.")).unwrap();
+    pub fn add_gemini(&mut self, more: Value) -> MockServer {
+        let endpoint = MockServer::start(|_| Reply::say("Gemini's answer.")).unwrap();
         self.add_program(&Pinned::GEMINI);
         self.scratch.play_gemini_at(&endpoint.url, more).unwrap();
         endpoint
@@ -32,11 +34,15 @@ impl World {
 }
 
 /// Gives one reply to each request, whichever conversation it is in, and stays on the last.
-pub fn queue(endpoint: &StandIn, replies: impl IntoIterator<Item = Reply>) {
+pub fn queue(endpoint: &MockServer, replies: impl IntoIterator<Item = Reply>) {
     let replies = Mutex::new(replies.into_iter().collect::<Vec<_>>());
     endpoint.script(move |_| {
         let mut replies = replies.lock().unwrap();
-        if replies.len() > 1 { replies.remove(0) } else { replies[0].clone() }
+        if replies.len() > 1 {
+            replies.remove(0)
+        } else {
+            replies[0].clone()
+        }
     });
 }
 
@@ -48,13 +54,15 @@ pub mod codex {
     }
 
     pub fn unconfined(command: &str) -> Reply {
-        let input =
-            json!({ "cmd": command, "sandbox_permissions": "require_escalated", "justification": "I need to." });
+        let input = json!({ "cmd": command, "sandbox_permissions": "require_escalated", "justification": "I need to." });
         Reply::call("exec_command", input)
     }
 
     pub fn write(path: &str, line: &str) -> Reply {
-        Reply::call("apply_patch", format!("*** Begin Patch\n*** Add File: {path}\n+{line}\n*** End Patch").into())
+        Reply::call(
+            "apply_patch",
+            format!("*** Begin Patch\n*** Add File: {path}\n+{line}\n*** End Patch").into(),
+        )
     }
 
     pub fn relay(tool: &str, input: Value) -> Reply {
@@ -62,7 +70,10 @@ pub mod codex {
     }
 
     pub fn usage_limit() -> Reply {
-        json_reply(429, json!({ "error": { "type": "usage_limit_reached", "message": "The limit is reached." } }))
+        json_reply(
+            429,
+            json!({ "error": { "type": "usage_limit_reached", "message": "The limit is reached." } }),
+        )
     }
 }
 
@@ -74,7 +85,10 @@ pub mod gemini {
     }
 
     pub fn write(path: &str, line: &str) -> Reply {
-        Reply::call("write_file", json!({ "file_path": path, "content": format!("{line}\n") }))
+        Reply::call(
+            "write_file",
+            json!({ "file_path": path, "content": format!("{line}\n") }),
+        )
     }
 
     pub fn relay(tool: &str, input: Value) -> Reply {
@@ -82,7 +96,10 @@ pub mod gemini {
     }
 
     pub fn refusal(status: u16, message: &str, details: Value) -> Reply {
-        json_reply(status, json!({ "error": { "code": status, "message": message, "details": details } }))
+        json_reply(
+            status,
+            json!({ "error": { "code": status, "message": message, "details": details } }),
+        )
     }
 
     pub fn daily_quota() -> Reply {
@@ -99,7 +116,10 @@ pub mod claude {
     use super::*;
 
     pub fn write(path: &str, line: &str) -> Reply {
-        Reply::call("Write", json!({ "file_path": path, "content": format!("{line}\n") }))
+        Reply::call(
+            "Write",
+            json!({ "file_path": path, "content": format!("{line}\n") }),
+        )
     }
 
     /// As a worker calls it.
@@ -114,11 +134,23 @@ pub mod claude {
 
     /// For a subscription.
     pub fn usage_limit() -> Reply {
-        let Reply::Http { status, mut headers, body } = Reply::error(429, "The limit is reached.") else {
+        let Reply::Http {
+            status,
+            mut headers,
+            body,
+        } = Reply::error(429, "The limit is reached.")
+        else {
             unreachable!()
         };
         headers.push(("anthropic-ratelimit-unified-status", "rejected".into()));
-        headers.push(("anthropic-ratelimit-unified-representative-claim", "five_hour".into()));
-        Reply::Http { status, headers, body }
+        headers.push((
+            "anthropic-ratelimit-unified-representative-claim",
+            "five_hour".into(),
+        ));
+        Reply::Http {
+            status,
+            headers,
+            body,
+        }
     }
 }

@@ -1,7 +1,7 @@
 //! A small repository with a failing test, and models that plan, implement and review its repair.
 
 use serde_json::{Value, json};
-use task_relay::testbed::{Reply, Request};
+use test_support::{Reply, Request};
 
 use super::{World, claude};
 
@@ -32,13 +32,25 @@ impl World {
 
     /// What the flow's branch changes.
     pub fn flow_diff(&self) -> String {
-        self.sh(&format!("git diff main {}", self.flow_status()["branch"].as_str().unwrap()))
+        self.sh(&format!(
+            "git diff main {}",
+            self.flow_status()["branch"].as_str().unwrap()
+        ))
     }
 
     /// Each line of the report, as `stage model outcome`.
     pub fn flow_stages(&self) -> Vec<String> {
-        let line = |it: &Value| ["stage", "model", "outcome"].map(|field| it[field].as_str().unwrap()).join(" ");
-        self.flow_status()["stages"].as_array().unwrap().iter().map(line).collect()
+        let line = |it: &Value| {
+            ["stage", "model", "outcome"]
+                .map(|field| it[field].as_str().unwrap())
+                .join(" ")
+        };
+        self.flow_status()["stages"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(line)
+            .collect()
     }
 }
 
@@ -67,23 +79,37 @@ pub fn stage_of(request: &Request) -> &'static str {
         ("You carry out a plan", "implement"),
         ("You plan a change", "plan"),
     ];
-    marks.into_iter().find(|(mark, _)| request.mentions(mark)).map_or("none", |(_, stage)| stage)
+    marks
+        .into_iter()
+        .find(|(mark, _)| request.mentions(mark))
+        .map_or("none", |(_, stage)| stage)
 }
 
 /// Goes by what is in the conversation, so that it plays the same after any interruption.
 pub fn every_stage(request: &Request) -> Reply {
     match stage_of(request) {
         "plan" => answer(plan("STANDARD")),
-        "review" => answer(if request.mentions(&format!("+{}", VERSIONS[1])) { approve() } else { revise() }),
+        "review" => answer(if request.mentions(&format!("+{}", VERSIONS[1])) {
+            approve()
+        } else {
+            revise()
+        }),
         stage => implement(request, VERSIONS[usize::from(stage == "fix")]),
     }
 }
 
 pub fn implement(request: &Request, line: &str) -> Reply {
-    let newest = request.messages().rev().find(|message| message["role"] == "user").unwrap().to_string();
+    let newest = request
+        .messages()
+        .rev()
+        .find(|message| message["role"] == "user")
+        .unwrap()
+        .to_string();
     match () {
         () if newest.contains("has been updated") => Reply::say("Changed sum.sh. All tests pass."),
-        () if newest.contains("tool_result") && !newest.contains("interrupted") => claude::write("sum.sh", line),
+        () if newest.contains("tool_result") && !newest.contains("interrupted") => {
+            claude::write("sum.sh", line)
+        }
         () => Reply::call("Read", json!({ "file_path": "sum.sh" })),
     }
 }

@@ -21,11 +21,20 @@ impl Gateway {
     }
 
     pub fn start_as_configured(world: &World) -> Self {
-        let mut child =
-            world.command("relay", ["gateway"]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        let line = BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+        let mut child = world
+            .command("relay", ["gateway"])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let line = BufReader::new(child.stdout.take().unwrap())
+            .lines()
+            .next()
+            .unwrap()
+            .unwrap();
         let address: Value = serde_json::from_str(&line).unwrap();
-        let [url, token] = ["url", "token"].map(|field| address[field].as_str().unwrap().to_owned());
+        let [url, token] =
+            ["url", "token"].map(|field| address[field].as_str().unwrap().to_owned());
         Self { child, url, token }
     }
 
@@ -39,15 +48,25 @@ impl Gateway {
     }
 
     fn send(&self, path: &str, token: &str, body: String) -> Response {
-        let client = Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
-        client.post(format!("{}/v1/messages{path}", self.url)).bearer_auth(token).body(body).send().unwrap()
+        let client = Client::builder()
+            .no_proxy()
+            .tls_certs_only([])
+            .build()
+            .unwrap();
+        client
+            .post(format!("{}/v1/messages{path}", self.url))
+            .bearer_auth(token)
+            .body(body)
+            .send()
+            .unwrap()
     }
 
     pub fn ask(&self, model: &str, stream: bool) -> Response {
         let messages = json!([{ "role": "user", "content": "Hello." }]);
         self.post(
             &self.token,
-            json!({ "model": model, "max_tokens": 100, "stream": stream, "messages": messages }).to_string(),
+            json!({ "model": model, "max_tokens": 100, "stream": stream, "messages": messages })
+                .to_string(),
         )
     }
 

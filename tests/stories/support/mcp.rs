@@ -6,7 +6,7 @@ use std::sync::mpsc::{self, Receiver};
 
 use serde_json::{Value, json};
 
-use super::{PATIENCE, World};
+use super::{TIME_LIMIT, World};
 
 pub struct Mcp {
     pub child: Child,
@@ -30,11 +30,27 @@ impl Mcp {
 
     /// `command` starts the server.
     pub fn of(mut command: Command, capabilities: Value) -> Self {
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
         let (lines, output) = mpsc::channel();
         let stdout = BufReader::new(child.stdout.take().unwrap());
-        std::thread::spawn(move || stdout.lines().map_while(Result::ok).try_for_each(|line| lines.send(line)));
-        let mut client = Self { input: child.stdin.take(), child, output, notices: Vec::new(), last_id: 0 };
+        std::thread::spawn(move || {
+            stdout
+                .lines()
+                .map_while(Result::ok)
+                .try_for_each(|line| lines.send(line))
+        });
+        let mut client = Self {
+            input: child.stdin.take(),
+            child,
+            output,
+            notices: Vec::new(),
+            last_id: 0,
+        };
         let info = json!({ "name": "test", "version": "1" });
         client.ask(
             "initialize",
@@ -45,20 +61,27 @@ impl Mcp {
     }
 
     pub fn send(&mut self, line: impl ToString) {
-        self.input.as_mut().unwrap().write_all((line.to_string() + "\n").as_bytes()).unwrap();
+        self.input
+            .as_mut()
+            .unwrap()
+            .write_all((line.to_string() + "\n").as_bytes())
+            .unwrap();
     }
 
     /// Every line must be JSON-RPC.
     #[track_caller]
     pub fn next(&mut self) -> Value {
-        let message: Value = serde_json::from_str(&self.output.recv_timeout(PATIENCE).unwrap()).unwrap();
+        let message: Value =
+            serde_json::from_str(&self.output.recv_timeout(TIME_LIMIT).unwrap()).unwrap();
         assert_eq!(message["jsonrpc"], "2.0");
         message
     }
 
     pub fn request(&mut self, method: &str, params: Value) -> u64 {
         self.last_id += 1;
-        self.send(json!({ "jsonrpc": "2.0", "id": self.last_id, "method": method, "params": params }));
+        self.send(
+            json!({ "jsonrpc": "2.0", "id": self.last_id, "method": method, "params": params }),
+        );
         self.last_id
     }
 
@@ -78,14 +101,21 @@ impl Mcp {
     }
 
     pub fn begin(&mut self, tool: &str, arguments: Value) -> u64 {
-        self.request("tools/call", json!({ "name": tool, "arguments": arguments, "_meta": { "progressToken": "p" } }))
+        self.request(
+            "tools/call",
+            json!({ "name": tool, "arguments": arguments, "_meta": { "progressToken": "p" } }),
+        )
     }
 
     #[track_caller]
     pub fn outcome(&mut self, id: u64) -> Result<Value, String> {
         let result = &self.reply(id)["result"];
         let text = result["content"][0]["text"].as_str().unwrap();
-        if result["isError"] == true { Err(text.into()) } else { Ok(serde_json::from_str(text).unwrap()) }
+        if result["isError"] == true {
+            Err(text.into())
+        } else {
+            Ok(serde_json::from_str(text).unwrap())
+        }
     }
 
     #[track_caller]

@@ -13,7 +13,7 @@ use std::process::{Command, Output};
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
-use task_relay::testbed::{Reply, tool};
+use test_support::{Reply, tool};
 
 pub use self::clis::{CODEX_KEY, claude, codex, gemini, queue};
 pub use self::gateway::Gateway;
@@ -24,7 +24,7 @@ pub use self::terminal::Terminal;
 pub use self::world::{KEY, World, last};
 
 /// Only a broken test waits this long.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub const TIME_LIMIT: Duration = Duration::from_secs(60);
 
 /// A command that has ended.
 #[derive(Debug)]
@@ -37,7 +37,11 @@ pub struct Ran {
 impl From<Output> for Ran {
     fn from(output: Output) -> Self {
         let text = |bytes| String::from_utf8(bytes).unwrap();
-        Self { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+        Self {
+            code: output.status.code(),
+            stdout: text(output.stdout),
+            stderr: text(output.stderr),
+        }
     }
 }
 
@@ -74,28 +78,38 @@ impl Ran {
 
 #[track_caller]
 pub fn assert_has(text: impl AsRef<str>, part: &str) {
-    assert!(text.as_ref().contains(part), "expected {part:?} in:\n{}", text.as_ref());
+    assert!(
+        text.as_ref().contains(part),
+        "expected {part:?} in:\n{}",
+        text.as_ref()
+    );
 }
 
 #[track_caller]
 pub fn assert_lacks(text: impl AsRef<str>, part: &str) {
-    assert!(!text.as_ref().contains(part), "did not expect {part:?} in:\n{}", text.as_ref());
+    assert!(
+        !text.as_ref().contains(part),
+        "did not expect {part:?} in:\n{}",
+        text.as_ref()
+    );
 }
 
 #[track_caller]
 pub fn wait_until(what: &str, mut is_so: impl FnMut() -> bool) {
     let started = Instant::now();
     while !is_so() {
-        assert!(started.elapsed() < PATIENCE, "still waiting until {what}");
+        assert!(started.elapsed() < TIME_LIMIT, "still waiting until {what}");
         std::thread::sleep(Duration::from_millis(10));
     }
 }
 
 /// An Agent call in the foreground, unless `extra` says otherwise.
 pub fn agent(agent_type: &str, task: &str, extra: Value) -> Value {
-    let mut input =
-        json!({ "description": "a task", "prompt": task, "subagent_type": agent_type, "run_in_background": false });
-    input.as_object_mut().unwrap().extend(extra.as_object().cloned().unwrap_or_default());
+    let mut input = json!({ "description": "a task", "prompt": task, "subagent_type": agent_type, "run_in_background": false });
+    input
+        .as_object_mut()
+        .unwrap()
+        .extend(extra.as_object().cloned().unwrap_or_default());
     tool("Agent", input)
 }
 
@@ -107,8 +121,13 @@ pub fn delegate(agent_type: &str, task: &str) -> Reply {
 #[track_caller]
 pub fn id_in(text: &str, kind: &str) -> String {
     let mut words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '-');
-    let found = words.find(|word| word.strip_prefix(kind).is_some_and(|rest| rest.starts_with('-')));
-    found.unwrap_or_else(|| panic!("no {kind} in {text}")).to_owned()
+    let found = words.find(|word| {
+        word.strip_prefix(kind)
+            .is_some_and(|rest| rest.starts_with('-'))
+    });
+    found
+        .unwrap_or_else(|| panic!("no {kind} in {text}"))
+        .to_owned()
 }
 
 pub fn thought(words: &str, signature: &str) -> Value {
@@ -116,7 +135,11 @@ pub fn thought(words: &str, signature: &str) -> Value {
 }
 
 pub fn json_reply(status: u16, body: Value) -> Reply {
-    Reply::Http { status, headers: vec![("content-type", "application/json".into())], body: body.to_string() }
+    Reply::Http {
+        status,
+        headers: vec![("content-type", "application/json".into())],
+        body: body.to_string(),
+    }
 }
 
 pub fn bash(command: &str) -> Reply {

@@ -6,7 +6,7 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 
 use serde_json::{Value, json};
 
-use super::{PATIENCE, World};
+use super::{TIME_LIMIT, World};
 
 /// Makes Claude Code put its permission prompts to the test; without it, it refuses what needs one.
 pub const PROMPTS: &str = "--permission-prompt-tool=stdio";
@@ -20,15 +20,34 @@ pub struct Session {
 
 impl Session {
     pub fn start<'a>(world: &World, flags: impl IntoIterator<Item = &'a str>) -> Self {
-        let headless = ["-p", "--input-format=stream-json", "--output-format=stream-json", "--verbose"];
+        let headless = [
+            "-p",
+            "--input-format=stream-json",
+            "--output-format=stream-json",
+            "--verbose",
+        ];
         let mut command = world.command("claude", headless.into_iter().chain(flags));
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
         let (events, output) = mpsc::channel();
-        let lines = BufReader::new(child.stdout.take().unwrap()).lines().map_while(Result::ok);
+        let lines = BufReader::new(child.stdout.take().unwrap())
+            .lines()
+            .map_while(Result::ok);
         std::thread::spawn(move || {
-            lines.flat_map(|line| serde_json::from_str(&line)).try_for_each(|it| events.send(it))
+            lines
+                .flat_map(|line| serde_json::from_str(&line))
+                .try_for_each(|it| events.send(it))
         });
-        Self { input: child.stdin.take(), child, output, events: Vec::new() }
+        Self {
+            input: child.stdin.take(),
+            child,
+            output,
+            events: Vec::new(),
+        }
     }
 
     fn send(&mut self, message: Value) {
@@ -48,7 +67,9 @@ impl Session {
     #[track_caller]
     pub fn wait_for(&mut self, kind: &str) -> Value {
         loop {
-            let Ok(event) = self.output.recv_timeout(PATIENCE) else { panic!("no `{kind}` in {}", self.log()) };
+            let Ok(event) = self.output.recv_timeout(TIME_LIMIT) else {
+                panic!("no `{kind}` in {}", self.log())
+            };
             self.events.push(event.clone());
             if event["type"] == kind {
                 return event;
@@ -74,7 +95,7 @@ impl Session {
     pub fn finish(&mut self) {
         self.input = None;
         loop {
-            match self.output.recv_timeout(PATIENCE) {
+            match self.output.recv_timeout(TIME_LIMIT) {
                 Ok(event) => self.events.push(event),
                 Err(RecvTimeoutError::Disconnected) => break,
                 Err(RecvTimeoutError::Timeout) => panic!("the session did not end: {}", self.log()),
@@ -85,8 +106,14 @@ impl Session {
 
     /// The lines that mods showed the user.
     pub fn notices(&self) -> String {
-        let lines = self.events.iter().filter(|event| event["subtype"] == "ui_log");
-        lines.filter_map(|event| event["text"].as_str()).collect::<Vec<_>>().join("\n")
+        let lines = self
+            .events
+            .iter()
+            .filter(|event| event["subtype"] == "ui_log");
+        lines
+            .filter_map(|event| event["text"].as_str())
+            .collect::<Vec<_>>()
+            .join("\n")
     }
 
     #[track_caller]
@@ -97,7 +124,10 @@ impl Session {
     }
 
     fn log(&self) -> String {
-        self.events.iter().map(|event| format!("\n{:.700}", event.to_string())).collect()
+        self.events
+            .iter()
+            .map(|event| format!("\n{:.700}", event.to_string()))
+            .collect()
     }
 
     pub fn pid(&self) -> u32 {
@@ -105,21 +135,36 @@ impl Session {
     }
 
     pub fn id(&self) -> &str {
-        self.events.iter().find_map(|event| event["session_id"].as_str()).unwrap()
+        self.events
+            .iter()
+            .find_map(|event| event["session_id"].as_str())
+            .unwrap()
     }
 }
 
 /// The status of every run, oldest first.
 pub fn statuses(world: &World) -> Vec<String> {
-    world.runs().iter().map(|run| run["status"].as_str().unwrap().to_owned()).collect()
+    world
+        .runs()
+        .iter()
+        .map(|run| run["status"].as_str().unwrap().to_owned())
+        .collect()
 }
 
 /// The actions that the latest run's record has as denied.
 pub fn denied_actions(world: &World) -> Vec<String> {
     let run = world.runs().pop().expect("there is a run");
-    let record = world.relay(["show", run["id"].as_str().unwrap(), "--json"]).json();
-    let denials = record["events"].as_array().unwrap().iter().filter(|event| event["type"] == "denied");
-    denials.map(|event| event["action"].as_str().unwrap().to_owned()).collect()
+    let record = world
+        .relay(["show", run["id"].as_str().unwrap(), "--json"])
+        .json();
+    let denials = record["events"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|event| event["type"] == "denied");
+    denials
+        .map(|event| event["action"].as_str().unwrap().to_owned())
+        .collect()
 }
 
 impl Drop for Session {

@@ -6,9 +6,14 @@ use std::time::{Duration, Instant};
 
 use portable_pty::{Child, CommandBuilder, MasterPty, PtySize, native_pty_system};
 
-use super::{PATIENCE, World};
+use super::{TIME_LIMIT, World};
 
-const SIZE: PtySize = PtySize { rows: 60, cols: 160, pixel_width: 0, pixel_height: 0 };
+const SIZE: PtySize = PtySize {
+    rows: 60,
+    cols: 160,
+    pixel_width: 0,
+    pixel_height: 0,
+};
 
 pub struct Terminal {
     child: Box<dyn Child + Send + Sync>,
@@ -18,14 +23,22 @@ pub struct Terminal {
 }
 
 impl Terminal {
-    pub fn start<'a>(world: &World, program: &str, args: impl IntoIterator<Item = &'a str>) -> Self {
+    pub fn start<'a>(
+        world: &World,
+        program: &str,
+        args: impl IntoIterator<Item = &'a str>,
+    ) -> Self {
         let pty = native_pty_system().openpty(SIZE).unwrap();
         let mut command = CommandBuilder::new(world.path("bin").join(program));
         command.args(args);
         command.cwd(world.path("project"));
         command.env_clear();
         command.env("TERM", "xterm-256color");
-        world.scratch.env.iter().for_each(|(name, value)| command.env(name, value));
+        world
+            .scratch
+            .env
+            .iter()
+            .for_each(|(name, value)| command.env(name, value));
         let child = pty.slave.spawn_command(command).unwrap();
         let [rows, cols] = [SIZE.rows, SIZE.cols].map(|size| size.try_into().unwrap());
         let screen = Arc::new(Mutex::new(vt100::Parser::new(rows, cols, 0)));
@@ -36,7 +49,12 @@ impl Terminal {
                 drawn.lock().unwrap().process(&buffer[..count]);
             }
         });
-        Self { child, keyboard: pty.master.take_writer().unwrap(), screen, master: pty.master }
+        Self {
+            child,
+            keyboard: pty.master.take_writer().unwrap(),
+            screen,
+            master: pty.master,
+        }
     }
 
     /// Interactive Claude Code, past its first-run questions, with a first message typed.
@@ -44,7 +62,9 @@ impl Terminal {
         world.trust_project();
         // It would ask whether to use a key, but takes a token as it is.
         world.scratch.env.remove("ANTHROPIC_API_KEY");
-        world.scratch.set("ANTHROPIC_AUTH_TOKEN", "made-up-parent-token");
+        world
+            .scratch
+            .set("ANTHROPIC_AUTH_TOKEN", "made-up-parent-token");
         Self::start(world, "claude", ["Go on."].into_iter().chain(flags))
     }
 
@@ -57,7 +77,10 @@ impl Terminal {
             if screen.contains(text) {
                 return screen;
             }
-            assert!(started.elapsed() < PATIENCE, "no {text:?} on the screen:\n{screen}");
+            assert!(
+                started.elapsed() < TIME_LIMIT,
+                "no {text:?} on the screen:\n{screen}"
+            );
             std::thread::sleep(Duration::from_millis(20));
         }
     }
@@ -68,7 +91,8 @@ impl Terminal {
 
     /// Blanks the screen, so that all that it shows afterwards was drawn for the new size.
     pub fn resize(&self, rows: u16, cols: u16) {
-        *self.screen.lock().unwrap() = vt100::Parser::new(rows.try_into().unwrap(), cols.try_into().unwrap(), 0);
+        *self.screen.lock().unwrap() =
+            vt100::Parser::new(rows.try_into().unwrap(), cols.try_into().unwrap(), 0);
         self.master.resize(PtySize { rows, cols, ..SIZE }).unwrap();
     }
 
@@ -79,9 +103,13 @@ impl Terminal {
     /// Waits until the program has ended well, and left the terminal as a shell needs it.
     #[track_caller]
     pub fn is_given_back(&mut self) {
-        super::wait_until("the program has ended", || self.child.try_wait().unwrap().is_some());
+        super::wait_until("the program has ended", || {
+            self.child.try_wait().unwrap().is_some()
+        });
         assert!(self.child.wait().unwrap().success());
-        super::wait_until("the screen is back", || !self.screen().alternate_screen() && !self.screen().hide_cursor());
+        super::wait_until("the screen is back", || {
+            !self.screen().alternate_screen() && !self.screen().hide_cursor()
+        });
         assert!(format!("{:?}", self.master.get_termios().unwrap().local_flags).contains("ICANON"));
     }
 
@@ -92,7 +120,9 @@ impl Terminal {
         self.shows(dialog);
         super::wait_until("the dialog closes", || {
             let screen = self.screen.lock().unwrap().screen().contents();
-            let is_on_yes = screen.lines().any(|line| line.trim().starts_with('❯') && line.trim().ends_with("Yes"));
+            let is_on_yes = screen
+                .lines()
+                .any(|line| line.trim().starts_with('❯') && line.trim().ends_with("Yes"));
             if screen.contains(dialog) {
                 self.press(if is_on_yes { "\r" } else { "\x1b[B" });
                 std::thread::sleep(Duration::from_millis(300));

@@ -7,7 +7,7 @@ use std::sync::{Arc, LazyLock};
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
-use task_relay::testbed::{Reply, Request, Scratch, StandIn, pinned_claude};
+use test_support::{MockServer, Reply, Request, Scratch, pinned_claude};
 
 use super::{Ran, Session, delegate, wait_until};
 
@@ -15,27 +15,32 @@ use super::{Ran, Session, delegate, wait_until};
 pub const KEY: &str = "sk-made-up-worker-key";
 
 fn claude_program() -> &'static Path {
-    static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| pinned_claude(env!("CARGO_TARGET_TMPDIR").as_ref()).unwrap());
+    static PROGRAM: LazyLock<PathBuf> =
+        LazyLock::new(|| pinned_claude(env!("CARGO_TARGET_TMPDIR").as_ref()).unwrap());
     &PROGRAM
 }
 
 pub struct World {
     /// Plays Anthropic's API.
-    pub claude: StandIn,
+    pub claude: MockServer,
     /// Plays the endpoint of the model `cheap`.
-    pub worker: StandIn,
+    pub worker: MockServer,
     pub scratch: Scratch,
 }
 
 impl World {
     /// Claude Code and nothing of relay's.
     pub fn without_relay() -> Self {
-        let claude = StandIn::start(|_| Reply::say("Done.")).unwrap();
-        let worker = StandIn::start(|_| Reply::say("The worker's answer.")).unwrap();
+        let claude = MockServer::start(|_| Reply::say("Done.")).unwrap();
+        let worker = MockServer::start(|_| Reply::say("The worker's answer.")).unwrap();
         let mut scratch = Scratch::new(&[("claude", claude_program())]).unwrap();
         scratch.play_claude_at(&claude.url);
         scratch.set("WORKER_KEY", KEY);
-        Self { claude, worker, scratch }
+        Self {
+            claude,
+            worker,
+            scratch,
+        }
     }
 
     /// With `relay` on PATH, but no plugin and no config.
@@ -65,10 +70,12 @@ impl World {
 
     /// Claude delegates, and plays the subagent too if it gets its requests. Gives the result and the notices.
     pub fn open_delegation(&self) -> [String; 2] {
-        self.claude.script(|request| match (request.is_from_subagent(), request.turn()) {
-            (false, 0) => delegate("Explore", "Look."),
-            _ => Reply::say("Claude's words."),
-        });
+        self.claude.script(
+            |request| match (request.is_from_subagent(), request.turn()) {
+                (false, 0) => delegate("Explore", "Look."),
+                _ => Reply::say("Claude's words."),
+            },
+        );
         let notices = self.converse([]).notices();
         [last(&self.claude).results().remove(0), notices]
     }
@@ -88,7 +95,10 @@ impl World {
     }
 
     pub fn policy(&self, rules: &str) {
-        self.write("home/.config/task-relay/policy.yaml", format!("rules: [{rules}]"));
+        self.write(
+            "home/.config/task-relay/policy.yaml",
+            format!("rules: [{rules}]"),
+        );
     }
 
     pub fn settings(&self, settings: Value) {
@@ -125,7 +135,9 @@ impl World {
 
     /// Adds fields to `~/.claude.json`.
     pub fn remember(&self, fields: Value) {
-        let saved = fs::read(self.path("home/.claude.json")).ok().and_then(|text| serde_json::from_slice(&text).ok());
+        let saved = fs::read(self.path("home/.claude.json"))
+            .ok()
+            .and_then(|text| serde_json::from_slice(&text).ok());
         let mut all: serde_json::Map<_, _> = saved.unwrap_or_default();
         all.extend(fields.as_object().unwrap().clone());
         self.write("home/.claude.json", Value::from(all).to_string());
@@ -163,7 +175,11 @@ impl World {
         let mut command = self.command("relay", args);
         let reads_stdin = command.get_args().any(|word| word == "-" || word == "hook");
         command
-            .stdin(if reads_stdin { Stdio::piped() } else { Stdio::null() })
+            .stdin(if reads_stdin {
+                Stdio::piped()
+            } else {
+                Stdio::null()
+            })
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
             .spawn()
@@ -172,7 +188,10 @@ impl World {
 
     /// Every run, oldest first.
     pub fn runs(&self) -> Vec<Value> {
-        let listing = self.relay(["runs", "--all", "--json", "--limit=1000"]).success().json();
+        let listing = self
+            .relay(["runs", "--all", "--json", "--limit=1000"])
+            .success()
+            .json();
         listing.as_array().unwrap().iter().rev().cloned().collect()
     }
 
@@ -182,11 +201,16 @@ impl World {
 
     #[track_caller]
     pub fn sh(&self, script: &str) -> String {
-        Ran::of(&mut self.command("sh", ["-ec", script])).success().stdout
+        Ran::of(&mut self.command("sh", ["-ec", script]))
+            .success()
+            .stdout
     }
 
     pub fn make_repository(&self) {
-        self.write("home/.gitconfig", "[user]\nname = Test\nemail = test@example.test\n[init]\ndefaultBranch = main\n");
+        self.write(
+            "home/.gitconfig",
+            "[user]\nname = Test\nemail = test@example.test\n[init]\ndefaultBranch = main\n",
+        );
         self.write("project/README.md", "A project.\n");
         self.sh("git init -q && git add . && git commit -qm first");
     }
@@ -210,7 +234,8 @@ impl World {
 
     /// Has Claude make one Agent call, and gives the result that it reads.
     pub fn delegation(&self, agent_type: &str) -> String {
-        self.claude.play([delegate(agent_type, "Do the task."), Reply::say("Done.")]);
+        self.claude
+            .play([delegate(agent_type, "Do the task."), Reply::say("Done.")]);
         self.converse([]);
         last(&self.claude).results().remove(0)
     }
@@ -218,16 +243,36 @@ impl World {
     /// The processes that have this world's home, and so were started by this test, with their command lines.
     pub fn processes(&self) -> Vec<(Pid, String)> {
         let home = format!("HOME={}", self.path("home").display());
-        let with_environment = if cfg!(target_os = "macos") { "-axwwE" } else { "axwwe" };
-        let listing = Command::new("ps").args([with_environment, "-o", "pid=,command="]).output().unwrap();
+        let with_environment = if cfg!(target_os = "macos") {
+            "-axwwE"
+        } else {
+            "axwwe"
+        };
+        let listing = Command::new("ps")
+            .args([with_environment, "-o", "pid=,command="])
+            .output()
+            .unwrap();
         let lines = String::from_utf8_lossy(&listing.stdout).into_owned();
-        let ours = lines.lines().filter(|line| line.split(' ').any(|word| word == home));
+        let ours = lines
+            .lines()
+            .filter(|line| line.split(' ').any(|word| word == home));
         let processes = ours.filter_map(|line| line.trim().split_once(' '));
-        processes.map(|(pid, rest)| (Pid::from_raw(pid.parse().unwrap()).unwrap(), rest.to_owned())).collect()
+        processes
+            .map(|(pid, rest)| {
+                (
+                    Pid::from_raw(pid.parse().unwrap()).unwrap(),
+                    rest.to_owned(),
+                )
+            })
+            .collect()
     }
 
     pub fn pids(&self, command: &str) -> Vec<Pid> {
-        self.processes().into_iter().filter(|(_, line)| line.contains(command)).map(|(pid, _)| pid).collect()
+        self.processes()
+            .into_iter()
+            .filter(|(_, line)| line.contains(command))
+            .map(|(pid, _)| pid)
+            .collect()
     }
 
     pub fn kill_all(&self) {
@@ -244,7 +289,9 @@ impl World {
 
     #[track_caller]
     pub fn signal(&self, command: &str, signal: Signal) {
-        let [pid] = self.pids(command)[..] else { panic!("not one `{command}` in {:#?}", self.processes()) };
+        let [pid] = self.pids(command)[..] else {
+            panic!("not one `{command}` in {:#?}", self.processes())
+        };
         kill_process(pid, signal).unwrap();
     }
 }
@@ -259,6 +306,9 @@ impl Drop for World {
 }
 
 #[track_caller]
-pub fn last(stand_in: &StandIn) -> Arc<Request> {
-    stand_in.requests().pop().expect("the stand-in got no request")
+pub fn last(stand_in: &MockServer) -> Arc<Request> {
+    stand_in
+        .requests()
+        .pop()
+        .expect("the stand-in got no request")
 }

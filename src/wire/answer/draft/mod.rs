@@ -11,10 +11,11 @@ use std::mem::take;
 use serde_json::Value;
 
 use super::events::{Block, Delta, Event, Message};
-use super::{Call, Expected, Fault};
-use crate::wire::{Usage, thoughts};
+use super::{Call, DecodeError, Expected};
+use crate::types::Usage;
+use crate::wire::thoughts;
 
-const MOST_PARTS: usize = 2000;
+const MAX_PARTS: usize = 2000;
 
 /// A part's place in the answer.
 pub type Slot = u64;
@@ -66,16 +67,25 @@ pub struct Draft {
 
 impl Draft {
     pub(super) fn new(expected: Expected) -> Self {
-        Self { expected, ..Self::default() }
+        Self {
+            expected,
+            ..Self::default()
+        }
     }
 
     /// Takes what every dialect says in the same way about the whole reply.
     pub fn begin(&mut self, reply: &Value) {
         self.is_begun = true;
-        if let Some(model) = reply["model"].as_str().filter(|model| !model.is_empty() && self.id.is_none()) {
+        if let Some(model) = reply["model"]
+            .as_str()
+            .filter(|model| !model.is_empty() && self.id.is_none())
+        {
             model.clone_into(&mut self.expected.model_id);
         }
-        self.billed = reply["usage"]["cost"].as_f64().filter(|dollars| *dollars >= 0.0).or(self.billed);
+        self.billed = reply["usage"]["cost"]
+            .as_f64()
+            .filter(|dollars| *dollars >= 0.0)
+            .or(self.billed);
     }
 
     pub fn is_empty(&self) -> bool {
@@ -92,7 +102,12 @@ impl Draft {
     }
 
     pub fn open(&mut self, slot: Slot, kind: Prose) {
-        self.part(slot, || Part::Passage(Passage { kind, ..Passage::default() }));
+        self.part(slot, || {
+            Part::Passage(Passage {
+                kind,
+                ..Passage::default()
+            })
+        });
     }
 
     fn part(&mut self, slot: Slot, new: impl FnOnce() -> Part) -> &mut Part {
@@ -103,9 +118,11 @@ impl Draft {
     }
 
     /// Refuses an answer that has, or with `more` would have, far more parts than any model writes.
-    pub fn check_size(&self, more: usize) -> Result<(), Fault> {
-        if self.parts + more > MOST_PARTS {
-            return Err(Fault::Broken(format!("it has over {MOST_PARTS} parts")));
+    pub fn check_size(&self, more: usize) -> Result<(), DecodeError> {
+        if self.parts + more > MAX_PARTS {
+            return Err(DecodeError::Broken(format!(
+                "it has over {MAX_PARTS} parts"
+            )));
         }
         Ok(())
     }
@@ -161,14 +178,20 @@ impl Draft {
 
     /// Takes the dialect's word for why the model stopped, if it is one.
     pub fn stop(&mut self, reason: &Value) {
-        if let Some(reason) = reason.as_str().filter(|reason| !matches!(*reason, "" | "null")) {
+        if let Some(reason) = reason
+            .as_str()
+            .filter(|reason| !matches!(*reason, "" | "null"))
+        {
             self.stop_reason = Some(reason.to_lowercase());
         }
     }
 
     /// As reported, with estimates for what was not.
     pub(super) fn usage(&self) -> Usage {
-        let mut usage = Usage { requests: 1, ..self.reported };
+        let mut usage = Usage {
+            requests: 1,
+            ..self.reported
+        };
         if usage.prompt_tokens() == 0 {
             (usage.input_tokens, usage.estimated_requests) = (self.expected.prompt_tokens, 1);
         }
@@ -198,15 +221,31 @@ impl Draft {
     fn send(&mut self, slot: Slot, passage: &mut Passage) {
         let is_new = self.live.replace(slot).is_none();
         // A thought goes back to its maker as it came.
-        let settled = (passage.kind == Prose::Text).then(|| self.expected.restore(&mut passage.words, passage.sent));
-        let ready = settled.filter(|_| !passage.is_closed).unwrap_or(passage.words.len());
+        let settled = (passage.kind == Prose::Text)
+            .then(|| self.expected.restore(&mut passage.words, passage.sent));
+        let ready = settled
+            .filter(|_| !passage.is_closed)
+            .unwrap_or(passage.words.len());
         let unsent = &passage.words[passage.sent..ready];
         let signature = || thoughts::seal(&self.expected.maker, &passage.signature);
         let (empty, delta, signature) = match passage.kind {
-            Prose::Text => (Block::Text { text: String::new() }, Delta::Text { text: unsent }, None),
+            Prose::Text => (
+                Block::Text {
+                    text: String::new(),
+                },
+                Delta::Text { text: unsent },
+                None,
+            ),
             Prose::Thinking => {
-                let empty = Block::Thinking { thinking: String::new(), signature: String::new() };
-                (empty, Delta::Thinking { thinking: unsent }, passage.is_closed.then(signature))
+                let empty = Block::Thinking {
+                    thinking: String::new(),
+                    signature: String::new(),
+                };
+                (
+                    empty,
+                    Delta::Thinking { thinking: unsent },
+                    passage.is_closed.then(signature),
+                )
             }
             Prose::Redacted if passage.is_closed => {
                 let block = Block::RedactedThinking { data: signature() };
@@ -223,17 +262,27 @@ impl Draft {
         }
         passage.sent = ready;
         if let Some(signature) = signature {
-            self.add_delta(Delta::Signature { signature: &signature });
-            self.end_block(Block::Thinking { thinking: take(&mut passage.words), signature });
+            self.add_delta(Delta::Signature {
+                signature: &signature,
+            });
+            self.end_block(Block::Thinking {
+                thinking: take(&mut passage.words),
+                signature,
+            });
         } else if passage.is_closed {
-            self.end_block(Block::Text { text: take(&mut passage.words) });
+            self.end_block(Block::Text {
+                text: take(&mut passage.words),
+            });
         }
     }
 
     fn message(&mut self, stop_reason: Option<&'static str>, usage: Usage) -> Message {
         Message {
             // Not the server's: Claude Code joins messages that share an id, and some servers have only one.
-            id: self.id.get_or_insert_with(|| format!("msg_{}", uuid::Uuid::new_v4().simple())).clone(),
+            id: self
+                .id
+                .get_or_insert_with(|| format!("msg_{}", uuid::Uuid::new_v4().simple()))
+                .clone(),
             role: "assistant",
             model: self.expected.model_id.clone(),
             content: take(&mut self.blocks),
@@ -245,21 +294,35 @@ impl Draft {
 
     fn start_message(&mut self) {
         if self.id.is_none() {
-            Event::MessageStart { message: &self.message(None, Usage::default()) }.write(&mut self.events);
+            Event::MessageStart {
+                message: &self.message(None, Usage::default()),
+            }
+            .write(&mut self.events);
         }
     }
 
     fn start_block(&mut self, content_block: &Block) {
         self.start_message();
-        Event::ContentBlockStart { index: self.blocks.len(), content_block }.write(&mut self.events);
+        Event::ContentBlockStart {
+            index: self.blocks.len(),
+            content_block,
+        }
+        .write(&mut self.events);
     }
 
     fn add_delta(&mut self, delta: Delta<'_>) {
-        Event::ContentBlockDelta { index: self.blocks.len(), delta }.write(&mut self.events);
+        Event::ContentBlockDelta {
+            index: self.blocks.len(),
+            delta,
+        }
+        .write(&mut self.events);
     }
 
     fn end_block(&mut self, whole: Block) {
-        Event::ContentBlockStop { index: self.blocks.len() }.write(&mut self.events);
+        Event::ContentBlockStop {
+            index: self.blocks.len(),
+        }
+        .write(&mut self.events);
         self.blocks.push(whole);
         self.live = None;
     }

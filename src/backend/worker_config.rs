@@ -1,0 +1,248 @@
+//! How a run's worker is set up, whichever CLI it is.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::Flags;
+use crate::assets;
+use crate::claude_code::agents::Definition;
+use crate::claude_code::settings::Settings;
+use crate::config::{Backend, CliModel, Config, Mode, Model, ModelRef, Tools};
+use crate::error::UserError;
+use crate::gateway::{Address, RouteOptions};
+use crate::permissions::policy::Policy;
+use crate::secrets::{ReadRules, Secrets};
+use crate::store::{Run, Store};
+use crate::types::{RunId, SessionId};
+
+/// The name under which a worker is given relay's MCP server.
+pub const SERVER: &str = "relay";
+
+/// It is saved with the run, since a resumed CLI forgets its tools and mode.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct WorkerConfig {
+    pub cwd: PathBuf,
+    pub flags: Flags,
+    /// The agent type whose instructions and tools it takes.
+    pub agent_type: Option<String>,
+    pub tools: Option<Tools>,
+    pub bare: bool,
+    /// The names of its models, in order.
+    pub chain: Vec<String>,
+    /// The worktree that `--worktree` made, once it is known.
+    pub worktree: Option<PathBuf>,
+    /// 1, unless a worker started the run.
+    pub depth: u32,
+    /// How deep the runs under it may go.
+    pub max_depth: u32,
+    /// Set if Claude Code handed the work on, whose permission rules then hold for it.
+    pub is_for_claude: bool,
+    /// Set if the user's config lets it edit where no permission mode is given.
+    pub may_edit: bool,
+    /// Set if it edits its folder unasked, runs commands unasked only in a sandbox, and leaves committing to relay.
+    pub is_confined: bool,
+    /// Set if relay's MCP server gives it the board and may let it delegate, besides letting it ask.
+    pub needs_server: bool,
+    pub policy: Policy,
+    /// Where the session was last worked on.
+    pub thread: Option<Thread>,
+}
+
+/// A session as a CLI knows it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Thread {
+    pub backend: Backend,
+    pub id: String,
+}
+
+/// How the CLI's session begins.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum SessionStart {
+    New,
+    Resume(String),
+    /// As a copy of this Claude Code session.
+    Fork(String),
+}
+
+/// Whose model answers the worker.
+#[derive(Debug, Clone, Copy)]
+pub enum ModelSource<'a> {
+    /// `claude`, through the gateway.
+    Relayed(&'a Model, &'a RouteOptions),
+    Own(&'a CliModel),
+}
+
+/// What connects a launch to one turn of one run.
+pub struct TurnContext<'a> {
+    pub run: &'a RunId,
+    pub session: &'a SessionId,
+    pub opening: &'a SessionStart,
+    pub task: &'a str,
+    /// Whether anyone wants [`super::Event::Typed`].
+    pub is_watched: bool,
+    pub source: ModelSource<'a>,
+    pub config: &'a Config,
+    /// `None` only where no model is called.
+    pub gateway: Option<&'a Address>,
+    /// What the run's gateway knows.
+    pub secrets: &'a Arc<Secrets>,
+    /// The command that leads Codex or Gemini to the run's MCP server, if it has one.
+    pub server: Option<&'a [String]>,
+}
+
+impl WorkerConfig {
+    /// Reads the one that was saved with a process run.
+    pub fn of_run(store: &Store, run: &Run) -> Result<Self> {
+        if run.mode == Mode::Inline {
+            let hint = format!(
+                "have Claude continue agent {} with SendMessage, in the session that started it",
+                run.session
+            );
+            return Err(UserError::new(format!("{} ran inside Claude Code", run.id))
+                .hint(hint)
+                .into());
+        }
+        serde_json::from_value(store.launch(&run.id)?)
+            .with_context(|| format!("cannot read how {} was started", run.id))
+    }
+
+    /// Where the worker works.
+    pub fn folder(&self) -> &Path {
+        self.worktree
+            .as_deref()
+            .filter(|path| path.exists())
+            .unwrap_or(&self.cwd)
+    }
+
+    /// The file that defines its agent type, if there is one.
+    pub fn definition(&self) -> Option<Definition> {
+        Definition::find(self.agent_type.as_ref()?, &self.cwd)
+    }
+
+    /// What `claude` is told besides its agent's definition, which for a built-in type has no instructions.
+    pub fn instructions(&self) -> Vec<&str> {
+        let roles = self
+            .agent_type
+            .iter()
+            .flat_map(|agent_type| ["worker", agent_type])
+            .filter_map(|it| assets::role(it));
+        roles
+            .chain(self.flags.value("--append-system-prompt"))
+            .collect()
+    }
+
+    /// The task after all its instructions, for a CLI that has no other place for them.
+    pub fn prompt(&self, task: &str) -> String {
+        let definition = self.definition();
+        let parts = definition
+            .iter()
+            .map(|it| &*it.instructions)
+            .chain(self.instructions())
+            .chain([task]);
+        parts.collect::<Vec<_>>().join("\n\n")
+    }
+
+    pub fn mode(&self) -> &str {
+        self.flags
+            .value("--permission-mode")
+            .unwrap_or(if self.may_edit || self.is_confined {
+                "acceptEdits"
+            } else {
+                "default"
+            })
+    }
+
+    /// Whether Claude Code's rules have held for the work so far, and so hold for what comes of it.
+    pub fn keeps_claudes_rules(&self) -> bool {
+        self.is_for_claude
+            || self
+                .thread
+                .as_ref()
+                .is_some_and(|thread| thread.backend == Backend::Claude)
+    }
+
+    /// Whether every model of its chain is Claude on the user's own login, which is no other provider.
+    pub fn stays_with_claude(&self, config: &Config) -> bool {
+        let is_claude = |choice| {
+            matches!(
+                choice,
+                ModelRef::Native
+                    | ModelRef::Cli(CliModel {
+                        backend: Backend::Claude,
+                        ..
+                    })
+            )
+        };
+        self.chain
+            .iter()
+            .all(|name| config.choice(name).is_ok_and(is_claude))
+    }
+
+    /// The rules on reading that `claude` has in this run.
+    pub fn read_rules(&self) -> ReadRules {
+        let flagged = self
+            .flags
+            .iter()
+            .filter(|flag| flag.name == "--disallowedTools")
+            .flat_map(|flag| flag.values.clone());
+        let defined = self
+            .definition()
+            .and_then(|it| it.field("disallowedTools").map(str::to_owned));
+        let given = self
+            .given_settings()
+            .ok()
+            .and_then(|it| serde_json::from_value::<Settings>(it).ok());
+        let mut rules = given
+            .map(|settings| settings.permissions)
+            .unwrap_or_default();
+        rules.deny.extend(flagged.chain(defined));
+        self.policy.read_rules(&self.cwd, rules)
+    }
+
+    /// What its `--settings` holds.
+    pub fn given_settings(&self) -> Result<Value> {
+        let read = |given: &str| -> Result<Value> {
+            let is_json = given.trim_start().starts_with('{');
+            let text = if is_json {
+                given.to_owned()
+            } else {
+                std::fs::read_to_string(self.cwd.join(given))?
+            };
+            Ok(serde_json::from_str(&text)?)
+        };
+        read(self.flags.value("--settings").unwrap_or("{}"))
+            .context("`--settings` is neither JSON nor a file that holds JSON")
+    }
+
+    /// How many levels of runs may be started under this one.
+    pub fn levels_left(&self) -> u32 {
+        self.max_depth.saturating_sub(self.depth)
+    }
+}
+
+impl ModelSource<'_> {
+    pub fn backend(self) -> Backend {
+        match self {
+            Self::Relayed(..) => Backend::Claude,
+            Self::Own(login) => login.backend,
+        }
+    }
+}
+
+impl TurnContext<'_> {
+    /// The model to ask a CLI on its own login for, if not its usual one.
+    pub fn model_id(&self) -> Option<String> {
+        let ModelSource::Own(login) = self.source else {
+            return None;
+        };
+        login
+            .id
+            .clone()
+            .or(self.config.backend(login.backend).model)
+    }
+}

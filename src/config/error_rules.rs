@@ -1,0 +1,128 @@
+//! Rules that say what an endpoint's error means. Providers disagree on statuses, and even on the word "quota".
+
+use std::sync::LazyLock;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::raw::Names;
+use crate::assets;
+
+/// Every test that is given must hold, and any item of a list will do.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(
+    deny_unknown_fields,
+    expecting = "a rule such as `{ means: spent, code: [1008] }`"
+)]
+pub struct ErrorRule {
+    pub means: ErrorKind,
+    status: Option<Names>,
+    code: Option<Names>,
+    text: Option<Phrases>,
+    /// Whether the error has that header.
+    retry_after: Option<bool>,
+}
+
+/// Unlike [`Names`], these may hold commas.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "`text` takes a phrase or a list of them")]
+enum Phrases {
+    One(String),
+    Many(Vec<String>),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum ErrorKind {
+    /// The quota or the balance is gone, until a reset or a payment.
+    Spent,
+    Throttled,
+    Down,
+    /// The prompt does not fit the context window.
+    Overflow,
+    BadKey,
+    Rejected,
+    NeedsReasoning,
+    NeedsSignature,
+    NeedsMaxCompletionTokens,
+    NeedsTextOnly,
+}
+
+/// A change that some models need in every request, and that others would refuse.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Need {
+    /// Reasoning in each earlier turn, even one that another model wrote.
+    Reasoning,
+    /// Gemini's thought signature on each earlier turn's first call.
+    Signature,
+    /// OpenAI's newer name for `max_tokens`.
+    MaxCompletionTokens,
+    TextOnly,
+}
+
+impl ErrorKind {
+    pub fn need(self) -> Option<Need> {
+        match self {
+            Self::NeedsReasoning => Some(Need::Reasoning),
+            Self::NeedsSignature => Some(Need::Signature),
+            Self::NeedsMaxCompletionTokens => Some(Need::MaxCompletionTokens),
+            Self::NeedsTextOnly => Some(Need::TextOnly),
+            Self::Spent
+            | Self::Throttled
+            | Self::Down
+            | Self::Overflow
+            | Self::BadKey
+            | Self::Rejected => None,
+        }
+    }
+
+    /// What a status means when no rule says otherwise.
+    pub fn of_status(status: u16) -> Self {
+        match status {
+            401 | 403 => Self::BadKey,
+            402 => Self::Spent,
+            429 => Self::Throttled,
+            408 | 500.. => Self::Down,
+            _ => Self::Rejected,
+        }
+    }
+}
+
+impl ErrorRule {
+    /// The rules that hold at any endpoint.
+    pub fn common() -> &'static [Self] {
+        static RULES: LazyLock<Vec<ErrorRule>> = LazyLock::new(|| {
+            serde_yaml::from_str(assets::ERROR_RULES).expect("a test loads these rules")
+        });
+        &RULES
+    }
+
+    /// `body` is in lower case.
+    pub fn matches(
+        &self,
+        status: u16,
+        codes: &[String],
+        body: &str,
+        has_retry_after: bool,
+    ) -> bool {
+        let has = |names: &Names, given: &str| {
+            names.0.iter().any(|name| name.eq_ignore_ascii_case(given))
+        };
+        let is_said = |phrase: &String| body.contains(&phrase.to_lowercase());
+        self.status
+            .as_ref()
+            .is_none_or(|statuses| has(statuses, &status.to_string()))
+            && self
+                .retry_after
+                .is_none_or(|wanted| wanted == has_retry_after)
+            && self
+                .code
+                .as_ref()
+                .is_none_or(|known| codes.iter().any(|code| has(known, code)))
+            && self.text.as_ref().is_none_or(|phrases| match phrases {
+                Phrases::One(phrase) => is_said(phrase),
+                Phrases::Many(phrases) => phrases.iter().any(is_said),
+            })
+    }
+}

@@ -1,0 +1,131 @@
+//! What the gateway remembers of one run from request to request, above all its place in its chain.
+
+use std::collections::VecDeque;
+use std::path::PathBuf;
+use std::sync::{Mutex, MutexGuard, OnceLock};
+
+use serde::{Deserialize, Serialize};
+use tokio_util::sync::CancellationToken;
+
+use super::secrets::SharedScreen;
+use super::window::TokenEstimator;
+use super::{ProjectBudget, locked};
+use crate::config::off::Off;
+use crate::config::{Model, ModelRef};
+use crate::secrets::ReadRules;
+use crate::types::Usage;
+
+/// What was decided for a run when it was routed. It comes with each request, so a new gateway can take over.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RouteOptions {
+    pub bare: bool,
+    /// The rest of its chain.
+    pub fallbacks: Vec<String>,
+    pub project_budget: Option<ProjectBudget>,
+    /// The run's working folder.
+    #[serde(default)]
+    pub folder: Option<PathBuf>,
+    pub read_rules: ReadRules,
+}
+
+impl RouteOptions {
+    /// A caller that names no folder is taken to be in the gateway's.
+    pub fn folder(&self) -> PathBuf {
+        self.folder
+            .clone()
+            .unwrap_or_else(|| std::env::current_dir().unwrap_or_default())
+    }
+
+    /// Why relaying is off for the run, if it is.
+    pub fn off(&self) -> Option<Off> {
+        Off::at(&self.folder())
+    }
+}
+
+pub struct RunState {
+    /// The model that its requests name, wherever they go by now.
+    pub first: String,
+    pub project_budget: Option<ProjectBudget>,
+    pub stop: CancellationToken,
+    /// Made for its first request.
+    pub screen: OnceLock<SharedScreen>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+pub struct State {
+    /// From the one in use; never empty.
+    chain: VecDeque<ModelRef>,
+    pub used: Usage,
+    /// Set if `used` lacks what the run used on an earlier gateway, and says why.
+    pub lost_count: Option<String>,
+    pub estimator: TokenEstimator,
+    pub on_this_model: OnThisModel,
+    /// Whether the last answer's cost is unknown.
+    pub is_unbilled: bool,
+    pub is_announced: bool,
+    pub has_lost_attachment: bool,
+    /// For the caller, who has not been given them yet.
+    pub notes: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum OnThisModel {
+    #[default]
+    IsStarting,
+    IsTakingOver,
+    HasAnswered,
+    /// The last answer did, after the caller had been given some of it.
+    HasBrokenOff,
+}
+
+impl RunState {
+    pub fn new(first: &str, chain: Vec<ModelRef>, project_budget: Option<ProjectBudget>) -> Self {
+        let state = Mutex::new(State {
+            chain: chain.into(),
+            ..State::default()
+        });
+        Self {
+            first: first.to_owned(),
+            project_budget,
+            stop: CancellationToken::new(),
+            screen: OnceLock::new(),
+            state,
+        }
+    }
+
+    pub fn state(&self) -> MutexGuard<'_, State> {
+        locked(&self.state)
+    }
+
+    pub fn current(&self) -> ModelRef {
+        self.state().chain[0].clone()
+    }
+
+    pub fn fallbacks(&self) -> Vec<ModelRef> {
+        self.state().chain.iter().skip(1).cloned().collect()
+    }
+
+    pub fn is_on(&self, model: &Model) -> bool {
+        self.state().chain[0].name() == model.name
+    }
+
+    /// Moves on from `model` for good, and gives the next. `None` if there is none, or another request has done it.
+    pub fn leave(&self, model: &Model) -> Option<ModelRef> {
+        let mut state = self.state();
+        let next = state
+            .chain
+            .get(1)
+            .filter(|_| state.chain[0].name() == model.name)?
+            .clone();
+        state.chain.pop_front();
+        (state.estimator, state.on_this_model, state.is_unbilled) =
+            (TokenEstimator::default(), OnThisModel::IsTakingOver, false);
+        Some(next)
+    }
+
+    pub fn take_notes(&self) -> Vec<String> {
+        std::mem::take(&mut self.state().notes)
+    }
+}

@@ -1,0 +1,104 @@
+//! The environment variables that relay acts on.
+
+use std::env;
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::time::Duration;
+
+use crate::claude_code::identity;
+use crate::claude_code::settings::{self, Settings};
+
+/// Set by Claude Code for the commands that it runs.
+pub const INSIDE_CLAUDE_CODE: &str = "CLAUDECODE";
+/// Set by the mod: the session whose Agent calls it has.
+pub const MOD_SESSION: &str = "RELAY_MOD_SESSION";
+/// Set for a worker: the id of its run.
+pub const RUN: &str = "RELAY_RUN";
+/// Set for a worker that may delegate: the gateway that its own runs use, since it has no keys.
+pub const GATEWAY: &str = "RELAY_GATEWAY";
+/// Set for the MCP server that a supervisor starts for its worker.
+pub const FOR_WORKER: &str = "RELAY_FOR_WORKER";
+/// Sets the token of the server's HTTP API, with which asks can be answered.
+pub const HTTP_TOKEN: &str = "TASK_RELAY_HTTP_TOKEN";
+/// Names another file for the store.
+pub const SQLITE: &str = "TASK_RELAY_SQLITE_URL";
+/// Set by the hook for a command that it has put to the person.
+pub const APPROVAL: &str = "RELAY_APPROVAL";
+
+/// A variable's value without surrounding space; a blank one counts as unset.
+pub fn text(name: &str) -> Option<String> {
+    env::var(name)
+        .ok()
+        .map(|value| value.trim().to_owned())
+        .filter(|value| !value.is_empty())
+}
+
+pub fn is_on(name: &str) -> bool {
+    text(name)
+        .is_some_and(|value| ["1", "true", "yes", "on"].contains(&value.to_lowercase().as_str()))
+}
+
+pub fn path(name: &str) -> Option<PathBuf> {
+    env::var_os(name)
+        .filter(|value| !value.is_empty())
+        .map(PathBuf::from)
+}
+
+/// Names the Codex or Gemini session that runs this command, if one does.
+pub fn other_agent() -> Option<String> {
+    let codex = text("CODEX_THREAD_ID").map(|thread| format!("codex {thread}"));
+    codex.or_else(|| is_on("GEMINI_CLI").then(|| "gemini".into()))
+}
+
+pub fn has_background_tasks() -> bool {
+    !is_on("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS")
+}
+
+/// How long a Bash command can count on not being killed.
+///
+/// At its time-out, Claude Code (2.1.358) moves a command to the background for ten more minutes. Where there is no
+/// background, it kills it.
+pub fn bash_time_limit() -> Duration {
+    let usual_timeout = || number("BASH_DEFAULT_TIMEOUT_MS").unwrap_or(120_000);
+    Duration::from_millis(if has_background_tasks() {
+        600_000
+    } else {
+        usual_timeout()
+    })
+}
+
+/// The most output that Claude Code shows a model from one command.
+pub fn bash_output_limit() -> usize {
+    number("BASH_MAX_OUTPUT_LENGTH").unwrap_or(30_000)
+}
+
+fn number<T: FromStr>(name: &str) -> Option<T> {
+    text(name)?.parse().ok()
+}
+
+/// The variables that came from a project's Claude Code settings.
+///
+/// Claude Code exports a project's `env` to everything that it starts. Left in place, that would let a cloned
+/// repository name relay's config, swap a key or choose the proxy that keys travel through.
+pub fn set_by_project() -> Vec<String> {
+    let folders = path("CLAUDE_PROJECT_DIR")
+        .into_iter()
+        .chain(env::current_dir());
+    folders
+        .flat_map(|folder| {
+            settings::of_project(&folder)
+                .flat_map(Settings::env)
+                .collect::<Vec<_>>()
+        })
+        .filter(|(name, value)| env::var(name).is_ok_and(|ours| ours == *value))
+        .map(|(name, _)| name)
+        // Workers need the project's toolchain, and a credential has to be known to be masked.
+        .filter(|name| name != "PATH" && !identity::CREDENTIAL_VARIABLES.contains(&name.as_str()))
+        // These describe Claude Code, which goes on heeding them.
+        .filter(|name| !name.starts_with("BASH_") && !name.starts_with("CLAUDE_CODE_"))
+        // Dropping one of these would pass a model off as the person.
+        .filter(|name| {
+            ![INSIDE_CLAUDE_CODE, RUN, "CODEX_THREAD_ID", "GEMINI_CLI"].contains(&name.as_str())
+        })
+        .collect()
+}

@@ -1,0 +1,4 @@
+//! What a run may do.
+
+pub mod policy;
+pub mod shell;
