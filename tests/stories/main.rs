@@ -26,6 +26,7 @@ mod inline_recovery;
 mod inline_safety;
 mod install;
 mod limits;
+mod logs;
 mod mcp;
 mod mcp_clients;
 mod off;
