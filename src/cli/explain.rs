@@ -4,8 +4,8 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::output;
+use crate::config::Config;
 use crate::config::off::Off;
-use crate::config::{Config, ModelRef};
 use crate::routing::{self, Call, Rule};
 
 #[derive(Debug, clap::Args)]
@@ -57,19 +57,7 @@ pub async fn run(
             "notes": route.notes,
         }));
     }
-    let destination = match &route.chain.choices()[0] {
-        ModelRef::Model(model) => {
-            format!("{} ({} at {})", model.name, model.id, model.endpoint.host())
-        }
-        ModelRef::Cli(login) => {
-            format!("{} (on the login of the {} CLI)", login.name, login.backend)
-        }
-        ModelRef::Native => "native (Claude)".into(),
-    };
-    output::say(format!(
-        "{agent_type} goes to {destination}, because {}.",
-        route.rule
-    ))?;
+    output::say(format!("{}.", route.explain(&agent_type)))?;
     let details = [
         (
             "chain",

@@ -76,17 +76,6 @@ impl ErrorKind {
             | Self::Rejected => None,
         }
     }
-
-    /// What a status means when no rule says otherwise.
-    pub fn of_status(status: u16) -> Self {
-        match status {
-            401 | 403 => Self::BadKey,
-            402 => Self::Spent,
-            429 => Self::Throttled,
-            408 | 500.. => Self::Down,
-            _ => Self::Rejected,
-        }
-    }
 }
 
 impl ErrorRule {

@@ -1,46 +1,16 @@
 //! Budgets. They are checked before a request, so a run stops between steps and never inside one.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Mutex;
 
 use anyhow::Result;
-use serde::{Deserialize, Serialize};
 
 use super::locked;
 use super::run_state::RunState;
-use crate::config::{Budget, Config, Limit, Model, ModelRef, ProjectConfig};
-use crate::git;
+use crate::config::{Config, Limit, Model, ModelRef};
+use crate::routing::ProjectBudget;
 use crate::store::{Store, UsageRow};
 use crate::types::{RunId, Usage};
-
-/// A project's budget. It counts the usage of the projects inside it too.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct ProjectBudget {
-    project: PathBuf,
-    budget: Budget,
-    /// That of the next project around it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    outer: Option<Box<Self>>,
-}
-
-impl ProjectBudget {
-    pub fn of(config: Option<&ProjectConfig>) -> Option<Self> {
-        let with_budget = ProjectConfig::files_of(config)
-            .iter()
-            .filter(|file| file.budget != Budget::default());
-        with_budget.fold(None, |outer, file| {
-            let project = git::project_of(&file.folder)
-                .to_string_lossy()
-                .into_owned()
-                .into();
-            Some(Self {
-                project,
-                budget: file.budget,
-                outer: outer.map(Box::new),
-            })
-        })
-    }
-}
 
 /// Keeps count of the day's usage.
 #[derive(Default)]
@@ -93,9 +63,11 @@ impl BudgetChecker {
         };
         let is_priced = model.price.is_some() || model.endpoint.reports_cost && !is_unbilled;
         let unpriced = (!is_priced).then_some(model.name.as_str());
-        let projects =
-            std::iter::successors(run_state.project_budget.as_ref(), |it| it.outer.as_deref());
-        let in_project = projects.map(|it| (it.budget, Some(&*it.project)));
+        let projects = run_state
+            .project_budget
+            .iter()
+            .flat_map(ProjectBudget::outwards);
+        let in_project = projects.map(|(project, budget)| (budget, Some(project)));
         for (budget, project) in [(config.budget, None)].into_iter().chain(in_project) {
             let file = || {
                 project.map_or_else(

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 
-use super::run_state::{RouteOptions, RunState};
+use super::run_state::RunState;
 use crate::config::{Config, Model, ModelRef};
+use crate::routing::RouteOptions;
 use crate::types::Usage;
 
 #[derive(Default)]

@@ -3,6 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use crate::config::{Endpoint, ErrorKind, Model};
+use crate::routing::fallback::{Account, FailureKind};
 use crate::text::one_line;
 use crate::wire::{ApiError, DecodeError, ProviderError};
 
@@ -16,9 +17,6 @@ const LAST_CONNECT: Duration = Duration::from_secs(3);
 /// How long throttling is waited out, with a model to fall back on and without.
 const TIME_LIMIT_WITH_FALLBACK: Duration = Duration::from_mins(1);
 const TIME_LIMIT_ALONE: Duration = Duration::from_secs(200);
-/// Cooldowns, where the endpoint names none. A balance can be topped up at any time.
-pub const WHEN_SPENT: Duration = Duration::from_mins(15);
-pub const WHEN_DOWN: Duration = Duration::from_secs(60);
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Failure {
@@ -51,7 +49,9 @@ pub enum Failure {
 
 impl Failure {
     pub fn of_refusal(refusal: ProviderError, endpoint: &Endpoint) -> Self {
-        let meaning = refusal.meaning(endpoint.error_rules());
+        let meaning = refusal
+            .kind_by_rules(endpoint.error_rules())
+            .unwrap_or_else(|| FailureKind::of_status(refusal.status).into());
         let wait = refusal.wait(SystemTime::now(), endpoint.utc_offset, meaning);
         match meaning {
             ErrorKind::Overflow => Self::Overflow {
@@ -133,31 +133,32 @@ impl Failure {
         }
     }
 
+    fn kind(&self) -> FailureKind {
+        match self.meaning() {
+            ErrorKind::Spent => FailureKind::UsageLimit {
+                resets_in: self.wait(),
+            },
+            ErrorKind::Throttled => FailureKind::Throttled,
+            ErrorKind::Down => FailureKind::Down,
+            ErrorKind::BadKey => FailureKind::BadKey,
+            ErrorKind::Rejected
+            | ErrorKind::Overflow
+            | ErrorKind::NeedsReasoning
+            | ErrorKind::NeedsSignature
+            | ErrorKind::NeedsMaxCompletionTokens
+            | ErrorKind::NeedsTextOnly => FailureKind::Other,
+        }
+    }
+
     /// If the next model of a chain should take over: for how long this one is left alone, and why.
     pub fn cooldown(&self) -> Option<(Duration, String)> {
-        let cause = match (self.meaning(), self) {
-            (ErrorKind::Spent, _) => {
-                let reset = self
-                    .wait()
-                    .map(|wait| humantime::format_rfc3339_seconds(SystemTime::now() + wait));
-                let until = reset
-                    .map(|time| format!(" until {time}"))
-                    .unwrap_or_default();
-                return Some((
-                    self.wait().unwrap_or(WHEN_SPENT),
-                    format!("has spent its quota{until}"),
-                ));
-            }
-            (ErrorKind::Throttled, _) => "is being throttled",
-            (ErrorKind::Down, Self::Silent | Self::Stalled) => "has stalled",
-            (ErrorKind::Down, Self::Unreachable(_)) => "cannot be reached",
-            (ErrorKind::Down, _) => "is down",
-            // Another model would hide what the user has to mend.
-            (ErrorKind::BadKey | ErrorKind::Rejected | ErrorKind::Overflow, _) => return None,
-            (ErrorKind::NeedsReasoning | ErrorKind::NeedsSignature, _) => return None,
-            (ErrorKind::NeedsMaxCompletionTokens | ErrorKind::NeedsTextOnly, _) => return None,
+        let length = self.kind().cooldown(self.wait())?;
+        let cause = match self {
+            Self::Silent | Self::Stalled => "has stalled".into(),
+            Self::Unreachable(_) => "cannot be reached".into(),
+            _ => self.kind().describe(Account::Endpoint),
         };
-        Some((self.wait().unwrap_or_default().max(WHEN_DOWN), cause.into()))
+        Some((length, cause))
     }
 
     /// Names the endpoint, the cause and the remedy. `tokens` is an estimate of the prompt.

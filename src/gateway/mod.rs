@@ -2,7 +2,7 @@
 
 mod budget;
 mod catalog;
-mod cooldown;
+
 mod events;
 mod exchange;
 mod failure;
@@ -20,19 +20,21 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, Weak};
 
 use axum::body::Bytes;
 
-pub use self::budget::{BudgetChecker, ProjectBudget};
+pub use self::budget::BudgetChecker;
 pub use self::catalog::Catalog;
-pub use self::cooldown::Cooldown;
+
 pub use self::exchange::Exchange;
-pub use self::failure::{WHEN_DOWN, WHEN_SPENT};
+
 use self::queue::Queues;
 use self::quirks::KnownQuirks;
-pub use self::run_state::RouteOptions;
+
 use self::secrets::SharedScreen;
 pub use self::secrets::{Screen, check_folder};
 pub use self::server::{AGENT_HEADER, Address, OPTIONS_HEADER, Server, behind_token, new_token};
 pub use self::upstream::{Listed, Upstream};
 use crate::config::{Config, Tools};
+pub use crate::routing::fallback::{Cooldown, WHEN_DOWN, WHEN_SPENT};
+pub use crate::routing::{ProjectBudget, RouteOptions};
 use crate::secrets::Secrets;
 use crate::store::RunEvent;
 use crate::types::Usage;

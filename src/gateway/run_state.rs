@@ -1,47 +1,17 @@
 //! What the gateway remembers of one run from request to request, above all its place in its chain.
 
 use std::collections::VecDeque;
-use std::path::PathBuf;
+
 use std::sync::{Mutex, MutexGuard, OnceLock};
 
-use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
+use super::locked;
 use super::secrets::SharedScreen;
 use super::window::TokenEstimator;
-use super::{ProjectBudget, locked};
-use crate::config::off::Off;
 use crate::config::{Model, ModelRef};
-use crate::secrets::ReadRules;
+use crate::routing::ProjectBudget;
 use crate::types::Usage;
-
-/// What was decided for a run when it was routed. It comes with each request, so a new gateway can take over.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct RouteOptions {
-    pub bare: bool,
-    /// The rest of its chain.
-    pub fallbacks: Vec<String>,
-    pub project_budget: Option<ProjectBudget>,
-    /// The run's working folder.
-    #[serde(default)]
-    pub folder: Option<PathBuf>,
-    pub read_rules: ReadRules,
-}
-
-impl RouteOptions {
-    /// A caller that names no folder is taken to be in the gateway's.
-    pub fn folder(&self) -> PathBuf {
-        self.folder
-            .clone()
-            .unwrap_or_else(|| std::env::current_dir().unwrap_or_default())
-    }
-
-    /// Why relaying is off for the run, if it is.
-    pub fn off(&self) -> Option<Off> {
-        Off::at(&self.folder())
-    }
-}
 
 pub struct RunState {
     /// The model that its requests name, wherever they go by now.

@@ -1,6 +1,8 @@
 //! Where an Agent call goes: one pure function behind the mod, the hook and `relay explain`.
 
 mod agent_file;
+pub mod fallback;
+mod options;
 #[cfg(test)]
 mod tests;
 
@@ -10,6 +12,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use self::agent_file::AgentFile;
+pub use self::options::{ProjectBudget, RouteOptions};
 use crate::assets::PLUGIN;
 use crate::claude_code::agents::Definition;
 use crate::config::off::Off;
@@ -17,7 +20,7 @@ use crate::config::{
     Chain, Config, Mode, Model, ModelRef, NATIVE, ProjectConfig, ProjectFile, ProjectNotes, Tools,
 };
 use crate::error::UserError;
-use crate::gateway::{ProjectBudget, RouteOptions};
+
 use crate::os::environment;
 
 /// These agents set up or explain Claude Code itself.
@@ -63,6 +66,19 @@ impl Route {
             mode: Mode::Inline,
             notes: Vec::new(),
         }
+    }
+
+    /// Says where the agent goes and why, for `relay explain` and for the log. An example is
+    /// "Explore goes to native (Claude), because there is no config".
+    pub fn explain(&self, agent_type: &str) -> String {
+        let destination = match &self.chain.choices()[0] {
+            ModelRef::Model(model) => {
+                format!("{} ({} at {})", model.name, model.id, model.endpoint.host())
+            }
+            ModelRef::Cli(cli) => format!("{} (on the login of the {} CLI)", cli.name, cli.backend),
+            ModelRef::Native => "native (Claude)".into(),
+        };
+        format!("{agent_type} goes to {destination}, because {}", self.rule)
     }
 
     /// What keeps the route from being applied here and now, if anything does.

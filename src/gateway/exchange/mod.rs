@@ -136,14 +136,7 @@ impl Exchange {
 
     async fn follow_chain(&mut self, listener: Option<Listener<'_>>) -> Result<Answer, ApiError> {
         while let ModelRef::Model(model) = self.run_state.current() {
-            // With nowhere better to go, it is asked anyway: its quota may have been topped up.
-            if self
-                .run_state
-                .fallbacks()
-                .iter()
-                .any(|next| Cooldown::of(next).is_none())
-                && let Some(cooldown) = Cooldown::of(&*model)
-            {
+            if let Some(cooldown) = Cooldown::to_skip(&*model, &self.run_state.fallbacks()) {
                 self.fall_back(&model, cooldown.cause);
                 continue;
             }

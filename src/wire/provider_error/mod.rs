@@ -115,18 +115,15 @@ impl ProviderError {
         }
     }
 
-    pub fn meaning<'a>(&self, mut rules: impl Iterator<Item = &'a ErrorRule>) -> ErrorKind {
-        match rules.find(|rule| {
-            rule.matches(
-                self.status,
-                &self.codes,
-                &self.body,
-                self.retry_after.is_some(),
-            )
-        }) {
-            Some(rule) => rule.means,
-            None => ErrorKind::of_status(self.status),
-        }
+    /// What the first rule that matches says that the error means.
+    pub fn kind_by_rules<'a>(
+        &self,
+        mut rules: impl Iterator<Item = &'a ErrorRule>,
+    ) -> Option<ErrorKind> {
+        let has_retry_after = self.retry_after.is_some();
+        rules
+            .find(|rule| rule.matches(self.status, &self.codes, &self.body, has_retry_after))
+            .map(|rule| rule.means)
     }
 
     /// How long until it is worth asking again, if the endpoint says. `utc_offset` is for a time with no zone.

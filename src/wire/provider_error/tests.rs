@@ -4,6 +4,7 @@ use super::*;
 use crate::config::ErrorKind::*;
 use crate::config::Preset;
 use crate::config::tests::parse;
+use crate::routing::fallback::FailureKind;
 
 fn said(message: &str) -> Value {
     json!({ "error": { "message": message } })
@@ -23,7 +24,9 @@ fn meaning(settings: &str, status: u16, body: &Value) -> ErrorKind {
         200 => ProviderError::in_event(body).unwrap(),
         _ => ProviderError::from_body(status, body.to_string().as_bytes()),
     };
-    refusal.meaning(config.endpoints[0].error_rules())
+    refusal
+        .kind_by_rules(config.endpoints[0].error_rules())
+        .unwrap_or_else(|| FailureKind::of_status(refusal.status).into())
 }
 
 #[test]
@@ -277,7 +280,10 @@ fn a_retry_hint_can_make_an_error_throttling_but_does_not_shorten_a_spent_quota(
         retry_after: Some("5".into()),
         ..ProviderError::of(402, &said("Insufficient credits"))
     };
-    assert_eq!(held.meaning(config.endpoints[0].error_rules()), Throttled);
+    assert_eq!(
+        held.kind_by_rules(config.endpoints[0].error_rules()),
+        Some(Throttled)
+    );
     assert_eq!(
         ProviderError::of(429, &said("Please retry in 34s.")).wait(SystemTime::now(), None, Spent),
         None
