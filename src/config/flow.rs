@@ -1,4 +1,4 @@
-//! The `flow` section.
+//! The config's `flow` section.
 
 use std::num::NonZeroU32;
 
@@ -9,10 +9,11 @@ use serde::Deserialize;
 use super::raw::Names;
 use super::{Backend, ProjectFile, ProjectNotes};
 
-const FIX_ROUNDS: u32 = 2;
-const TIMEOUT_MINUTES: u32 = 90;
+const DEFAULT_FIX_ROUNDS: u32 = 2;
+const DEFAULT_TIMEOUT_MINUTES: u32 = 90;
 
-/// Its names are resolved when a flow starts, since a flag or an agent file may take their place.
+/// The models and limits of flows.
+// The names are resolved when a flow starts, since a flag or an agent file may take their place.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(
     default,
@@ -35,7 +36,7 @@ pub struct FlowSettings {
     pub allow: Vec<String>,
 }
 
-/// For one CLI, when it is the target.
+/// The settings for one CLI, when it is the target that implements.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(
     default,
@@ -48,7 +49,8 @@ pub struct TargetSettings {
     pub fix_effort: Option<String>,
 }
 
-/// There is no other since `codex mcp-server` was removed.
+/// The way in which relay reaches the target: it starts the CLI itself.
+// The key chooses nothing. It is read so that a config that has it stays valid.
 #[derive(Debug, Clone, Copy, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Transport {
@@ -57,12 +59,12 @@ pub enum Transport {
 
 impl FlowSettings {
     pub fn fix_rounds(&self) -> u32 {
-        self.relay_max_fix_rounds.unwrap_or(FIX_ROUNDS)
+        self.relay_max_fix_rounds.unwrap_or(DEFAULT_FIX_ROUNDS)
     }
 
     pub fn timeout_minutes(&self) -> u32 {
         self.relay_timeout_minutes
-            .map_or(TIMEOUT_MINUTES, NonZeroU32::get)
+            .map_or(DEFAULT_TIMEOUT_MINUTES, NonZeroU32::get)
     }
 
     /// Takes on those of a project's settings that it may make.
@@ -79,13 +81,9 @@ impl FlowSettings {
             ("flow.standard", &mut self.standard, &file.flow.standard),
             ("flow.review", &mut self.review, &file.flow.review),
         ] {
+            let current_names = current.as_ref().map_or_default(|Names(names)| &names[..]);
             if let Some(wanted) = wanted
-                && file.offer_chain(
-                    setting,
-                    &wanted.0,
-                    &current.clone().unwrap_or_default().0,
-                    notes,
-                )
+                && file.offer_chain(setting, &wanted.0, current_names, notes)
             {
                 *current = Some(wanted.clone());
             }
@@ -129,7 +127,7 @@ impl FlowSettings {
     fn apply_limits(&mut self, file: &ProjectFile, notes: &mut ProjectNotes) {
         match file.flow.relay_max_fix_rounds {
             Some(rounds) if file.is_trusted || rounds <= self.fix_rounds() => {
-                self.relay_max_fix_rounds = Some(rounds)
+                self.relay_max_fix_rounds = Some(rounds);
             }
             Some(_) => notes.ignore(&file.path, "flow.relay_max_fix_rounds"),
             None => {}

@@ -1,7 +1,7 @@
 //! A new checkout of a flow's branch, in which its check runs.
 //!
-//! The flow's own worktree can differ from the branch in many ways, and a check that passes there says nothing of
-//! what the user will merge.
+//! The flow's own worktree can differ from the branch in many ways, and a check that passes there
+//! says nothing of what the user will merge.
 
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
@@ -10,10 +10,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use super::left_out::{caches_in, is_package_folder, is_real_folder};
-use super::repository::{Repository, submodules_of};
-use crate::git::git;
+use super::repository::Repository;
+use crate::git::{self, Force, Start, Worktree, git};
 
-/// A worktree that holds one commit, and besides it only the build caches of the flow's last check.
+/// A worktree that holds one commit, and otherwise only the build caches of the last check.
 #[derive(Debug)]
 pub struct CleanCheckout {
     pub path: PathBuf,
@@ -23,24 +23,15 @@ pub struct CleanCheckout {
 impl CleanCheckout {
     /// Makes it from the branch as it is now, in the place of the last one.
     pub fn make(repository: &Repository) -> Result<Self> {
-        let [path, previous] = places(repository);
+        let path = path_of(repository);
+        let previous = previous_path_of(repository);
         let commit = repository.head()?;
         // A check may have changed anything in the last one, so git is never run there again.
         remove_folder(&previous)?;
         if is_real_folder(&path) {
             fs::rename(&path, &previous)?;
         }
-        // Twice, since git still has the last one on record, and after a crash has it locked.
-        let add = [
-            "worktree",
-            "add",
-            "--force",
-            "--force",
-            "--detach",
-            &path.to_string_lossy(),
-            &commit,
-        ];
-        repository.git(&add)?;
+        Worktree::new(&repository.worktree, &path).add(Start::Commit(&commit))?;
         copy_submodules(&repository.worktree, &path)?;
 
         let checkout = Self { path, commit };
@@ -51,27 +42,20 @@ impl CleanCheckout {
 
     /// Removes it, if there is one.
     pub fn remove(repository: &Repository) -> Result<()> {
-        let [path, previous] = places(repository);
-        remove_folder(&previous)?;
+        let path = path_of(repository);
+        remove_folder(&previous_path_of(repository))?;
         remove_folder(&path)?;
-        // This fails if git has no record of it.
-        let _ = git(
-            &repository.project,
-            &[
-                "worktree",
-                "remove",
-                "--force",
-                "--force",
-                &path.to_string_lossy(),
-            ],
-        );
+        let worktree = Worktree::new(&repository.project, &path);
+        // This fails if git has no record of it, as before a flow's first check.
+        if let Err(error) = worktree.remove(Force::ContentsAndLock) {
+            tracing::debug!("No record of the check's checkout was removed: {error:#}");
+        }
         Ok(())
     }
 
-    /// The name of its own part of the repository's folder.
+    /// The name of its own folder under `.git/worktrees`.
     pub fn name_in_git(&self) -> Result<String> {
-        let own_part = git(&self.path, &["rev-parse", "--git-dir"])?;
-        Ok(own_part.rsplit('/').next().unwrap_or_default().to_owned())
+        Worktree::name_in_git(&self.path)
     }
 
     /// Makes sure of the folder that the check runs in, which the branch may lack.
@@ -83,7 +67,8 @@ impl CleanCheckout {
             .unwrap_or(&path);
         ensure!(
             self.holds(nearest),
-            "on the branch, {} leads out of the repository, so the check cannot run there; make it a folder again",
+            "on the branch, {} leads out of the repository, so the check cannot run there; \
+             make it a folder again",
             folder.display()
         );
         fs::create_dir_all(&path)
@@ -106,7 +91,10 @@ impl CleanCheckout {
             "--exclude-standard",
             "--directory",
         ];
-        let ignored = git(&repository.checkout, &list).unwrap_or_default();
+        let ignored = git(&repository.checkout, &list).unwrap_or_else(|error| {
+            tracing::warn!("The check goes without the user's installed packages: {error:#}");
+            String::new()
+        });
         let paths = ignored
             .split_terminator('\0')
             .map(|path| PathBuf::from(path.trim_end_matches('/')));
@@ -136,39 +124,41 @@ impl CleanCheckout {
             if self.has_room_for(relative) {
                 remove_finished_programs(&cache);
                 // Without its cache, a build is only slower.
-                let _ = fs::rename(&cache, self.path.join(relative));
+                if let Err(error) = fs::rename(&cache, self.path.join(relative)) {
+                    let cache = relative.display();
+                    tracing::warn!("The check goes without the build cache {cache}: {error}");
+                }
             }
         }
         Ok(())
     }
 }
 
-/// Where the checkout is, and where the last one is kept while its caches are taken.
-fn places(repository: &Repository) -> [PathBuf; 2] {
-    ["check", "last-check"].map(|suffix| repository.worktree.with_added_extension(suffix))
+fn path_of(repository: &Repository) -> PathBuf {
+    repository.worktree.with_added_extension("check")
+}
+
+/// Where the last checkout is kept while its caches are taken.
+fn previous_path_of(repository: &Repository) -> PathBuf {
+    repository.worktree.with_added_extension("last-check")
 }
 
 /// Fills each submodule that someone has checked out in the worktree with its committed files.
 fn copy_submodules(from: &Path, to: &Path) -> Result<()> {
-    for submodule in submodules_of(from)? {
+    for submodule in git::submodules_of(from)? {
         let source = from.join(&submodule);
         let target = to.join(&submodule);
         if source.join(".git").is_file() {
-            git(
-                &source,
-                &[
-                    "checkout-index",
-                    "--all",
-                    &format!("--prefix={}/", target.display()),
-                ],
-            )?;
+            let prefix = format!("--prefix={}/", target.display());
+            git(&source, &["checkout-index", "--all", &prefix])?;
             copy_submodules(&source, &target)?;
         }
     }
     Ok(())
 }
 
-/// cargo leaves a program in place after its source has gone. It puts the others back without compiling them.
+/// cargo leaves a program in place after its source has gone. It puts the others back without
+/// compiling them.
 fn remove_finished_programs(cache: &Path) {
     let profiles = ["debug", "release"].map(|profile| cache.join(profile));
     for profile in profiles.iter().filter(|profile| is_real_folder(profile)) {
@@ -190,6 +180,7 @@ fn remove_folder(folder: &Path) -> Result<()> {
 
 /// Some tools leave read-only folders, as Go does for its modules.
 fn make_writable(folder: &Path) {
+    // If this fails, so does the removal, which names the cause.
     let _ = fs::set_permissions(folder, fs::Permissions::from_mode(0o700));
     for entry in folder.read_dir().into_iter().flatten().flatten() {
         if is_real_folder(&entry.path()) {

@@ -69,8 +69,8 @@ impl Control<'_> {
             );
         }
         let id = Store::new_flow_id();
-        let (repository, mut notes) =
-            Repository::plan(self.cwd, &id, &goal, options.branch.as_deref())?;
+        let repository = Repository::choose(self.cwd, &id, &goal, options.branch.as_deref())?;
+        let mut notes = repository.notes_at_start();
         let Self { config, cwd, .. } = self;
         let casting = StageModelResolver {
             goal: &goal,

@@ -1,4 +1,6 @@
-//! What a flow's worktree holds and its branch does not: ignored files, empty folders and installed packages.
+//! What a flow's worktree holds and its branch does not.
+//!
+//! That is ignored files, empty folders and installed packages.
 
 use std::path::{Path, PathBuf};
 
@@ -8,7 +10,7 @@ use ignore::WalkBuilder;
 use super::repository::{Repository, SETTINGS};
 use crate::text::one_line;
 
-/// The folders that packages are installed in, each with the files by which an installer's work is known.
+/// The folders that packages are installed in, each with the files that mark an installer's work.
 const PACKAGE_FOLDERS: [(&str, &[&str]); 4] = [
     (
         "node_modules",
@@ -48,10 +50,8 @@ impl LeftOut {
     pub fn find(repository: &Repository) -> Result<Self> {
         let mut left_out = Self::default();
         // With no `--exclude-standard`, it does not matter which of git's lists ignores a file.
-        for path in repository
-            .git(&["ls-files", "-z", "--others", "--directory"])?
-            .split_terminator('\0')
-        {
+        let untracked = repository.git(&["ls-files", "-z", "--others", "--directory"])?;
+        for path in untracked.split_terminator('\0') {
             left_out.add(&repository.worktree, path);
         }
         left_out.names.extend(unnoticed_edits(repository)?);
@@ -69,16 +69,11 @@ impl LeftOut {
             if is_folder && has_installed_packages(worktree, relative) {
                 self.packages.push(relative.to_owned());
                 has_other_contents = true;
-            } else if is_no_ones_work(&path) {
+            } else if is_generated(&path) {
                 has_other_contents = true;
             } else if is_folder {
-                unvisited.extend(
-                    path.read_dir()
-                        .into_iter()
-                        .flatten()
-                        .flatten()
-                        .map(|entry| entry.path()),
-                );
+                let entries = path.read_dir().into_iter().flatten().flatten();
+                unvisited.extend(entries.map(|entry| entry.path()));
             } else {
                 files.push(relative.to_string_lossy().into_owned());
             }
@@ -96,12 +91,8 @@ impl LeftOut {
 /// The names on one line, beginning with those that a check's `output` mentions.
 pub fn list(names: &[String], output: &str) -> String {
     let is_mentioned = |name: &str| {
-        output.contains(
-            &*Path::new(name)
-                .file_stem()
-                .unwrap_or_default()
-                .to_string_lossy(),
-        )
+        let stem = Path::new(name).file_stem().unwrap_or_default();
+        output.contains(&*stem.to_string_lossy())
     };
     let mut names: Vec<_> = names.iter().collect();
     names.sort_by_key(|name| !is_mentioned(name));
@@ -116,26 +107,30 @@ pub fn list(names: &[String], output: &str) -> String {
     }
 }
 
-/// The edited files that git takes no notice of, since they are marked `assume-unchanged` or `skip-worktree`.
+/// The edited files that git takes no notice of, since they are marked `assume-unchanged` or
+/// `skip-worktree`.
 pub fn unnoticed_edits(repository: &Repository) -> Result<Vec<String>> {
+    let index = repository.git(&["ls-files", "-z", "-v"])?;
     let mut edited = Vec::new();
-    for entry in repository
-        .git(&["ls-files", "-z", "-v"])?
-        .split_terminator('\0')
-    {
+    for entry in index.split_terminator('\0') {
+        // `h` stands for the first mark, `S` for the second, and `s` for both.
         if let Some(("h" | "s" | "S", path)) = entry.split_once(' ')
-            && repository
-                .worktree
-                .join(path)
-                .symlink_metadata()
-                .is_ok_and(|metadata| metadata.is_file())
-            && repository.git(&["hash-object", "--", path])?
-                != repository.git(&["rev-parse", &format!(":0:{path}")])?
+            && differs_from_index(repository, path)?
         {
             edited.push(path.to_owned());
         }
     }
     Ok(edited)
+}
+
+fn differs_from_index(repository: &Repository, path: &str) -> Result<bool> {
+    let metadata = repository.worktree.join(path).symlink_metadata();
+    if !metadata.is_ok_and(|metadata| metadata.is_file()) {
+        return Ok(false);
+    }
+    let on_disk = repository.git(&["hash-object", "--", path])?;
+    let in_index = repository.git(&["rev-parse", &format!(":0:{path}")])?;
+    Ok(on_disk != in_index)
 }
 
 /// Whether the path has the name of a folder that packages are installed in.
@@ -175,7 +170,8 @@ fn is_cache(folder: &Path) -> bool {
         || folder.join("CACHEDIR.TAG").is_file()
 }
 
-fn is_no_ones_work(path: &Path) -> bool {
+/// Whether the path is a cache or a CLI's settings, which no branch should hold.
+fn is_generated(path: &Path) -> bool {
     is_cache(path)
         || path.ends_with("__pycache__")
         || SETTINGS.iter().any(|name| path.ends_with(name))
@@ -207,9 +203,7 @@ mod tests {
         let mut names: Vec<_> = (0..30).map(|number| format!("out/{number}x.o")).collect();
         names.push("src/lib/util.py".into());
         let list = list(&names, "No module named 'lib.util'");
-        assert!(
-            list.starts_with("src/lib/util.py, out/0x.o, ") && list.ends_with(" and 11 more"),
-            "{list}"
-        );
+        assert!(list.starts_with("src/lib/util.py, out/0x.o, "), "{list}");
+        assert!(list.ends_with(" and 11 more"), "{list}");
     }
 }

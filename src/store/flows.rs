@@ -1,9 +1,9 @@
-//! The saved state of each flow, which only `flow` can read.
+//! The saved state of each flow. The store keeps it as JSON, whose meaning only `flow` knows.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use rusqlite::{OptionalExtension, params};
+use rusqlite::{OptionalExtension, Row, params};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -14,7 +14,7 @@ impl Store {
         new_id("flow")
     }
 
-    /// For what a flow keeps in files.
+    /// The folder for what a flow keeps in files: its lock and its patch.
     pub fn flow_folder(&self, id: &str) -> PathBuf {
         self.folder.join("flows").join(id)
     }
@@ -28,34 +28,32 @@ impl Store {
     ) -> Result<()> {
         let sql = "INSERT INTO flows (id, project, has_ended, state) VALUES (?1, ?2, ?3, ?4)
                    ON CONFLICT (id) DO UPDATE SET has_ended = ?3, state = ?4";
-        self.with(|db| {
-            db.execute(
-                sql,
-                params![id, project.to_string_lossy(), has_ended, Json(state)],
-            )
-            .map(drop)
-        })
+        let project = project.to_string_lossy();
+        self.with(|db| db.execute(sql, params![id, project, has_ended, Json(state)]))?;
+        Ok(())
     }
 
     pub fn flow<T: DeserializeOwned>(&self, id: &str) -> Result<Option<T>> {
-        let find = |db: &rusqlite::Connection| {
+        self.with(|db| {
             db.prepare_cached("SELECT state FROM flows WHERE id = ?")?
-                .query_row([id], |row| row.get::<_, Json<T>>(0))
-        };
-        Ok(self.with(|db| find(db).optional())?.map(|json| json.0))
+                .query_row([id], state_in)
+                .optional()
+        })
     }
 
-    /// Those that have not ended come first, and then the newest.
-    pub fn flows<T: DeserializeOwned>(&self, project: &Path, most: u32) -> Result<Vec<T>> {
+    /// A project's flows. Those that have not ended come first, and within each kind the newest.
+    pub fn flows<T: DeserializeOwned>(&self, project: &Path, limit: u32) -> Result<Vec<T>> {
+        let sql = "SELECT state FROM flows WHERE project = ?
+                   ORDER BY has_ended, rowid DESC LIMIT ?";
         self.with(|db| {
-            let sql =
-                "SELECT state FROM flows WHERE project = ? ORDER BY has_ended, rowid DESC LIMIT ?";
-            let mut query = db.prepare_cached(sql)?;
-            query
-                .query_map(params![project.to_string_lossy(), most], |row| {
-                    Ok(row.get::<_, Json<T>>(0)?.0)
-                })?
+            db.prepare_cached(sql)?
+                .query_map(params![project.to_string_lossy(), limit], state_in)?
                 .collect()
         })
     }
+}
+
+fn state_in<T: DeserializeOwned>(row: &Row<'_>) -> rusqlite::Result<T> {
+    let Json(state) = row.get(0)?;
+    Ok(state)
 }
