@@ -30,11 +30,11 @@ pub fn pose(
         .transpose()?;
     let triage = match &launch {
         Some(launch) => Triage {
-            policy: launch.policy.clone(),
+            permissions: launch.permissions.policy.clone().into(),
             folder: launch.folder().to_owned(),
         },
         None => Triage {
-            policy: Policy::load(cwd)?,
+            permissions: Policy::load(cwd)?.into(),
             folder: cwd.to_owned(),
         },
     };

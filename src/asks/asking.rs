@@ -14,7 +14,7 @@ use super::envelope::{self, Code};
 use crate::config::{Config, ServerConfig};
 use crate::error::UserError;
 use crate::os::environment;
-use crate::permissions::policy::Decision;
+use crate::permissions::Decision;
 use crate::secrets;
 use crate::store::{
     Answer, AnsweredBy, Ask, AskContext, AskKind, AskType, NewAsk, Origin, Question, Run, Store,
@@ -80,7 +80,7 @@ impl Asker<'_> {
             store,
             self.run,
             &self.triage.folder,
-            &self.triage.policy,
+            &self.triage.permissions.policy,
             query.role_id.as_deref(),
         )?;
         let context_envelope =
@@ -102,7 +102,10 @@ impl Asker<'_> {
             context_envelope,
         };
         let run = self.run.map(|run| &run.id);
-        let is_denied = matches!(&subject, AskKind::Permission { tool, input } if self.triage.policy.decide(tool, input, &self.triage.folder).is_some_and(|it| it.decision == Decision::Deny));
+        let is_denied = self
+            .triage
+            .rule_for(&subject)
+            .is_some_and(|rule| rule.decision == Decision::Deny);
         let is_fresh = |it: &Ask| !is_denied && Time::now() < it.expires_at;
         store.atomically(|| {
             let is_same = |it: &Ask| {
@@ -245,8 +248,13 @@ impl AskInput {
 pub(super) fn native_inquiry(ask: &Ask, triage: &Triage) -> Result<AskContext> {
     let store = Store::open()?;
     let run = ask.run.as_ref().map(|id| store.run(id)).transpose()?;
-    let context_envelope =
-        envelope::build(&store, run.as_ref(), &triage.folder, &triage.policy, None)?;
+    let context_envelope = envelope::build(
+        &store,
+        run.as_ref(),
+        &triage.folder,
+        &triage.permissions.policy,
+        None,
+    )?;
     let ask_type = if let AskKind::Permission { .. } = ask.subject {
         AskType::Approval
     } else {

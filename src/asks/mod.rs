@@ -17,7 +17,8 @@ pub use self::asking::{AskInput, Asker, Outcome};
 use self::auto_answer::{Reply, Runner};
 pub use self::envelope::Code;
 use crate::config::{Config, ServerConfig};
-use crate::permissions::policy::{Decision, Policy};
+use crate::permissions::policy::Rule;
+use crate::permissions::{Decision, Permissions, ToolCall};
 use crate::store::{Answer, AnsweredBy, Ask, AskKind, Origin, RunEvent, Store};
 
 /// How often a waiting worker's ask is looked at.
@@ -26,17 +27,15 @@ pub const GLANCE: Duration = Duration::from_millis(10);
 /// The first two rungs, for the asks that are made in one folder.
 #[derive(Clone)]
 pub struct Triage {
-    pub policy: Policy,
+    /// The policy alone: an ask is not held to the run's tool limit.
+    pub permissions: Permissions,
     pub folder: PathBuf,
 }
 
 impl Triage {
     /// Answers the ask, or leaves it to the caller. Whatever goes wrong with the runner does only the latter.
     pub async fn answer_or_pass_on(&self, ask: &Ask) -> Result<()> {
-        let rule = match &ask.subject {
-            AskKind::Permission { tool, input } => self.policy.decide(tool, input, &self.folder),
-            AskKind::Question { .. } => None,
-        };
+        let rule = self.rule_for(&ask.subject);
         let origin = |rung| Origin {
             rule: rule.map(|rule| rule.name.clone()),
             ..Origin::from(rung)
@@ -49,7 +48,7 @@ impl Triage {
                 },
                 origin(AnsweredBy::Policy),
             )),
-            Some((Decision::Escalate, rule)) => Err(Some(format!("it is for the user, by {rule}"))),
+            Some((Decision::Ask, rule)) => Err(Some(format!("it is for the user, by {rule}"))),
             None => match self.consult(ask).await {
                 Ok(None) => Err(None),
                 Ok(Some(Reply::Answers(answer, origin))) => Ok((answer, *origin)),
@@ -74,6 +73,17 @@ impl Triage {
                 store.pass_up(&ask.id, remark.as_deref())
             }
         }
+    }
+
+    /// The rule of the policy that settles an ask, if one does.
+    fn rule_for(&self, subject: &AskKind) -> Option<&Rule> {
+        let AskKind::Permission { tool, input } = subject else {
+            return None;
+        };
+        let call = ToolCall::new(tool, input);
+        self.permissions
+            .check(&call, &self.folder, Decision::Ask)
+            .policy_rule()
     }
 
     /// `None` while the runner is off.

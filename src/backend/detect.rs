@@ -95,7 +95,10 @@ async fn open_a_session(backend: Backend, config: &Config) -> Result<Result<(), 
     let folder = tempfile::tempdir()?;
     let launch = WorkerConfig {
         cwd: folder.path().to_owned(),
-        tools: Some(Tools::for_reading()),
+        permissions: crate::permissions::Permissions {
+            tools: Some(Tools::for_reading()),
+            ..Default::default()
+        },
         ..WorkerConfig::default()
     };
     let (source, opening) = (ModelSource::Own(&backend.into()), &SessionStart::New);

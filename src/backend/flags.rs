@@ -1,286 +1,188 @@
-//! The `claude` flags that a caller passes through, and which of them give a run more power.
-
-use std::fmt;
+//! Reading a caller's `claude` flags into permissions and options. This is done once for each run.
 
 use serde::{Deserialize, Serialize};
 
+use crate::claude_code::rules;
 use crate::error::UserError;
+use crate::permissions::{Flag, PermissionMode, Permissions};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Arity {
-    None,
-    One,
-    Optional,
-    Many,
+/// Flags that are about one run's task, which the runs under it do not take on.
+const ABOUT_THE_TASK: [&str; 3] = ["--json-schema", "--name", "--system-prompt"];
+
+/// What a caller's flags ask for.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct RunFlags {
+    pub permissions: Permissions,
+    pub options: WorkerOptions,
 }
 
-/// Flags that grant nothing. Any other, known or not, needs the person.
-const HARMLESS: [(&str, Arity); 13] = [
-    ("--append-system-prompt", Arity::One),
-    ("--disable-slash-commands", Arity::None),
-    ("--disallowedTools", Arity::Many),
-    ("--effort", Arity::One),
-    ("--exclude-dynamic-system-prompt-sections", Arity::None),
-    ("--json-schema", Arity::One),
-    ("--max-turns", Arity::One),
-    ("--name", Arity::One),
-    ("--strict-mcp-config", Arity::None),
-    ("--system-prompt", Arity::One),
-    ("--tools", Arity::Many),
-    ("--verbose", Arity::None),
-    ("--worktree", Arity::Optional),
-];
-
-/// Listed so that they can stand before the task. `--bare` is here because it skips the user's guard hooks.
-const WIDENING: [(&str, Arity); 9] = [
-    ("--add-dir", Arity::Many),
-    ("--agent", Arity::One),
-    ("--allowedTools", Arity::Many),
-    ("--bare", Arity::None),
-    ("--dangerously-skip-permissions", Arity::None),
-    ("--mcp-config", Arity::Many),
-    ("--permission-mode", Arity::One),
-    ("--setting-sources", Arity::One),
-    ("--settings", Arity::One),
-];
-
-/// Flags that would take the run out of relay's hands, each with what to do instead.
-const RESERVED: [(&[&str], &str); 5] = [
-    (
-        &["--model", "--fallback-model"],
-        "name the model first, as in `relay <model> \"<task>\"` or `relay codex:<id> ...`",
-    ),
-    (&["--output-format", "--input-format"], "use `--json`"),
-    (
-        &["--continue", "--fork-session", "--no-session-persistence"],
-        "use `--session-id` or `relay fork`",
-    ),
-    (
-        &["--permission-prompt-tool", "--permission-prompts"],
-        "prompts come back as asks; see `relay answer --help`",
-    ),
-    (
-        &["--background", "--bg", "--cloud", "--teleport", "--tmux"],
-        "use `--detach`",
-    ),
-];
-
-const SPELLINGS: [(&str, &str); 5] = [
-    ("--allowed-tools", "--allowedTools"),
-    ("--disallowed-tools", "--disallowedTools"),
-    ("-c", "--continue"),
-    ("-n", "--name"),
-    ("-w", "--worktree"),
-];
-
-const READING_TOOLS: [&str; 3] = ["Read", "Glob", "Grep"];
-const WITHIN_FOLDER: &str = "(./**)";
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Flag {
-    pub name: String,
-    pub values: Vec<String>,
-}
-
-impl Flag {
-    pub fn new<'a>(name: &str, values: impl IntoIterator<Item = &'a str>) -> Self {
-        let name = SPELLINGS
-            .iter()
-            .find(|(other, _)| *other == name)
-            .map_or(name, |(_, usual)| usual);
-        Self {
-            name: name.to_owned(),
-            values: values.into_iter().map(str::to_owned).collect(),
-        }
-    }
-
-    /// `None` for a flag that relay does not know.
-    pub fn arity(&self) -> Option<Arity> {
-        HARMLESS
-            .iter()
-            .chain(&WIDENING)
-            .find(|(name, _)| *name == self.name)
-            .map(|(_, arity)| *arity)
-    }
-
-    pub fn check(&self) -> Result<(), UserError> {
-        match RESERVED
-            .iter()
-            .find(|(names, _)| names.contains(&self.name.as_str()))
-        {
-            Some((_, hint)) => {
-                Err(UserError::new(format!("relay cannot pass on `{}`", self.name)).hint(*hint))
-            }
-            None => Ok(()),
-        }
-    }
-
-    fn widens(&self) -> bool {
-        match self.name.as_str() {
-            "--permission-mode" => !self
-                .values
-                .iter()
-                .all(|mode| ["default", "manual", "plan", "dontAsk"].contains(&&**mode)),
-            "--allowedTools" => !self.items().all(|item| {
-                item.strip_suffix(WITHIN_FOLDER)
-                    .is_some_and(is_reading_tool)
-            }),
-            name => !HARMLESS.iter().any(|(harmless, _)| *harmless == name),
-        }
-    }
-
-    fn items(&self) -> impl Iterator<Item = &str> {
-        self.values
-            .iter()
-            .flat_map(|value| value.split([',', ' ']))
-            .filter(|item| !item.is_empty())
-    }
-
-    fn arguments(&self) -> Vec<String> {
-        match (self.arity(), self.values.as_slice()) {
-            // Joined, a value that begins with `-` stays a value.
-            (Some(_), [_, ..]) | (None, [_]) => self
-                .values
-                .iter()
-                .map(|value| format!("{}={value}", self.name))
-                .collect(),
-            _ => [&self.name]
-                .into_iter()
-                .chain(&self.values)
-                .cloned()
-                .collect(),
-        }
-    }
-}
-
-fn is_reading_tool(name: &str) -> bool {
-    READING_TOOLS.contains(&name)
-}
-
-impl fmt::Display for Flag {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.name)?;
-        self.values
-            .iter()
-            .try_for_each(|value| write!(f, " {}", shlex::try_quote(value).unwrap_or_default()))
-    }
-}
-
+/// The settings of a worker that grant nothing.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Flags(Vec<Flag>);
+#[serde(default)]
+pub struct WorkerOptions {
+    /// From `--worktree`.
+    pub worktree: Option<Worktree>,
+    /// From `--effort`.
+    pub effort: Option<String>,
+    /// From `--append-system-prompt`.
+    pub extra_instructions: Option<String>,
+    /// Flags that only `claude` understands.
+    pub claude_flags: Vec<Flag>,
+}
 
-impl Flags {
-    pub fn push(&mut self, flag: Flag) {
-        self.0.push(flag);
-    }
+/// The worktree that a run asks for.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Worktree {
+    /// relay names it when the run starts.
+    Unnamed,
+    Named(String),
+}
 
-    /// The last flag of this name, which is the one that `claude` heeds.
-    pub fn get(&self, name: &str) -> Option<&Flag> {
-        self.0.iter().rfind(|flag| flag.name == name)
-    }
-
-    pub fn value(&self, name: &str) -> Option<&str> {
-        self.get(name)?.values.first().map(String::as_str)
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = &Flag> {
-        self.0.iter()
-    }
-
-    pub fn take(&mut self, name: &str) -> Option<Flag> {
-        let last = self.get(name).cloned();
-        self.0.retain(|flag| flag.name != name);
-        last
-    }
-
-    /// These flags, with `newer` ones in place of their namesakes. Tools that were withheld stay so.
-    pub fn then(mut self, newer: Self) -> Self {
-        self.0
-            .retain(|flag| flag.name == "--disallowedTools" || newer.get(&flag.name).is_none());
-        self.0.extend(newer.0);
-        self
-    }
-
-    /// A child's flags under its parent's, which win unless the child's are narrower.
-    pub fn under(self, mut parents: Self) -> Self {
-        if matches!(self.value("--permission-mode"), Some("plan" | "dontAsk")) {
-            parents.take("--permission-mode");
-            parents.take("--dangerously-skip-permissions");
-        }
-        if let Some(own) = self.get("--tools")
-            && let Some(above) = parents.take("--tools")
-        {
-            let has =
-                |flag: &Flag, tool: &str| flag.items().any(|it| it == tool || it == "default");
-            let both: Vec<_> = above
-                .items()
-                .chain(own.items())
-                .filter(|it| has(own, it) && has(&above, it))
-                .collect();
-            parents.push(Flag::new("--tools", [&*both.join(",")]));
-        }
-        self.then(parents)
-    }
-
-    /// The flags that give a run more than reading its own folder, as they would be typed.
-    pub fn widening(&self) -> Option<String> {
-        let flags: Vec<_> = self
-            .0
-            .iter()
-            .filter(|flag| flag.widens())
-            .map(Flag::to_string)
-            .collect();
-        (!flags.is_empty()).then(|| flags.join(" "))
-    }
-
-    /// Keeps `--allowedTools Read,Glob,Grep` to the run's folder: as written, it would open every file there is.
-    pub fn confine_reading(&mut self) {
-        for flag in self
-            .0
-            .iter_mut()
-            .filter(|flag| flag.name == "--allowedTools")
-        {
-            if flag.items().all(is_reading_tool) {
-                flag.values = flag
-                    .items()
-                    .map(|tool| format!("{tool}{WITHIN_FOLDER}"))
-                    .collect();
+impl RunFlags {
+    pub fn parse(flags: Vec<Flag>) -> Result<Self, UserError> {
+        let mut permissions = Permissions::default();
+        let mut options = WorkerOptions::default();
+        let mut skips_permissions = false;
+        for flag in flags {
+            let value = flag.values.first().cloned();
+            match flag.name.as_str() {
+                "--permission-mode" => {
+                    permissions.mode = value.as_deref().map(PermissionMode::named).transpose()?;
+                }
+                "--dangerously-skip-permissions" => skips_permissions = true,
+                "--tools" => {
+                    let names = rules::parse_all(&flag.values).map(|rule| rule.to_string());
+                    permissions
+                        .built_in_tools
+                        .get_or_insert_default()
+                        .extend(names);
+                }
+                "--allowedTools" => permissions.allowed.extend(rules::parse_all(&flag.values)),
+                "--disallowedTools" => permissions.denied.extend(rules::parse_all(&flag.values)),
+                "--add-dir" => permissions.extra_folders.extend(flag.values),
+                "--strict-mcp-config" => permissions.is_without_mcp_servers = true,
+                "--settings" => permissions.settings = value,
+                "--worktree" => {
+                    options.worktree = Some(value.map_or(Worktree::Unnamed, Worktree::Named));
+                }
+                "--effort" => options.effort = value,
+                "--append-system-prompt" => options.extra_instructions = value,
+                // `claude` is always given this one.
+                "--verbose" => {}
+                _ if flag.is_harmless() => options.claude_flags.push(flag),
+                _ => permissions.claude_flags.push(flag),
             }
         }
+        // As in `claude`, this flag wins over any mode.
+        if skips_permissions {
+            permissions.mode = Some(PermissionMode::BypassPermissions);
+        }
+        Ok(Self {
+            permissions,
+            options,
+        })
+    }
+}
+
+impl WorkerOptions {
+    /// The options of a session's next run: what `newer` sets takes the place of what it had.
+    #[must_use]
+    pub fn continued_with(mut self, newer: Self) -> Self {
+        Flag::replace_namesakes(&mut self.claude_flags, newer.claude_flags);
+        Self {
+            worktree: newer.worktree.or(self.worktree),
+            effort: newer.effort.or(self.effort),
+            extra_instructions: newer.extra_instructions.or(self.extra_instructions),
+            claude_flags: self.claude_flags,
+        }
     }
 
-    pub fn rewrite_values(&mut self, rewrite: impl Fn(&str) -> String) {
-        self.0
+    /// The options of a run that `parent`'s worker starts. The parent's win, but for those that are
+    /// about its own task.
+    #[must_use]
+    pub fn under(self, parent: &Self) -> Self {
+        let mut inherited = Self {
+            effort: parent.effort.clone(),
+            claude_flags: parent.claude_flags.clone(),
+            ..Self::default()
+        };
+        inherited
+            .claude_flags
+            .retain(|flag| !ABOUT_THE_TASK.contains(&flag.name.as_str()));
+        self.continued_with(inherited)
+    }
+
+    pub fn worktree_name(&self) -> Option<&str> {
+        match self.worktree.as_ref()? {
+            Worktree::Unnamed => None,
+            Worktree::Named(name) => Some(name),
+        }
+    }
+
+    /// Rewrites each text that the caller typed.
+    pub fn rewrite_texts(&mut self, rewrite: &impl Fn(&str) -> String) {
+        if let Some(Worktree::Named(name)) = &mut self.worktree {
+            *name = rewrite(name);
+        }
+        let values = self
+            .claude_flags
             .iter_mut()
-            .flat_map(|flag| &mut flag.values)
-            .for_each(|value| *value = rewrite(value));
-    }
-
-    pub fn arguments(&self) -> impl Iterator<Item = String> {
-        self.0.iter().flat_map(Flag::arguments)
+            .flat_map(|flag| &mut flag.values);
+        for text in values
+            .chain(&mut self.effort)
+            .chain(&mut self.extra_instructions)
+        {
+            *text = rewrite(text);
+        }
     }
 }
 
 #[cfg(test)]
-mod tests {
+pub mod tests {
     use super::*;
+
+    /// Reads flags that are written as `--name` or `--name=value`.
+    pub fn parse(line: &str) -> RunFlags {
+        let flag = |word: String| match word.split_once('=') {
+            Some((name, value)) => Flag::new(name, [value]),
+            None => Flag::new(&word, [""; 0]),
+        };
+        RunFlags::parse(shlex::split(line).unwrap().into_iter().map(flag).collect()).unwrap()
+    }
 
     #[test]
     fn only_flags_that_grant_something_widen() {
-        for (name, value, widens) in [
-            ("--tools", "Bash,Write", false),
-            ("-w", "name", false),
-            ("--permission-mode", "plan", false),
-            ("--allowed-tools", "Read, Glob,Grep", false),
-            ("--allowedTools", "Read,Bash", true),
-            ("--allowedTools", "Read(//**)", true),
-            ("--permission-mode", "acceptEdits", true),
-            ("--settings", "{}", true),
-            ("--invented-next-year", "", true),
+        for (line, widens) in [
+            ("--tools=Bash,Write", false),
+            ("-w=name", false),
+            ("--permission-mode=plan", false),
+            ("--permission-mode=manual", false),
+            ("'--allowed-tools=Read, Glob,Grep'", false),
+            ("--allowedTools=Read,Bash", true),
+            ("--allowedTools=Read(//**)", true),
+            ("--permission-mode=acceptEdits", true),
+            ("--permission-mode=auto", true),
+            (
+                "--dangerously-skip-permissions --permission-mode=plan",
+                true,
+            ),
+            ("--add-dir=..", true),
+            ("--settings={}", true),
+            ("--invented-next-year=", true),
         ] {
-            let mut flags = Flags(vec![Flag::new(name, [value])]);
-            flags.confine_reading();
-            assert_eq!(flags.widening().is_some(), widens, "{name} {value}");
+            let mut permissions = parse(line).permissions;
+            permissions.confine_reading();
+            assert_eq!(permissions.widening().is_some(), widens, "{line}");
         }
+    }
+
+    #[test]
+    fn a_mistyped_mode_is_refused_with_the_right_names() {
+        let error = RunFlags::parse(vec![Flag::new("--permission-mode", ["dontask"])]).unwrap_err();
+        assert!(
+            error.to_string().contains("plan, dontAsk, default"),
+            "{error}"
+        );
     }
 }

@@ -5,7 +5,8 @@ pub mod claude;
 pub mod codex;
 mod detect;
 mod event;
-mod flags;
+pub(crate) mod flags;
+mod format_1;
 pub mod gemini;
 mod json;
 mod secrets;
@@ -15,19 +16,17 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use self::access::Access;
-pub use self::access::Permit;
 pub use self::detect::{detect, program, version, version_of};
 pub use self::event::{Cause, Driver, Event, Failure, Turn};
-pub use self::flags::{Arity, Flag, Flags};
+pub use self::flags::{RunFlags, WorkerOptions, Worktree};
 pub use self::secrets::{private_files, variables, withhold_all};
-pub use self::worker_config::{
-    ModelSource, SERVER, SessionStart, Thread, TurnContext, WorkerConfig,
-};
+pub use self::worker_config::{ModelSource, SessionStart, Thread, TurnContext, WorkerConfig};
 use crate::config::off::Off;
 use crate::config::{Backend, Config, ModelRef};
 use crate::error::UserError;
 use crate::os::environment;
+pub use crate::permissions::SERVER;
+use crate::permissions::{Access, Decision};
 
 /// What is known without starting it: whether the CLI is there, and can keep the run's limits.
 pub fn check(backend: Backend, launch: &WorkerConfig, config: &Config) -> Result<(), Failure> {
@@ -39,8 +38,8 @@ pub fn check(backend: Backend, launch: &WorkerConfig, config: &Config) -> Result
     }
     match backend {
         Backend::Claude => Ok(()),
-        Backend::Codex => codex::check(&Access::of(backend, launch, config)?),
-        Backend::Gemini => gemini::check(&Access::of(backend, launch, config)?, config),
+        Backend::Codex => codex::check(&access::of(backend, launch, config)?),
+        Backend::Gemini => gemini::check(&access::of(backend, launch, config)?, config),
     }
 }
 
@@ -71,7 +70,7 @@ pub fn start(
     command
         .current_dir(launch.folder())
         .env(environment::RUN, context.run.as_str());
-    let access = || Access::of(backend, launch, context.config).map_err(fail);
+    let access = || access::of(backend, launch, context.config).map_err(fail);
     let driver: Box<dyn Driver> = match backend {
         Backend::Claude => Box::new(claude::prepare(&mut command, launch, context)?),
         Backend::Codex => Box::new(codex::prepare(&mut command, access()?, launch, context)?),

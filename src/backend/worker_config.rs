@@ -7,30 +7,29 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Flags;
+use super::{WorkerOptions, format_1};
 use crate::assets;
 use crate::claude_code::agents::Definition;
 use crate::claude_code::settings::Settings;
-use crate::config::{Backend, CliModel, Config, Mode, Model, ModelRef, Tools};
+use crate::config::{Backend, CliModel, Config, Mode, Model, ModelRef};
 use crate::error::UserError;
 use crate::gateway::{Address, RouteOptions};
-use crate::permissions::policy::Policy;
+use crate::permissions::Permissions;
 use crate::secrets::{ReadRules, Secrets};
 use crate::store::{Run, Store};
 use crate::types::{RunId, SessionId};
 
-/// The name under which a worker is given relay's MCP server.
-pub const SERVER: &str = "relay";
-
-/// It is saved with the run, since a resumed CLI forgets its tools and mode.
+/// How a run's worker is set up. It is saved with the run, since a resumed CLI forgets its tools
+/// and mode.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct WorkerConfig {
     pub cwd: PathBuf,
-    pub flags: Flags,
+    pub permissions: Permissions,
+    pub options: WorkerOptions,
     /// The agent type whose instructions and tools it takes.
     pub agent_type: Option<String>,
-    pub tools: Option<Tools>,
+
     pub bare: bool,
     /// The names of its models, in order.
     pub chain: Vec<String>,
@@ -40,15 +39,9 @@ pub struct WorkerConfig {
     pub depth: u32,
     /// How deep the runs under it may go.
     pub max_depth: u32,
-    /// Set if Claude Code handed the work on, whose permission rules then hold for it.
-    pub is_for_claude: bool,
-    /// Set if the user's config lets it edit where no permission mode is given.
-    pub may_edit: bool,
-    /// Set if it edits its folder unasked, runs commands unasked only in a sandbox, and leaves committing to relay.
-    pub is_confined: bool,
     /// Set if relay's MCP server gives it the board and may let it delegate, besides letting it ask.
     pub needs_server: bool,
-    pub policy: Policy,
+
     /// Where the session was last worked on.
     pub thread: Option<Thread>,
 }
@@ -96,6 +89,34 @@ pub struct TurnContext<'a> {
 }
 
 impl WorkerConfig {
+    /// The config of a new session in `cwd`, which no worker started.
+    pub fn new(cwd: &Path) -> Self {
+        Self {
+            cwd: cwd.to_owned(),
+            depth: 1,
+            max_depth: u32::MAX,
+            ..Self::default()
+        }
+    }
+
+    /// The config of a run that `parent`'s worker starts. It has the parent's folder and agent
+    /// type, and no more permission, whatever it asked for.
+    #[must_use]
+    pub fn under(self, parent: &Self) -> Self {
+        let mut permissions = self.permissions.within(&parent.permissions);
+        permissions.obeys_claude_settings |= parent.keeps_claudes_rules();
+        Self {
+            cwd: parent.folder().to_owned(),
+            permissions,
+            options: self.options.under(&parent.options),
+            agent_type: parent.agent_type.clone(),
+            bare: parent.bare,
+            depth: parent.depth + 1,
+            max_depth: self.max_depth.min(parent.max_depth),
+            ..self
+        }
+    }
+
     /// Reads the one that was saved with a process run.
     pub fn of_run(store: &Store, run: &Run) -> Result<Self> {
         if run.mode == Mode::Inline {
@@ -107,8 +128,27 @@ impl WorkerConfig {
                 .hint(hint)
                 .into());
         }
-        serde_json::from_value(store.launch(&run.id)?)
+        Self::from_saved(store.launch(&run.id)?)
             .with_context(|| format!("cannot read how {} was started", run.id))
+    }
+
+    fn from_saved(json: Value) -> Result<Self> {
+        if json.get("permissions").is_some() {
+            Ok(serde_json::from_value(json)?)
+        } else {
+            format_1::read(json)
+        }
+    }
+
+    /// The name of a flag that the run has and that only `claude` can apply, if it has one.
+    pub fn flag_for_claude_only(&self) -> Option<&str> {
+        let passed_on = self
+            .permissions
+            .claude_flags
+            .first()
+            .or(self.options.claude_flags.first());
+        let settings = self.permissions.settings.as_ref().map(|_| "--settings");
+        settings.or(passed_on.map(|flag| flag.name.as_str()))
     }
 
     /// Where the worker works.
@@ -132,7 +172,7 @@ impl WorkerConfig {
             .flat_map(|agent_type| ["worker", agent_type])
             .filter_map(|it| assets::role(it));
         roles
-            .chain(self.flags.value("--append-system-prompt"))
+            .chain(self.options.extra_instructions.as_deref())
             .collect()
     }
 
@@ -147,19 +187,9 @@ impl WorkerConfig {
         parts.collect::<Vec<_>>().join("\n\n")
     }
 
-    pub fn mode(&self) -> &str {
-        self.flags
-            .value("--permission-mode")
-            .unwrap_or(if self.may_edit || self.is_confined {
-                "acceptEdits"
-            } else {
-                "default"
-            })
-    }
-
     /// Whether Claude Code's rules have held for the work so far, and so hold for what comes of it.
     pub fn keeps_claudes_rules(&self) -> bool {
-        self.is_for_claude
+        self.permissions.obeys_claude_settings
             || self
                 .thread
                 .as_ref()
@@ -185,11 +215,7 @@ impl WorkerConfig {
 
     /// The rules on reading that `claude` has in this run.
     pub fn read_rules(&self) -> ReadRules {
-        let flagged = self
-            .flags
-            .iter()
-            .filter(|flag| flag.name == "--disallowedTools")
-            .flat_map(|flag| flag.values.clone());
+        let flagged = self.permissions.denied.iter().map(ToString::to_string);
         let defined = self
             .definition()
             .and_then(|it| it.field("disallowedTools").map(str::to_owned));
@@ -201,7 +227,7 @@ impl WorkerConfig {
             .map(|settings| settings.permissions)
             .unwrap_or_default();
         rules.deny.extend(flagged.chain(defined));
-        self.policy.read_rules(&self.cwd, rules)
+        self.permissions.policy.read_rules(&self.cwd, rules)
     }
 
     /// What its `--settings` holds.
@@ -215,7 +241,7 @@ impl WorkerConfig {
             };
             Ok(serde_json::from_str(&text)?)
         };
-        read(self.flags.value("--settings").unwrap_or("{}"))
+        read(self.permissions.settings.as_deref().unwrap_or("{}"))
             .context("`--settings` is neither JSON nor a file that holds JSON")
     }
 

@@ -1,20 +1,24 @@
 //! Claude Code's permission rules, such as `Bash(git push *)` and `Read(./.env)`.
 
+use std::fmt;
 use std::path::Path;
 
 use globset::{GlobBuilder, GlobSet};
+use serde::{Deserialize, Serialize};
 
 use crate::git;
 use crate::os::files;
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+/// A rule about a tool, or about those of its calls that fit a pattern.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "String", into = "String")]
 pub struct Rule {
     pub tool: String,
     /// `None` if it is about every use of the tool.
     pattern: Option<String>,
 }
 
-/// Rules with commas or spaces between them, or a JSON list of them.
+/// Reads rules that have commas or spaces between them, or a JSON list of them.
 pub fn parse(text: &str) -> Vec<Rule> {
     let mut depth = 0_u32;
     let is_gap = |c: char| {
@@ -25,22 +29,15 @@ pub fn parse(text: &str) -> Vec<Rule> {
         };
         depth == 0 && (c.is_whitespace() || ",\"[]".contains(c))
     };
-    let rule = |word: &str| {
-        let (tool, pattern) = word
-            .strip_suffix(')')
-            .and_then(|it| it.split_once('('))
-            .unwrap_or((word, ""));
-        Rule {
-            tool: tool.into(),
-            pattern: Some(pattern)
-                .filter(|it| !["", "*"].contains(it))
-                .map(Into::into),
-        }
-    };
     text.split(is_gap)
         .filter(|word| !word.is_empty())
-        .map(rule)
+        .map(|word| Rule::from(word.to_owned()))
         .collect()
+}
+
+/// Reads each of several texts as [`parse`] does.
+pub fn parse_all(texts: &[String]) -> impl Iterator<Item = Rule> {
+    texts.iter().flat_map(|text| parse(text))
 }
 
 /// The rules that a `claude` command line gives under `--disallowedTools`.
@@ -61,11 +58,58 @@ pub fn denied_by_arguments(arguments: Vec<String>) -> Vec<String> {
     denied
 }
 
+impl From<String> for Rule {
+    fn from(written: String) -> Self {
+        match written
+            .strip_suffix(')')
+            .and_then(|rest| rest.split_once('('))
+        {
+            Some((tool, pattern)) => Self::new(tool, pattern),
+            None => Self::new(&written, ""),
+        }
+    }
+}
+
+impl From<Rule> for String {
+    fn from(rule: Rule) -> Self {
+        rule.to_string()
+    }
+}
+
+impl fmt::Display for Rule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.pattern {
+            Some(pattern) => write!(f, "{}({pattern})", self.tool),
+            None => f.write_str(&self.tool),
+        }
+    }
+}
+
+/// Whether `name` stands for `tool`: it is the tool's own name, its MCP server's, or `*`.
+pub fn covers(name: &str, tool: &str) -> bool {
+    let rest = tool.strip_prefix(name.trim_suffix("__*"));
+    name == "*" || rest.is_some_and(|rest| rest.is_empty() || rest.starts_with("__"))
+}
+
 impl Rule {
-    pub fn is_for(&self, tool: &str) -> bool {
-        self.tool == tool || self.tool == "*"
+    /// An empty pattern, or `*`, is about every use of the tool.
+    pub fn new(tool: &str, pattern: &str) -> Self {
+        Self {
+            tool: tool.to_owned(),
+            pattern: (!["", "*"].contains(&pattern)).then(|| pattern.to_owned()),
+        }
     }
 
+    pub fn pattern(&self) -> Option<&str> {
+        self.pattern.as_deref()
+    }
+
+    /// Whether it is about some or all uses of the tool.
+    pub fn is_for(&self, tool: &str) -> bool {
+        covers(&self.tool, tool)
+    }
+
+    /// Whether it is about every use of the tool.
     pub fn is_whole(&self, tool: &str) -> bool {
         self.is_for(tool) && self.pattern.is_none()
     }
@@ -123,7 +167,7 @@ pub fn globs(pattern: &str, folder: &Path) -> Vec<String> {
 /// The globs of those `written` rules that are about reading.
 pub fn on_reading(written: impl Iterator<Item = String>, folder: &Path) -> Vec<String> {
     written
-        .flat_map(|it| parse(&it))
+        .flat_map(|text| parse(&text))
         .filter(|rule| rule.is_for("Read"))
         .flat_map(|rule| rule.globs(folder))
         .collect()

@@ -94,7 +94,7 @@ pub async fn run(
     let (run, link) = SupervisorHandle::start(&order).await?;
     output::note(format!(
         "[relay] run: {run}\n[relay] session: {}",
-        order.session
+        order.session()
     ));
     let mut follower = Follower::new(&store, &caller, run, json).linked(link);
     if detach {

@@ -1,11 +1,14 @@
 //! Reading the words after `relay <model>`, `relay run` and `relay fork <model>`.
 //!
-//! Not with clap: a task may begin with `-`, and flags that relay has never heard of go on to `claude`.
+//! clap cannot do it: a task may begin with `-`, and flags that relay has never heard of go on to
+//! `claude`.
 
+use std::iter::Peekable;
 use std::time::Duration;
 
-use crate::backend::{Arity, Flag};
+use crate::backend::RunFlags;
 use crate::error::UserError;
+use crate::permissions::{Arity, Flag};
 use crate::runs::{RunRequest, Target};
 
 /// relay's own flags.
@@ -26,6 +29,7 @@ const OWN: [(&str, Arity); 14] = [
     ("-r", Arity::One),
 ];
 
+/// What the words of a command that starts a run ask for.
 #[derive(Debug, Default, PartialEq)]
 pub struct RunArgs {
     pub request: RunRequest,
@@ -37,70 +41,83 @@ pub struct RunArgs {
 }
 
 pub fn parse(target: Target, words: &[String]) -> Result<RunArgs, UserError> {
-    let mut parsed = RunArgs {
-        request: RunRequest {
-            target,
-            ..RunRequest::default()
-        },
-        ..RunArgs::default()
-    };
-    let (mut words, mut task, mut is_text) = (words.iter().peekable(), None, false);
-    while let Some(word) = words.next() {
-        if word == "--" && !is_text && task.is_none() {
-            is_text = true;
-            continue;
+    let (task, flags) = split(words)?;
+    let mut args = RunArgs::default();
+    args.request.target = target;
+    let mut for_claude = Vec::new();
+    for flag in flags {
+        if !args.take_own(&flag)? {
+            for_claude.push(flag);
         }
-        let flag = as_flag(word).filter(|_| !std::mem::take(&mut is_text));
-        // Where the task is due, only a flag that relay knows is a flag, unless it is plainly not the task.
-        let is_last = words.peek().is_none_or(|next| as_flag(next).is_some());
-        let flag = flag.filter(|flag| {
-            task.is_some() || arity(flag).is_some() || flag.check().is_err() || !is_last
-        });
-        let Some(mut flag) = flag else {
-            is_text = false;
-            if task.replace(word.clone()).is_some() {
-                return Err(UserError::new("the task is more than one word")
-                    .hint("put all of it in one pair of quotes"));
-            }
-            continue;
-        };
-        flag.check()?;
-        let needs_value = || {
-            UserError::new(format!("`{}` needs a value", flag.name)).hint("write it after the flag")
-        };
-        match (arity(&flag), flag.values.is_empty()) {
-            (Some(Arity::One | Arity::Many), true) => flag
-                .values
-                .push(words.next().ok_or_else(needs_value)?.clone()),
-            (None, _) if task.is_none() => {
-                let message = format!("relay cannot tell whether `{}` takes a value", flag.name);
-                return Err(UserError::new(message).hint("write it after the task"));
-            }
-            _ => {}
-        }
-        let more = match arity(&flag) {
-            _ if task.is_none() => 0,
-            // Its values would be passed on apart, and the first might then be read as a flag.
-            None if !flag.values.is_empty() => 0,
-            Some(Arity::Many) | None => usize::MAX,
-            Some(Arity::Optional) => usize::from(flag.values.is_empty()),
-            Some(Arity::None | Arity::One) => 0,
-        };
-        flag.values.extend(
-            std::iter::from_fn(|| words.next_if(|next| as_flag(next).is_none()))
-                .take(more)
-                .cloned(),
-        );
-        parsed.take(flag)?;
     }
-    let RunRequest {
-        target, task_id, ..
-    } = &parsed.request;
-    parsed.is_one_run |= task.is_some() || task_id.is_some() || parsed.detach || parsed.json;
-    parsed.is_one_run |= matches!(target, Target::Fork { .. } | Target::Call(_));
-    parsed.request.task = task.unwrap_or_default();
-    parsed.check()?;
-    Ok(parsed)
+    let request = &mut args.request;
+    args.is_one_run |= task.is_some() || request.task_id.is_some() || args.detach || args.json;
+    args.is_one_run |= matches!(request.target, Target::Fork { .. } | Target::Call(_));
+    request.task = task.unwrap_or_default();
+    check(request, &for_claude)?;
+    request.flags = RunFlags::parse(for_claude)?;
+    Ok(args)
+}
+
+type Words<'a> = Peekable<std::slice::Iter<'a, String>>;
+
+/// Tells the task from the flags.
+fn split(words: &[String]) -> Result<(Option<String>, Vec<Flag>), UserError> {
+    let mut words = words.iter().peekable();
+    let mut task = None;
+    let mut flags = Vec::new();
+    while let Some(word) = words.next() {
+        if word == "--" && task.is_none() {
+            task = words.next().cloned();
+            continue;
+        }
+        // Where the task is due, a flag that relay does not know is the task, unless a word that
+        // could be the task follows it.
+        let is_followed_by_text = words.peek().is_some_and(|next| as_flag(next).is_none());
+        let is_flag = |flag: &Flag| {
+            task.is_some() || arity(flag).is_some() || flag.check().is_err() || is_followed_by_text
+        };
+        if let Some(mut flag) = as_flag(word).filter(is_flag) {
+            flag.check()?;
+            read_values(&mut flag, &mut words, task.is_some())?;
+            flags.push(flag);
+        } else if task.replace(word.clone()).is_some() {
+            return Err(UserError::new("the task is more than one word")
+                .hint("put all of it in one pair of quotes"));
+        }
+    }
+    Ok((task, flags))
+}
+
+/// Takes a flag's values from the words after it. Before the task, it takes only one that it needs.
+fn read_values(
+    flag: &mut Flag,
+    words: &mut Words<'_>,
+    is_after_task: bool,
+) -> Result<(), UserError> {
+    let arity = arity(flag);
+    if arity.is_none() && !is_after_task {
+        let message = format!("relay cannot tell whether `{}` takes a value", flag.name);
+        return Err(UserError::new(message).hint("write it after the task"));
+    }
+    if matches!(arity, Some(Arity::One | Arity::Many)) && flag.values.is_empty() {
+        let value = words.next().ok_or_else(|| {
+            UserError::new(format!("`{}` needs a value", flag.name)).hint("write it after the flag")
+        })?;
+        flag.values.push(value.clone());
+    }
+    let max_further_values = match arity {
+        _ if !is_after_task => 0,
+        // Its values would be passed on apart, and the first might then be read as a flag.
+        None if !flag.values.is_empty() => 0,
+        Some(Arity::Many) | None => usize::MAX,
+        Some(Arity::Optional) if flag.values.is_empty() => 1,
+        Some(Arity::None | Arity::One | Arity::Optional) => 0,
+    };
+    let further = std::iter::from_fn(|| words.next_if(|next| as_flag(next).is_none()));
+    flag.values
+        .extend(further.take(max_further_values).cloned());
+    Ok(())
 }
 
 fn as_flag(word: &str) -> Option<Flag> {
@@ -123,7 +140,8 @@ fn arity(flag: &Flag) -> Option<Arity> {
 }
 
 impl RunArgs {
-    fn take(&mut self, flag: Flag) -> Result<(), UserError> {
+    /// Applies a flag if it is one of relay's own, and says whether it was.
+    fn take_own(&mut self, flag: &Flag) -> Result<bool, UserError> {
         let value = flag.values.first().cloned().unwrap_or_default();
         match (flag.name.as_str(), &mut self.request.target) {
             ("--print" | "-p", _) => self.is_one_run = true,
@@ -140,32 +158,22 @@ impl RunArgs {
                 return Err(UserError::new(format!("`{name}` does not belong here"))
                     .hint("see `relay run --help`"));
             }
-            _ => self.request.flags.push(flag),
+            _ => return Ok(false),
         }
-        Ok(())
+        Ok(true)
     }
+}
 
-    fn check(&self) -> Result<(), UserError> {
-        let RunRequest {
-            target,
-            task,
-            session,
-            flags,
-            ..
-        } = &self.request;
-        match target {
-            Target::Call(_)
-                if !task.is_empty() || session.is_some() || flags.arguments().next().is_some() =>
-            {
-                Err(UserError::new("a stored call has its own task and flags")
-                    .hint("run the command as it was given"))
-            }
-            Target::Fork { .. } if session.is_some() => {
-                Err(UserError::new("a fork starts a new session")
-                    .hint("continue one with `relay run --session-id <id>`"))
-            }
-            _ => Ok(()),
+fn check(request: &RunRequest, for_claude: &[Flag]) -> Result<(), UserError> {
+    let continues = request.session.is_some();
+    match request.target {
+        Target::Call(_) if !request.task.is_empty() || continues || !for_claude.is_empty() => {
+            Err(UserError::new("a stored call has its own task and flags")
+                .hint("run the command as it was given"))
         }
+        Target::Fork { .. } if continues => Err(UserError::new("a fork starts a new session")
+            .hint("continue one with `relay run --session-id <id>`")),
+        _ => Ok(()),
     }
 }
 
@@ -222,15 +230,13 @@ mod tests {
             ("-- task --bare", "task", "--bare"),
             ("- --tools ''", "-", "--tools="),
         ] {
-            let request = read(line).unwrap().request;
-            assert_eq!(
-                (
-                    &*request.task,
-                    &*request.flags.arguments().collect::<Vec<_>>().join(" ")
-                ),
-                (task, passed),
-                "{line}"
-            );
+            assert_eq!(read(line).unwrap().request.task, task, "{line}");
+            let (_, flags) = split(&shlex::split(line).unwrap()).unwrap();
+            let for_claude = flags
+                .iter()
+                .filter(|flag| OWN.iter().all(|(own, _)| *own != flag.name));
+            let arguments: Vec<_> = for_claude.flat_map(Flag::arguments).collect();
+            assert_eq!(arguments.join(" "), passed, "{line}");
         }
     }
 
@@ -272,11 +278,16 @@ mod tests {
                 return;
             };
             assert!(request.task.is_empty() || words.contains(&request.task));
-            let passed = request
-                .flags
-                .arguments()
-                .filter_map(|argument| as_flag(&argument));
-            passed.for_each(|flag| assert!(request.flags.get(&flag.name).is_some()));
+            let flags = [
+                request.flags.permissions.claude_flags,
+                request.flags.options.claude_flags,
+            ]
+            .concat();
+            for argument in flags.iter().flat_map(Flag::arguments) {
+                if let Some(passed) = as_flag(&argument) {
+                    assert!(flags.iter().any(|flag| flag.name == passed.name));
+                }
+            }
         });
     }
 }

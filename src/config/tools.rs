@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::raw::Names;
+use crate::claude_code::rules;
 use crate::error::nearest;
 
 /// Used only to mend letter case and to catch typos: Claude Code adds tools with every release.
@@ -101,10 +102,7 @@ impl Tools {
     }
 
     pub fn allows(&self, tool: &str) -> bool {
-        self.0.iter().any(|name| {
-            tool.strip_prefix(name)
-                .is_some_and(|rest| rest.is_empty() || rest.starts_with("__"))
-        })
+        self.0.iter().any(|name| rules::covers(name, tool))
     }
 
     /// The tools that both limits allow.

@@ -12,7 +12,7 @@ use super::prompts::Role;
 use super::stage_models::{Candidate, Executor};
 use super::state::{Entry, Flow, PauseReason, Stage};
 use super::verify::Leave;
-use crate::backend::Flag;
+
 use crate::caller::Caller;
 use crate::config::{Backend, Config, Tools};
 use crate::os::deadline::Clock;
@@ -180,28 +180,29 @@ impl FlowRunner {
             .filter(|_| flow.fix_round > 0)
             .or(flow.cast.effort.as_ref());
         if let (Role::Implementer, Some(effort)) = (role, effort) {
-            request.flags.push(Flag::new("--effort", [&**effort]));
+            request.flags.options.effort = Some(effort.clone());
         }
         // What a flow's runs may do is fixed here, and no model has a say in it.
-        let mut order = RunSpec::new(
+        let permissions = &mut request.flags.permissions;
+        permissions.obeys_claude_settings = flow
+            .host
+            .as_ref()
+            .is_some_and(|host| host.backend == Backend::Claude);
+        permissions.is_confined = role == Role::Implementer;
+        permissions.tools = Some(if role == Role::Implementer {
+            Tools::for_editing()
+        } else {
+            Tools::for_reading()
+        });
+        request.title = Some(format!("{}: {}", flow.stage_name(), flow.goal));
+        request.max_depth = Some(1);
+        let order = RunSpec::new(
             request,
             &Caller::Person,
             &Config::load()?,
             store,
             &flow.repository.worktree,
         )?;
-        order.title = Some(format!("{}: {}", flow.stage_name(), flow.goal));
-        order.launch.is_for_claude = flow
-            .host
-            .as_ref()
-            .is_some_and(|host| host.backend == Backend::Claude);
-        order.launch.is_confined = role == Role::Implementer;
-        order.launch.tools = Some(if role == Role::Implementer {
-            Tools::for_editing()
-        } else {
-            Tools::for_reading()
-        });
-        order.launch.max_depth = 1;
 
         let (run, mut link) = SupervisorHandle::start(&order).await?;
         let notice = (flow.horizon / 4).min(Duration::from_secs(15 * 60));

@@ -121,8 +121,8 @@ impl Flow {
     /// Keys, and each file or folder that a rule on reading names outright. The user's checkout is covered anyway.
     fn unreadable(&self, config: &Config) -> Result<Vec<PathBuf>> {
         let project = &self.repository.project;
-        let by_policy = Policy::load(project)?.in_claudes_terms(Decision::Deny);
-        let globs = rules::on_reading(settings::restrictions(project).chain(by_policy), project);
+        let mut globs = rules::on_reading(settings::restrictions(project), project);
+        globs.extend(Policy::load(project)?.unreadable(project));
         let named = globs
             .iter()
             .filter_map(|glob| std::fs::canonicalize(glob.trim_end_matches("/**")).ok());

@@ -45,7 +45,10 @@ impl Client {
                 };
                 agent = ticket.as_ref().and_then(|it| it.agent.clone());
                 let (session, mode) = ticket.map_or((inherited, None), |it| {
-                    (Some(SessionId::new(it.session)), it.mode)
+                    (
+                        Some(SessionId::new(it.session)),
+                        it.mode.map(|mode| mode.to_string()),
+                    )
                 });
                 (
                     Caller::Claude { session },

@@ -76,7 +76,9 @@ impl Call<'_> {
         let (Client { caller, mode, .. }, config) = (&self.client, &self.config);
         let origin = Origin {
             caller,
-            mode: mode.as_deref(),
+            mode: mode
+                .as_deref()
+                .map(crate::permissions::PermissionMode::inherited_from),
             cwd: &self.server.cwd,
             config,
             max_depth: batch.max_depth,

@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
-use crate::backend::{self, Flag, WorkerConfig};
+use crate::backend::{self, WorkerConfig, Worktree};
 use crate::claude_code::agents::{BUILT_IN, Definition};
 use crate::config::{Config, ModelRef};
 use crate::error::UserError;
 use crate::os::{environment, files};
+use crate::permissions::PermissionMode;
 use crate::permissions::policy::Policy;
 use crate::routing::Found;
 use crate::store::{OneTimeTokens, Store};
@@ -34,7 +35,7 @@ pub(super) struct StoredCall {
     session: String,
     pub title: String,
     pub task: String,
-    pub launch: WorkerConfig,
+    pub worker: WorkerConfig,
     /// What the caller is to be told of its route.
     #[serde(default)]
     pub notes: Vec<String>,
@@ -60,32 +61,30 @@ impl AgentCall<'_> {
                 .as_ref()
                 .and_then(|definition| definition.field(name))
         };
-        let mut launch = WorkerConfig {
-            cwd: self.cwd.to_owned(),
+        let mut worker = WorkerConfig {
             agent_type: Some(self.agent_type.to_owned()),
-            tools: route.tools.clone(),
             bare: route.bare,
             chain: route.chain.names(),
-            depth: 1,
-            max_depth: u32::MAX,
-            is_for_claude: true,
-            ..WorkerConfig::default()
+            ..WorkerConfig::new(self.cwd)
         };
-        let own_mode = field("permissionMode").filter(|mode| ["plan", "dontAsk"].contains(mode));
-        launch.flags.push(Flag::new(
-            "--permission-mode",
-            [own_mode.unwrap_or(inherited_mode(self.permission_mode))],
-        ));
+        let sessions_mode = PermissionMode::inherited_from(self.permission_mode);
+        let own_mode = field("permissionMode")
+            .map(PermissionMode::inherited_from)
+            .filter(|mode| mode.restricts());
+        worker.permissions.mode =
+            Some(own_mode.map_or(sessions_mode, |own| own.min(sessions_mode)));
+        worker.permissions.tools.clone_from(&route.tools);
+        worker.permissions.obeys_claude_settings = true;
         if self.isolation.or(field("isolation")) == Some("worktree") {
-            launch.flags.push(Flag::new("--worktree", []));
+            worker.options.worktree = Some(Worktree::Unnamed);
         }
-        backend::check_any(route.chain.choices(), &launch, config)?;
+        backend::check_any(route.chain.choices(), &worker, config)?;
         let mask = secrets::mask_for_keys(config);
         let stored = StoredCall {
             session: self.session.to_owned(),
             title: mask.redact(self.description),
             task: mask.redact(self.prompt),
-            launch,
+            worker,
             notes: route.notes.clone(),
         };
         let id = OneTimeTokens::open()?.add(TICKET, &stored)?;
@@ -141,23 +140,24 @@ pub struct CallToken {
     pub session: String,
     /// Set for a subagent's call.
     pub agent: Option<String>,
-    /// `None` for the usual one, which the user's config may widen.
-    pub mode: Option<String>,
+    /// `None` for the default mode, which the user's config may widen.
+    pub mode: Option<PermissionMode>,
 }
 
 impl CallToken {
     pub fn leave(call: &str, session: String, mode: &str, agent: Option<String>) -> Result<()> {
-        let mode = match inherited_mode(mode) {
-            mode @ ("plan" | "dontAsk") => Some(mode),
-            // It may have fewer tools than its session's mode would let it use.
-            _ if agent.is_some() => Some("default"),
-            mode => Some(mode).filter(|mode| *mode != "default"),
+        let mode = match PermissionMode::inherited_from(mode) {
+            mode if mode.restricts() => Some(mode),
+            // A subagent may have fewer tools than its session's mode would let it use.
+            _ if agent.is_some() => Some(PermissionMode::Default),
+            PermissionMode::Default => None,
+            mode => Some(mode),
         };
         let ticket = Self {
             call: call.to_owned(),
             session,
             agent,
-            mode: mode.map(Into::into),
+            mode,
         };
         OneTimeTokens::open()?
             .add_as(Self::id(call), &ticket)
@@ -174,15 +174,6 @@ impl CallToken {
 
     fn id(call: &str) -> String {
         format!("spawn-{}", text::digest(call))
-    }
-}
-
-/// A worker cannot have auto mode's check, and a mode that is not known grants nothing.
-fn inherited_mode(parent: &str) -> &str {
-    match parent {
-        "auto" => "acceptEdits",
-        "acceptEdits" | "plan" | "dontAsk" | "bypassPermissions" => parent,
-        _ => "default",
     }
 }
 

@@ -13,7 +13,7 @@ use super::turn::{TurnLoop, WorkerHandle};
 use crate::backend::{self, Cause, Failure, ModelSource, SessionStart, TurnContext};
 use crate::claude_code::transcripts;
 use crate::config::{Backend, CliModel, Config, ModelRef};
-use crate::gateway::{Address, Cooldown, Gateway, RouteOptions};
+use crate::gateway::{Address, Cooldown, Gateway};
 use crate::git;
 use crate::os::process::Worker;
 use crate::store::{Ending, RunEvent, Status};
@@ -43,7 +43,7 @@ pub struct ChainRunner<'a> {
 impl ChainRunner<'_> {
     pub async fn follow(&mut self, mut chain: &[ModelRef]) -> Result<Ending> {
         let launch = &self.conversation.launch;
-        if launch.flags.get("--worktree").is_some() && launch.folder() == launch.cwd {
+        if launch.options.worktree.is_some() && launch.folder() == launch.cwd {
             self.repository = Some(git::Before::note(&launch.cwd)?);
         }
         // Whether the task is in the session's latest thread.
@@ -63,7 +63,8 @@ impl ChainRunner<'_> {
                 next[0].backend() != choice.backend()
             });
             let TurnLoop { launch, heard, .. } = &mut self.conversation;
-            launch.is_for_claude |= heard.steps > steps && launch.keeps_claudes_rules();
+            launch.permissions.obeys_claude_settings |=
+                heard.steps > steps && launch.keeps_claudes_rules();
             if launch.thread != before && heard.steps == steps && is_leaving {
                 // Nothing was done there, so the thread before is still the whole session.
                 self.conversation.move_to(before)?;
@@ -152,10 +153,7 @@ impl ChainRunner<'_> {
         let source = match choice {
             ModelRef::Model(model) => {
                 let fallbacks = rest.iter().map(|it| it.name().to_owned()).collect();
-                terms = RouteOptions {
-                    fallbacks,
-                    ..self.order.terms()
-                };
+                terms = self.order.route_options(fallbacks);
                 self.gateway.catalog().assign(
                     self.config,
                     &model.name,
@@ -207,8 +205,8 @@ impl ChainRunner<'_> {
         let launch = &mut self.conversation.launch;
         // `claude` makes its own, with the user's hooks and settings for that.
         if let Some(name) = launch
-            .flags
-            .value("--worktree")
+            .options
+            .worktree_name()
             .filter(|_| backend != Backend::Claude)
             && launch.folder() == launch.cwd
         {
@@ -279,7 +277,7 @@ impl ChainRunner<'_> {
         };
         self.note(format!("{why}, so {backend} starts from a handoff{less}"))?;
         let mask = self.gateway.mask(self.config, None).await;
-        let is_for_anthropic = self.order.launch.stays_with_claude(self.config);
+        let is_for_anthropic = self.order.worker.stays_with_claude(self.config);
         Ok((
             SessionStart::New,
             if is_for_anthropic {

@@ -10,18 +10,15 @@ pub mod mcp_bridge;
 pub mod off;
 mod recorder;
 mod request;
+mod resolve;
 mod spec;
 mod store_writer;
 pub mod supervisor;
 pub mod supervisor_handle;
 mod turn;
 
-use std::time::Duration;
-
 pub use self::calls::{AgentCall, CallToken};
 pub use self::recorder::{Recorder, Turn, count_denials};
 pub use self::request::{RunRequest, Spawned, Target};
 pub use self::spec::RunSpec;
-
-/// How often the store is read for what another process may have written.
-pub const POLL_INTERVAL: Duration = Duration::from_millis(100);
+pub use crate::store::POLL_INTERVAL;

@@ -18,7 +18,7 @@ use crate::backend::WorkerConfig;
 use crate::config::{Backend, Config, Mode, ModelRef, Retention};
 use crate::gateway::{self, Address, Gateway, Observation, Server};
 use crate::os::{environment, process};
-use crate::permissions::policy::Policy;
+
 use crate::secrets::Findings;
 use crate::store::{Ending, NewRun, Owner, Run, RunEvent, Status, Store};
 use crate::tasks::Board;
@@ -52,33 +52,32 @@ async fn hide_secrets(
     config: &Arc<Config>,
     token: &str,
 ) -> Result<()> {
-    let stays_with_claude = order.launch.stays_with_claude(config);
+    let stays_with_claude = order.worker.stays_with_claude(config);
     if !stays_with_claude {
-        gateway.search(order.launch.folder()).await?;
+        gateway.search(order.worker.folder()).await?;
     }
     let mut mask = gateway.mask(config, Some(token)).await;
     if stays_with_claude {
         mask = gateway.secrets().key_mask().into();
     }
     if order
-        .launch
+        .worker
         .chain
         .iter()
         .any(|name| config.model(name).is_ok())
     {
-        gateway::check_folder(&order.launch.cwd, &mask)?;
+        gateway::check_folder(&order.worker.cwd, &mask)?;
     }
     let mut findings = Findings::default();
     order.task = mask.hide(&order.task, &mut findings).into_owned();
     order.title = order.title.as_deref().map(|title| mask.redact(title));
     // Unlike the task, a flag may be a path, which has to stay one.
-    order
-        .launch
-        .flags
-        .rewrite_values(|value| mask.restored(&mask.redact(value)));
+    let rewrite = |value: &str| mask.restored(&mask.redact(value));
+    order.worker.permissions.rewrite_texts(&rewrite);
+    order.worker.options.rewrite_texts(&rewrite);
     order
         .notes
-        .extend(findings.notice(0, &order.launch.cwd, config));
+        .extend(findings.notice(0, &order.worker.cwd, config));
     Ok(())
 }
 
@@ -97,18 +96,13 @@ impl Supervisor {
     /// Whatever can be found wrong beforehand is, so that it leaves no failed run behind.
     async fn start(order: &mut RunSpec, gateway: Arc<Gateway>) -> Result<Self> {
         let (config, store) = (gateway.catalog().current()?, Store::open()?);
-        order.launch.policy = Policy::load(&order.launch.cwd)?;
-        if let Some(parent) = &order.parent {
-            order.launch.policy = std::mem::take(&mut order.launch.policy)
-                .under(WorkerConfig::of_run(&store, &store.run(parent)?)?.policy);
-        }
         let chain = order
-            .launch
+            .worker
             .chain
             .iter()
             .map(|name| config.choice(name))
             .collect::<Result<Vec<_>, _>>()?;
-        backend::check_any(&chain, &order.launch, &config)?;
+        backend::check_any(&chain, &order.worker, &config)?;
         // A worker has no keys, so its runs use the gateway of the run above.
         let borrowed = order
             .parent
@@ -131,14 +125,14 @@ impl Supervisor {
         let record = NewRun {
             mode: Mode::Process,
             model: &order.model,
-            agent_type: order.launch.agent_type.as_deref(),
+            agent_type: order.worker.agent_type.as_deref(),
             title: order.title.as_deref().unwrap_or(&order.task),
             task: &order.task,
-            project: &git::project_of(&order.launch.cwd),
+            project: &git::project_of(&order.worker.cwd),
             session: &order.session,
             parent: order.parent.as_ref(),
             caller_session: order.caller_session.as_ref(),
-            launch: serde_json::to_value(&order.launch)?,
+            launch: serde_json::to_value(&order.worker)?,
         };
         // A run that loses the race for its task is never recorded.
         let run =
@@ -176,7 +170,7 @@ impl Supervisor {
         let conversation = TurnLoop {
             store: &self.store,
             run: &self.run,
-            launch: order.launch.clone(),
+            launch: order.worker.clone(),
             ask_timeout: self.config.ask_timeout,
             heard: TurnOutput::default(),
         };
@@ -233,7 +227,7 @@ impl Supervisor {
             self.note(format!("the worker could not be stopped: {error:#}"));
         }
         std::iter::from_fn(|| observations.try_recv().ok()).for_each(record);
-        let project = git::project_of(&order.launch.cwd);
+        let project = git::project_of(&order.worker.cwd);
         let is_beside = |run: &Run| run.id != self.run && Path::new(&run.project) == project;
         let may_have_guards = self
             .chain
@@ -334,7 +328,7 @@ impl Supervisor {
                 tokio::spawn(async move {
                     let _ = Triage {
                         folder: launch.folder().to_owned(),
-                        policy: launch.policy,
+                        permissions: launch.permissions.policy.into(),
                     }
                     .answer_or_pass_on(&ask)
                     .await;

@@ -93,9 +93,8 @@ impl TurnLoop<'_> {
                 .iter_mut()
                 .for_each(|server| server.send(&message)),
             Event::Opened { id, cwd } => {
-                let is_worktree = |cwd: &_| {
-                    self.launch.flags.get("--worktree").is_some() && *cwd != self.launch.cwd
-                };
+                let is_worktree =
+                    |cwd: &_| self.launch.options.worktree.is_some() && *cwd != self.launch.cwd;
                 self.launch.worktree = cwd.filter(is_worktree).or(self.launch.worktree.take());
                 self.move_to(Some(Thread {
                     backend: party.backend,

@@ -10,6 +10,7 @@ mod tasks;
 #[cfg(test)]
 mod tests;
 mod usage;
+mod wait;
 
 use std::fs::{File, OpenOptions};
 use std::io::{ErrorKind, Read};
@@ -32,6 +33,7 @@ pub use self::owner::Owner;
 pub use self::runs::{Ending, NewRun, Run, Status, Texts};
 pub use self::tasks::{Comment, Task, TaskId, TaskRow, TaskStatus, Tasks};
 pub use self::usage::UsageRow;
+pub use self::wait::{POLL_INTERVAL, wait_until};
 use crate::error::UserError;
 use crate::os::{environment, files};
 

@@ -13,7 +13,7 @@ use crate::backend;
 use crate::claude_code::{rules, settings};
 use crate::config::Config;
 use crate::os::files;
-use crate::permissions::policy::{Decision, Policy};
+use crate::permissions::{Decision, Permissions, ToolCall};
 
 const LONGEST_READ: u64 = 40_000;
 const LONGEST_SEARCH: Duration = Duration::from_secs(10);
@@ -43,7 +43,7 @@ pub fn tools() -> [Value; 2] {
 }
 
 pub struct FileTools {
-    policy: Policy,
+    permissions: Permissions,
     folder: PathBuf,
     is_unreadable: Box<dyn Fn(&Path) -> bool + Send + Sync>,
     private: Vec<PathBuf>,
@@ -55,7 +55,7 @@ impl FileTools {
         let is_unreadable =
             rules::matcher(rules::on_reading(settings::restrictions(&folder), &folder));
         Self {
-            policy: triage.policy.clone(),
+            permissions: triage.permissions.clone(),
             folder,
             is_unreadable,
             private: backend::private_files(config),
@@ -109,10 +109,10 @@ impl FileTools {
             real.starts_with(&self.folder) && real.is_file(),
             "there is no such file in the project"
         );
-        let rule = self
-            .policy
-            .decide("Read", &json!({ "file_path": written }), &self.folder);
-        if rule.is_some_and(|rule| rule.decision != Decision::Allow)
+        let ruling =
+            self.permissions
+                .check(&ToolCall::read(&written), &self.folder, Decision::Allow);
+        if ruling.decision != Decision::Allow
             || self.private.contains(&real)
             || (self.is_unreadable)(&real)
             || (self.is_unreadable)(&written)

@@ -15,11 +15,11 @@ use crate::backend::secrets::{self, PARENT_PREFIXES, scrub};
 use crate::backend::{ModelSource, SERVER, SessionStart, TurnContext, WorkerConfig};
 use crate::claude_code::settings::{self, Permissions};
 use crate::claude_code::{self, plugins, rules, transcripts};
-use crate::config::Backend;
+use crate::config::{Backend, Tools};
 use crate::gateway::{AGENT_HEADER, OPTIONS_HEADER};
 use crate::git;
 use crate::os::{environment, sandbox};
-use crate::permissions::policy::Decision;
+use crate::permissions::{Flag, PermissionMode};
 use crate::text::ascii_json;
 
 /// For a worker whose requests go to the gateway.
@@ -69,7 +69,8 @@ pub fn leaves_out_project(launch: &WorkerConfig) -> bool {
 }
 
 fn loads_project(launch: &WorkerConfig) -> bool {
-    launch.flags.get("--setting-sources").is_some() || claude_code::trusts(&launch.cwd)
+    let flags = &launch.permissions.claude_flags;
+    flags.iter().any(|flag| flag.name == "--setting-sources") || claude_code::trusts(&launch.cwd)
 }
 
 pub fn prepare(
@@ -83,8 +84,7 @@ pub fn prepare(
         matches!(context.source, ModelSource::Relayed(..)),
         launch.levels_left(),
     );
-    let mut flags = launch.flags.clone();
-    flags.take("--settings");
+
     let mut own_settings = own_settings(launch, &keys, &tuning)?;
 
     command.args(["-p", "--verbose", "--permission-prompt-tool=stdio"]);
@@ -92,11 +92,10 @@ pub fn prepare(
         .args(["--input-format=stream-json", "--output-format=stream-json"])
         .args(opening(context));
     // Said outright, or the `defaultMode` in the settings would decide.
-    flags.take("--permission-mode");
-    let (mode, note) = if launch.is_confined {
+    let (mode, note) = if launch.permissions.is_confined {
         confine(launch, &mut own_settings)
     } else {
-        (launch.mode(), None)
+        (launch.permissions.effective_mode(), None)
     };
     command.arg(format!("--permission-mode={mode}"));
     if !loads_project(launch) {
@@ -109,28 +108,12 @@ pub fn prepare(
         &mut own_settings,
         json!({ "permissions": { "deny": unreadable(launch) } }),
     );
-    if launch.folder() != launch.cwd {
-        flags.take("--worktree");
-    }
-    if let Some(agent_type) = &launch.agent_type {
-        command.arg(format!("--agent={agent_type}"));
-        flags.take("--append-system-prompt");
-        command.arg(format!(
-            "--append-system-prompt={}",
-            launch.instructions().join("\n")
-        ));
-    }
-    if let Some(tools) = launch
-        .tools
-        .as_ref()
-        .filter(|_| flags.get("--tools").is_none())
-    {
-        command.arg(format!("--tools={}", tools.names().join(",")));
-    }
     command.args(context.is_watched.then_some("--include-partial-messages"));
-    if launch.is_confined {
-        flags.take("--strict-mcp-config");
-        command.args(["--strict-mcp-config", "--no-chrome"]);
+    if launch.permissions.is_confined || launch.permissions.is_without_mcp_servers {
+        command.arg("--strict-mcp-config");
+    }
+    if launch.permissions.is_confined {
+        command.arg("--no-chrome");
     }
     if launch.levels_left() == 0 {
         command.arg("--disallowedTools=Agent,Workflow");
@@ -148,7 +131,7 @@ pub fn prepare(
     );
     command
         .arg(format!("--settings={own_settings}"))
-        .args(flags.arguments());
+        .args(flags(launch).iter().flat_map(Flag::arguments));
 
     keys.iter()
         .fold(&mut *command, |command, name| command.env_remove(name));
@@ -173,7 +156,7 @@ pub fn prepare(
             .config
             .backend(Backend::Claude)
             .effort
-            .filter(|_| flags.get("--effort").is_none());
+            .filter(|_| launch.options.effort.is_none());
         command
             .args(model.map(|it| format!("--model={it}")))
             .args(effort.map(|it| format!("--effort={it}")));
@@ -190,21 +173,70 @@ pub fn prepare(
     Ok(Claude::new(launch, context, note))
 }
 
+/// The run's permissions and options as flags, but for its mode and its settings.
+fn flags(launch: &WorkerConfig) -> Vec<Flag> {
+    let WorkerConfig {
+        permissions,
+        options,
+        ..
+    } = launch;
+    let mut flags = Vec::new();
+    let tools = permissions
+        .built_in_tools
+        .as_deref()
+        .or(permissions.tools.as_ref().map(Tools::names));
+    if let Some(names) = tools {
+        flags.push(Flag::new("--tools", [names.join(",")]));
+    }
+    for rule in &permissions.allowed {
+        flags.push(Flag::new("--allowedTools", [rule]));
+    }
+    for rule in &permissions.denied {
+        flags.push(Flag::new("--disallowedTools", [rule]));
+    }
+    for folder in &permissions.extra_folders {
+        flags.push(Flag::new("--add-dir", [folder]));
+    }
+    if let Some(name) = options
+        .worktree_name()
+        .filter(|_| launch.folder() == launch.cwd)
+    {
+        flags.push(Flag::new("--worktree", [name]));
+    }
+    if let Some(effort) = &options.effort {
+        flags.push(Flag::new("--effort", [effort]));
+    }
+    if let Some(agent_type) = &launch.agent_type {
+        flags.push(Flag::new("--agent", [agent_type]));
+    }
+    let instructions = launch.instructions();
+    if !instructions.is_empty() {
+        flags.push(Flag::new(
+            "--append-system-prompt",
+            [instructions.join("\n")],
+        ));
+    }
+    flags.extend_from_slice(&options.claude_flags);
+    flags.extend_from_slice(&permissions.claude_flags);
+    flags
+}
+
 /// Each call is checked against the policy, but only a rule of Claude Code's own keeps a search or the sandbox out of a
 /// file. And in a worktree, its own rules would miss the user's checkout.
 fn unreadable(launch: &WorkerConfig) -> Vec<String> {
     let project = git::project_of(&launch.cwd);
-    let by_policy = || launch.policy.in_claudes_terms(Decision::Deny).into_iter();
-    let mut globs = rules::on_reading(by_policy(), launch.folder());
+    let policy = &launch.permissions.policy;
+    let mut globs = policy.unreadable(launch.folder());
     if git::checkout_of(launch.folder()).is_some_and(|checkout| checkout != project) {
         let denied = settings::all(&project).flat_map(|it| it.permissions.deny);
-        globs.extend(rules::on_reading(denied.chain(by_policy()), &project));
+        globs.extend(rules::on_reading(denied, &project));
+        globs.extend(policy.unreadable(&project));
     }
     globs.iter().map(|glob| format!("Read(/{glob})")).collect()
 }
 
 /// Gives the permission mode, and what the caller should know if there is no sandbox.
-fn confine(launch: &WorkerConfig, settings: &mut Value) -> (&'static str, Option<String>) {
+fn confine(launch: &WorkerConfig, settings: &mut Value) -> (PermissionMode, Option<String>) {
     let committing =
         ["commit", "push", "switch", "stash"].map(|verb| format!("Bash(git {verb} *)"));
     merge(
@@ -214,7 +246,7 @@ fn confine(launch: &WorkerConfig, settings: &mut Value) -> (&'static str, Option
     if let Some(obstacle) = sandbox::obstacle_for_claude() {
         merge(settings, json!({ "sandbox": { "enabled": false } }));
         return (
-            "default",
+            PermissionMode::Default,
             Some(format!(
                 "claude's sandbox cannot start ({obstacle}), so its shell commands become asks"
             )),
@@ -228,7 +260,7 @@ fn confine(launch: &WorkerConfig, settings: &mut Value) -> (&'static str, Option
         settings,
         json!({ "sandbox": sandbox, "permissions": { "allow": ["Bash"] } }),
     );
-    ("dontAsk", None)
+    (PermissionMode::DontAsk, None)
 }
 
 fn opening(context: &TurnContext<'_>) -> Vec<String> {

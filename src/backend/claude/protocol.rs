@@ -11,9 +11,9 @@ use crate::backend::json::{count, items, text};
 use crate::backend::{
     Cause, Driver, Event, Failure, ModelSource, SERVER, Turn, TurnContext, WorkerConfig,
 };
-use crate::config::Tools;
+
 use crate::error::UserError;
-use crate::permissions::policy::{Decision, Policy, Rule};
+use crate::permissions::{Decision, Permissions, Source, ToolCall};
 use crate::secrets::{self, Findings, Secrets};
 use crate::store::{Answer, AskKind, Question};
 use crate::types::Usage;
@@ -24,8 +24,7 @@ pub struct Claude {
     task: String,
     /// What it should say that its model is, while that is one of relay's. The gateway then keeps the record.
     alias: Option<String>,
-    tools: Option<Tools>,
-    policy: Policy,
+    permissions: Permissions,
     folder: PathBuf,
     secrets: Arc<Secrets>,
     /// For the caller, once it has started.
@@ -47,8 +46,7 @@ impl Claude {
         Self {
             task: context.task.into(),
             alias,
-            tools: launch.tools.clone(),
-            policy: launch.policy.clone(),
+            permissions: launch.permissions.clone(),
             folder: launch.folder().to_owned(),
             secrets: Arc::clone(context.secrets),
             note,
@@ -110,9 +108,13 @@ impl Claude {
 
     /// With no refusal, the call goes on to the usual permission check.
     fn check(&self, request: &Value, tool: &str, input: &Value, cwd: &Value) -> Vec<Event> {
-        // `--tools` alone would leave the MCP tools.
-        let is_withheld = self.tools.as_ref().is_some_and(|tools| !tools.allows(tool))
-            && !tool.starts_with(&format!("mcp__{SERVER}__"));
+        let mut call = ToolCall::new(tool, input);
+        if call.command.is_some() {
+            // An earlier command may have changed its folder.
+            call.folder = cwd.as_str().map(PathBuf::from);
+        }
+        // `claude` makes its own check afterwards, so the baseline here objects to nothing.
+        let ruling = self.permissions.check(&call, &self.folder, Decision::Allow);
         let mask = || {
             if self.alias.is_some() {
                 self.secrets.current_mask()
@@ -120,40 +122,41 @@ impl Claude {
                 self.secrets.key_mask().into()
             }
         };
-        let would_lose_secret =
-            || secrets::objection(tool, input, &self.folder, &self.secrets, mask);
-        let refusal = is_withheld
-            .then(|| "This agent may not use this tool.".to_owned())
-            .or_else(would_lose_secret);
-        // An earlier command may have changed its folder.
-        let in_place =
-            (tool == "Bash").then(|| json!({ "command": input["command"], "folder": cwd }));
-        let rule = self
-            .policy
-            .decide(tool, in_place.as_ref().unwrap_or(input), &self.folder)
-            .filter(|rule| rule.decision != Decision::Allow);
-        let (decision, reason) = match (refusal, rule) {
-            (Some(reason), _) => ("deny", Some(reason)),
-            (_, Some(rule)) if rule.decision == Decision::Deny => {
-                ("deny", Some(format!("Denied by {}", rule.describe())))
+        let objection = if ruling.source == Source::ToolLimit {
+            // `--tools` alone would leave the MCP tools.
+            Some((
+                Decision::Deny,
+                "This agent may not use this tool.".to_owned(),
+            ))
+        } else if let Some(loss) =
+            secrets::objection(tool, input, &self.folder, &self.secrets, mask)
+        {
+            Some((Decision::Deny, loss))
+        } else {
+            match ruling.decision {
+                Decision::Allow => None,
+                Decision::Ask => Some((Decision::Ask, ruling.source.to_string())),
+                Decision::Deny => Some((Decision::Deny, format!("Denied by {}", ruling.source))),
             }
-            (_, rule) => ("ask", rule.map(Rule::describe)),
         };
-        let verdict = reason.map_or_else(
-            || json!({}),
-            |reason| {
-                json!({ "hookSpecificOutput": {
-                    "hookEventName": "PreToolUse", "permissionDecision": decision, "permissionDecisionReason": reason,
-                } })
-            },
-        );
-        let denied = rule.filter(|_| decision == "deny").map(|it| {
-            format!(
-                "{}, by {}",
-                crate::types::action(tool, input),
-                it.describe()
-            )
-        });
+        let verdict = match objection {
+            Some((decision, reason)) => json!({ "hookSpecificOutput": {
+                "hookEventName": "PreToolUse",
+                "permissionDecision": decision,
+                "permissionDecisionReason": reason,
+            } }),
+            None => json!({}),
+        };
+        let denied = ruling
+            .policy_rule()
+            .filter(|_| ruling.decision == Decision::Deny)
+            .map(|rule| {
+                format!(
+                    "{}, by {}",
+                    crate::types::action(tool, input),
+                    rule.describe()
+                )
+            });
         let called = self
             .alias
             .is_none()
@@ -407,8 +410,7 @@ mod tests {
         let driver = || Claude {
             task: String::new(),
             alias: None,
-            tools: None,
-            policy: Policy::default(),
+            permissions: Permissions::default(),
             folder: "/p".into(),
             secrets: Arc::default(),
             note: None,

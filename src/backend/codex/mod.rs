@@ -123,9 +123,9 @@ pub(super) fn prepare(
         notes,
     };
     let effort = launch
-        .flags
-        .value("--effort")
-        .map(Into::into)
+        .options
+        .effort
+        .clone()
         .or(context.config.backend(Backend::Codex).effort);
     Ok(Codex::new(
         setup,

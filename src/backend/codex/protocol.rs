@@ -9,7 +9,7 @@ use super::settings;
 use super::thread::{self, Setup};
 use crate::assets::VERSION;
 use crate::backend::json::{call, count, items, refuse, reply, text};
-use crate::backend::{Access, Cause, Driver, Event, Failure, Permit, Turn};
+use crate::backend::{Access, Cause, Decision, Driver, Event, Failure, Turn};
 use crate::os::environment;
 use crate::store::{Answer, AskKind, Question};
 use crate::types::Usage;
@@ -186,7 +186,7 @@ impl Codex {
                     .unwrap_or(&Value::Null);
                 let permit = paths(changes)
                     .map(|path| self.access.to_edit(Path::new(path)))
-                    .min();
+                    .max();
                 let diff = items(changes).map(|it| {
                     format!(
                         "{} {}\n{}",
@@ -197,10 +197,10 @@ impl Codex {
                 });
                 let input = json!({ "file_path": paths(changes).collect::<Vec<_>>().join(", "), "diff": diff.collect::<String>(),
 "paths": Some(paths(changes).collect::<Vec<_>>()).filter(|paths| paths.len() > 1) });
-                (permit.unwrap_or(Permit::Never), "Edit".into(), input)
+                (permit.unwrap_or(Decision::Deny), "Edit".into(), input)
             }
             Some("item/permissions/requestApproval") => (
-                self.access.commands.min(self.access.edits),
+                self.access.commands.max(self.access.edits),
                 "Sandbox".into(),
                 params["permissions"].clone(),
             ),
@@ -229,7 +229,7 @@ impl Codex {
             }
             _ => return vec![Event::Send(refuse(&request))],
         };
-        self.access.decide(self, request, permit, tool, input)
+        crate::backend::access::decide(&self.access, self, request, permit, tool, input)
     }
 }
 

@@ -6,11 +6,12 @@ use std::path::{Component, Path, PathBuf};
 use rustix::fs::Access as Mode;
 use serde_json::{Map, Value, json};
 
-use crate::backend::access::{self, PROTECTED};
+use crate::backend::access;
 use crate::backend::json::{call, text};
-use crate::backend::{Access, Cause, Failure, Permit, SERVER, SessionStart};
+use crate::backend::{Access, Cause, Decision, Failure, SERVER, SessionStart};
 use crate::config::Backend;
 use crate::os::environment;
+use crate::permissions::PROTECTED;
 
 /// A profile of the user's with the same name would be merged into ours.
 const PROFILE: &str = "task-relay-run";
@@ -67,12 +68,12 @@ impl Setup {
             (
                 "features.apps",
                 json!(false),
-                access.others == Permit::Never,
+                access.others == Decision::Deny,
             ),
             (
                 "features.plugins",
                 json!(false),
-                access.others == Permit::Never,
+                access.others == Decision::Deny,
             ),
         ];
         switches
@@ -146,7 +147,7 @@ impl Setup {
             .as_object()
             .into_iter()
             .flat_map(Map::keys);
-        let off = names.filter(|name| access.others == Permit::Never || *name == SERVER);
+        let off = names.filter(|name| access.others == Decision::Deny || *name == SERVER);
         let mut servers: Value = off
             .map(|name| (name, json!({ "enabled": false })))
             .collect();

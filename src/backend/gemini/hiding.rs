@@ -6,7 +6,7 @@ use std::process::Command;
 use anyhow::Result;
 use tempfile::TempDir;
 
-use crate::backend::{Access, Cause, Failure, Permit, secrets};
+use crate::backend::{Access, Cause, Decision, Failure, secrets};
 use crate::config::Config;
 use crate::os::{environment, files, sandbox};
 use crate::secrets::{Hidden, MARKER, some_of};
@@ -23,7 +23,7 @@ pub fn check(access: &Access, config: &Config) -> Result<(), Failure> {
         .map_err(|error| Cause::Unfit.because(error.to_string()))?;
     // Without commands, it reads nothing outside its folders.
     let is_within_reach = |file: &&PathBuf| {
-        access.commands != Permit::Never
+        access.commands != Decision::Deny
             || access
                 .folders
                 .iter()

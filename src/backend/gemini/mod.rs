@@ -15,7 +15,7 @@ use anyhow::Result;
 
 use self::protocol::Gemini;
 use super::secrets::{self, PARENT_PREFIXES};
-use super::{Access, Failure, Permit, SERVER, TurnContext, WorkerConfig};
+use super::{Access, Decision, Failure, SERVER, TurnContext, WorkerConfig};
 use crate::claude_code;
 use crate::config::{Backend, Config};
 use crate::os::{environment, files};
@@ -50,7 +50,7 @@ pub(super) fn prepare(
             .iter()
             .map(|folder| format!("--include-directories={}", folder.display())),
     );
-    if access.others == Permit::Never {
+    if access.others == Decision::Deny {
         command.arg(format!("--allowed-mcp-server-names={SERVER}"));
     }
     let withheld = secrets::withheld(Backend::Gemini, context.config);
@@ -84,7 +84,7 @@ pub(super) fn prepare(
                     relay's too; to trust it, start `gemini` there once";
         notes.push(note.into());
     }
-    if launch.flags.get("--effort").is_some() {
+    if launch.options.effort.is_some() {
         notes.push("gemini has no setting for effort, so `--effort` is left out".into());
     }
     let history = hidden.in_history(&access.unreadable);

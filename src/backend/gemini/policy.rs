@@ -9,9 +9,10 @@ use indexmap::IndexSet;
 use serde_json::json;
 
 use crate::backend::access::cannot_hide;
-use crate::backend::{Access, Cause, Failure, Permit};
+use crate::backend::{Access, Cause, Decision, Failure};
 use crate::config::Backend;
 use crate::os::files;
+use crate::permissions::ToolCall;
 use crate::permissions::policy::Rule;
 
 /// Leaving plan mode switches approvals off, and a subagent acts without asking or being seen.
@@ -54,13 +55,13 @@ pub fn check(access: &Access) -> Result<(), Failure> {
 fn denied(access: &Access) -> Vec<&'static str> {
     let by_limit: [(bool, &[&str]); 5] = [
         (
-            access.edits == Permit::Never,
+            access.edits == Decision::Deny,
             &["write_file", "replace", "save_memory"],
         ),
-        (access.commands == Permit::Never, &["run_shell_command"]),
-        (access.fetching == Permit::Never, &["web_fetch"]),
+        (access.commands == Decision::Deny, &["run_shell_command"]),
+        (access.fetching == Decision::Deny, &["web_fetch"]),
         (!access.may_search, &["google_web_search"]),
-        (access.others == Permit::Never, &["discovered_tool_*"]),
+        (access.others == Decision::Deny, &["discovered_tool_*"]),
     ];
     let withheld = by_limit
         .into_iter()
@@ -84,8 +85,8 @@ fn denied_starts(access: &Access) -> impl Iterator<Item = &str> {
 pub fn suspects(access: &Access) -> IndexSet<String> {
     let own = |start| {
         access
-            .policy
-            .decide("Bash", &json!({ "command": start }), &access.folders[0])
+            .check(&ToolCall::command(start), Decision::Allow)
+            .policy_rule()
     };
     denied_starts(access)
         .map(|start| {

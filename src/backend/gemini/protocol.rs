@@ -8,7 +8,7 @@ use tempfile::TempDir;
 use super::policy;
 use crate::backend::json::{call, count, items, refuse, reply, text};
 use crate::backend::{
-    Access, Cause, Driver, Event, Failure, Permit, SERVER, SessionStart, Turn, TurnContext,
+    Access, Cause, Decision, Driver, Event, Failure, SERVER, SessionStart, Turn, TurnContext,
 };
 use crate::store::Answer;
 use crate::types::Usage;
@@ -173,19 +173,19 @@ impl Gemini {
             &*name(call),
         ) {
             // The server holds the worker to its own tasks and runs.
-            (Some(SERVER), _) => Permit::Granted,
+            (Some(SERVER), _) => Decision::Allow,
             (Some(_), _) => self.access.others,
             (_, "write_file" | "replace") => paths(call)
                 .map(|path| self.access.to_edit(Path::new(path)))
-                .min()
-                .unwrap_or(Permit::Never),
+                .max()
+                .unwrap_or(Decision::Deny),
             (_, "run_shell_command") => self.access.commands,
             (_, "web_fetch" | "google_web_search") => self.access.fetching,
-            (_, "enter_plan_mode" | "exit_plan_mode") => Permit::Never,
+            (_, "enter_plan_mode" | "exit_plan_mode") => Decision::Deny,
             _ => self.access.others,
         };
         let (tool, input) = described(call);
-        self.access.decide(self, request, permit, tool, input)
+        crate::backend::access::decide(&self.access, self, request, permit, tool, input)
     }
 
     fn usage(&self, counts: &Value) -> Usage {

@@ -99,14 +99,14 @@ impl Shell<'_> {
         };
         let default = Target::Preference("default".into());
         let has_default = trial(&default)
-            .map(|order| seats.choose(order.model, default, None))
+            .map(|order| seats.choose(order.model().to_owned(), default, None))
             .is_ok();
         if request.target != Target::Unnamed || request.session.is_some() {
             let order = trial(&request.target)?;
             seats.choose(
-                order.model,
+                order.model().to_owned(),
                 request.target,
-                request.session.and(Some(order.session)),
+                request.session.and(Some(order.session().clone())),
             );
         } else if !has_default && seats.names().next().is_none() {
             let hint = "install Claude Code, Codex or Gemini CLI, and run `relay doctor`";
@@ -148,10 +148,9 @@ impl Shell<'_> {
 
     async fn turn(&mut self, seats: &mut Sessions, task: String) -> Result<()> {
         let signal = process::stop_signal()?;
-        let mut order = self.order(seats.request(task))?;
-        order.is_watched = true;
+        let order = self.order(seats.request(task))?;
         let (run, link) = SupervisorHandle::start(&order).await?;
-        seats.began(&order.session, &order.launch.flags);
+        seats.began(order.session(), order.worktree());
         // As the run saved it, with the keys masked.
         self.history.add(self.store.texts(&run)?.task);
         let mut follower = Follower::new(&self.store, &Caller::Person, run.clone(), false)

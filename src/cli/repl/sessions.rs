@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use crate::backend::Flags;
+use crate::backend::{RunFlags, Worktree};
 use crate::runs::{RunRequest, Target};
 use crate::types::SessionId;
 
 pub struct Sessions {
     all: Vec<Session>,
     current: usize,
-    flags: Flags,
+    flags: RunFlags,
     timeout: Option<Duration>,
     /// The session of the latest answer, after those that it took over from.
     latest: Vec<SessionId>,
@@ -97,26 +97,23 @@ impl Sessions {
             session: seat.session.as_ref().map(SessionId::to_string),
             handoff_from: seat.handoff_from.clone(),
             flags: if seat.has_flags {
-                Flags::default()
+                RunFlags::default()
             } else {
                 self.flags.clone()
             },
             timeout: self.timeout,
+            is_watched: true,
             ..RunRequest::default()
         }
     }
 
-    /// `flags` are those that the run came to have. They name its worktree, which the other seats then share.
-    pub fn began(&mut self, session: &SessionId, flags: &Flags) {
+    /// `worktree` is the one that the run came to have, which the other sessions then share.
+    pub fn began(&mut self, session: &SessionId, worktree: Option<&Worktree>) {
         let seat = &mut self.all[self.current];
         (seat.target, seat.session, seat.has_flags) =
             (Target::Unnamed, Some(session.clone()), true);
-        if self.flags.take("--worktree").is_some() {
-            flags
-                .get("--worktree")
-                .cloned()
-                .into_iter()
-                .for_each(|named| self.flags.push(named));
+        if self.flags.options.worktree.is_some() {
+            self.flags.options.worktree = worktree.cloned();
         }
     }
 
@@ -154,7 +151,7 @@ mod tests {
             let sources: Vec<_> = request.handoff_from.iter().map(SessionId::as_str).collect();
             assert_eq!(request.session.is_some(), is_resumed);
             assert_eq!(sources.join(" "), handoff_from);
-            seats.began(&SessionId::new(name), &Flags::default());
+            seats.began(&SessionId::new(name), None);
             seats.ended(has_answered);
             seats.cycle();
         }

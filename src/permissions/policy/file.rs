@@ -28,15 +28,112 @@ struct File {
 )]
 struct Entry {
     name: String,
-    decision: Decision,
+    decision: WrittenDecision,
     reason: Option<String>,
     tools: Option<Names>,
     commands: Option<Vec<String>>,
     paths: Option<Vec<String>>,
 }
 
+/// A decision as the file has it.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum WrittenDecision {
+    #[serde(alias = "ALLOW", alias = "Allow")]
+    Allow,
+    #[serde(alias = "ESCALATE", alias = "Escalate")]
+    Escalate,
+    #[serde(alias = "DENY", alias = "Deny")]
+    Deny,
+}
+
+/// What is wrong with a rule, in words that follow its name, and how to mend it.
+struct Mistake {
+    problem: String,
+    fix: String,
+}
+
+impl Mistake {
+    fn new(problem: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self {
+            problem: problem.into(),
+            fix: fix.into(),
+        }
+    }
+}
+
 impl Entry {
-    /// A pattern in another tool's form, or as a word processor left it, with its fix. It would protect nothing.
+    fn to_rule(&self) -> Result<Rule, Mistake> {
+        let tools = self.tool_names()?;
+        self.check_lists(tools.as_ref())?;
+        // In Claude Code's rules, one slash is the project's root, and two are the file system's.
+        let as_claudes = |path: &String| {
+            if path.starts_with('/') {
+                format!("/{path}")
+            } else {
+                path.clone()
+            }
+        };
+        let evenly_spaced =
+            |command: &String| command.split_whitespace().collect::<Vec<_>>().join(" ");
+        Ok(Rule {
+            name: self.name.clone(),
+            decision: match self.decision {
+                WrittenDecision::Allow => Decision::Allow,
+                WrittenDecision::Escalate => Decision::Ask,
+                WrittenDecision::Deny => Decision::Deny,
+            },
+            reason: self.reason.clone(),
+            tools: tools.unwrap_or_default(),
+            commands: self.commands.iter().flatten().map(evenly_spaced).collect(),
+            paths: self.paths.iter().flatten().map(as_claudes).collect(),
+        })
+    }
+
+    fn tool_names(&self) -> Result<Option<Vec<String>>, Mistake> {
+        match self.tools.as_ref().map(Tools::parse) {
+            None => Ok(None),
+            Some(Ok(None)) => Ok(Some(vec!["*".into()])),
+            Some(Ok(Some(tools))) => Ok(Some(tools.names().to_vec())),
+            Some(Err((problem, fix))) => Err(Mistake::new(format!("has a fault: {problem}"), fix)),
+        }
+    }
+
+    fn check_lists(&self, tools: Option<&Vec<String>>) -> Result<(), Mistake> {
+        let lists: Vec<_> = [tools, self.commands.as_ref(), self.paths.as_ref()]
+            .into_iter()
+            .flatten()
+            .collect();
+        let has_blank =
+            |list: &&Vec<String>| list.is_empty() || list.iter().any(|item| item.trim().is_empty());
+        if lists.is_empty() || lists.iter().any(has_blank) {
+            let fix = "give it `tools`, `commands` or `paths`, none of them empty";
+            return Err(Mistake::new("is about nothing", fix));
+        }
+        if self.commands.is_some() && self.paths.is_some() {
+            return Err(Mistake::new(
+                "has both `commands` and `paths`",
+                "make it two rules",
+            ));
+        }
+        for path in self.paths.iter().flatten() {
+            if let Err(error) = globset::Glob::new(path) {
+                return Err(Mistake::new(
+                    format!("has a fault: {error}"),
+                    "correct the path",
+                ));
+            }
+        }
+        match self.never_fitting() {
+            Some((pattern, fix)) => Err(Mistake::new(
+                format!("has `{pattern}`, which nothing would fit"),
+                fix,
+            )),
+            None => Ok(()),
+        }
+    }
+    /// A pattern that would protect nothing, with its fix. It is in another tool's form, or as a
+    /// word processor left it.
     fn never_fitting(&self) -> Option<(&str, &'static str)> {
         let fix = |pattern: &str, is_path: bool| match pattern.split_once('(') {
             Some(("Bash" | "Read" | "Edit" | "Write", _)) => {
@@ -91,7 +188,8 @@ impl Rule {
 }
 
 impl Policy {
-    /// The user's and every enclosing project's. A file within a project can only tighten, however it was found.
+    /// Reads the user's policy and every enclosing project's. A file within a project can only
+    /// tighten, however it was found.
     pub fn load(cwd: &Path) -> Result<Self> {
         let places = Places::around(cwd);
         let own = ServerConfig::load()?.policy;
@@ -100,7 +198,7 @@ impl Policy {
             .tops()
             .any(|top| own.starts_with(top) && !home.starts_with(top));
         let mut policy = Source::read(&own)?
-            .map(|it| Self::parse(&it, !is_projects))
+            .map(|source| Self::parse(&source, !is_projects))
             .transpose()?
             .unwrap_or_default();
         places.extend_users_rules(&mut policy);
@@ -121,73 +219,26 @@ impl Policy {
         Ok(policy)
     }
 
-    pub(super) fn parse(source: &Source, may_allow: bool) -> Result<Self, UserError> {
-        let File { version, rules } = source.parse()?;
-        let each = rules
-            .into_iter()
-            .flatten()
-            .enumerate()
-            .map(|(index, entry)| {
-                let at = |problem| {
-                    source.error_at(
-                        &["rules", &index.to_string()],
-                        format!("`{}` {problem}", entry.name),
-                    )
-                };
-                let tools =
-                    entry.tools.as_ref().map(Tools::parse).transpose().map_err(
-                        |(problem, fix)| at(format!("has a fault: {problem}")).hint(fix),
-                    )?;
-                let tools = tools
-                    .map(|it| it.map_or_else(|| vec!["*".into()], |tools| tools.names().to_vec()));
-                let lists = [&tools, &entry.commands, &entry.paths];
-                if lists.iter().all(|it| it.is_none())
-                    || lists
-                        .into_iter()
-                        .flatten()
-                        .any(|it| it.is_empty() || it.iter().any(|it| it.trim().is_empty()))
-                {
-                    return Err(at("is about nothing".into())
-                        .hint("give it `tools`, `commands` or `paths`, none of them empty"));
-                } else if entry.commands.is_some() && entry.paths.is_some() {
-                    return Err(
-                        at("has both `commands` and `paths`".into()).hint("make it two rules")
-                    );
-                } else if let Some(error) = entry
-                    .paths
-                    .iter()
-                    .flatten()
-                    .find_map(|it| globset::Glob::new(it).err())
-                {
-                    return Err(at(format!("has a fault: {error}")).hint("correct the path"));
-                } else if let Some((pattern, fix)) = entry.never_fitting() {
-                    return Err(at(format!("has `{pattern}`, which nothing would fit")).hint(fix));
-                }
-                // In Claude Code's rules, one slash is the project's root.
-                let paths = entry.paths.into_iter().flatten().map(|it| {
-                    if it.starts_with('/') {
-                        format!("/{it}")
-                    } else {
-                        it
-                    }
-                });
-                let commands = entry
-                    .commands
-                    .iter()
-                    .flatten()
-                    .map(|it| it.split_whitespace().collect::<Vec<_>>().join(" "));
-                let (tools, commands) = (tools.unwrap_or_default(), commands.collect());
-                Ok(Rule {
-                    name: entry.name,
-                    decision: entry.decision,
-                    reason: entry.reason,
-                    tools,
-                    commands,
-                    paths: paths.collect(),
-                })
-            });
-        let mut rules = each.collect::<Result<Vec<_>, _>>()?;
-        rules.retain(|rule| may_allow || rule.decision != Decision::Allow);
-        Ok(Self { rules, version })
+    pub(in crate::permissions) fn parse(
+        source: &Source,
+        may_allow: bool,
+    ) -> Result<Self, UserError> {
+        let file: File = source.parse()?;
+        let mut rules = Vec::new();
+        for (index, entry) in file.rules.iter().flatten().enumerate() {
+            let rule = entry.to_rule().map_err(|Mistake { problem, fix }| {
+                let problem = format!("`{}` {problem}", entry.name);
+                source
+                    .error_at(&["rules", &index.to_string()], problem)
+                    .hint(fix)
+            })?;
+            if may_allow || rule.decision != Decision::Allow {
+                rules.push(rule);
+            }
+        }
+        Ok(Self {
+            rules,
+            version: file.version,
+        })
     }
 }

@@ -1,7 +1,7 @@
-//! The policy: the person's rules on what a worker may do, as the first to answer any request for permission.
+//! The policy: the person's own rules on what a worker may do.
 
-mod action;
 mod file;
+mod paths;
 mod places;
 #[cfg(test)]
 mod tests;
@@ -10,12 +10,12 @@ use std::cell::LazyCell;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
-use self::action::Action;
+use self::paths::CallPaths;
+pub use super::Decision;
+use super::{ToolCall, shell};
 use crate::claude_code::rules as claude;
-use crate::claude_code::settings::{self, Permissions};
-use crate::permissions::shell;
+use crate::claude_code::settings;
 use crate::secrets::ReadRules;
 
 /// The tools that a rule about `Edit` or `Read` is about too.
@@ -24,13 +24,14 @@ const KINDS: [(&str, &[&str]); 2] = [
     ("Read", &["Glob", "Grep"]),
 ];
 
+/// The rules of the user's `policy.yaml`, with those of the projects around a run.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Policy {
     rules: Vec<Rule>,
     pub version: Option<String>,
 }
 
-/// It applies to an action that fits each of its lists that is not empty.
+/// One rule of the policy. It applies to a call that fits each of its lists that is not empty.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Rule {
     pub name: String,
@@ -38,20 +39,8 @@ pub struct Rule {
     reason: Option<String>,
     tools: Vec<String>,
     commands: Vec<String>,
-    /// As in Claude Code's rules.
+    /// Patterns, written as in Claude Code's rules.
     paths: Vec<String>,
-}
-
-/// Of the rules that apply, the one that is last here wins.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Decision {
-    #[serde(alias = "ALLOW", alias = "Allow")]
-    Allow,
-    #[serde(alias = "ESCALATE", alias = "Escalate")]
-    Escalate,
-    #[serde(alias = "DENY", alias = "Deny")]
-    Deny,
 }
 
 impl Policy {
@@ -59,25 +48,44 @@ impl Policy {
         self.rules.is_empty()
     }
 
-    /// The rule that settles a tool call by a worker in `folder`, if one does.
-    pub fn decide(&self, tool: &str, input: &Value, folder: &Path) -> Option<&Rule> {
-        let action = (!self.is_empty()).then(|| Action::of(tool, input, folder))?;
-        // Allow rules may share the commands of one line between them.
-        let allowed = self.rules.iter().filter(|it| {
-            it.decision == Decision::Allow && it.paths.is_empty() && it.has_tool(&action)
-        });
-        let allowed: Vec<_> = allowed.flat_map(|rule| rule.commands.clone()).collect();
-        let command = action.command.as_deref().unwrap_or_default();
-        let is_all_allowed =
-            LazyCell::new(|| shell::runs_only(command, &allowed) && action.is_direct());
-        self.rules
-            .iter()
-            .rev()
-            .filter(|rule| rule.applies(&action, &|| *is_all_allowed))
-            .max_by_key(|rule| rule.decision)
+    pub fn decide(&self, tool: &str, input: &serde_json::Value, folder: &Path) -> Option<&Rule> {
+        self.rule_for(&ToolCall::new(tool, input), folder)
     }
 
-    /// For a run that another has started: its own restrictions, under all of that one's rules.
+    /// The strictest rule that applies to a call by a worker in `folder`.
+    pub(super) fn rule_for(&self, call: &ToolCall, folder: &Path) -> Option<&Rule> {
+        if self.is_empty() {
+            return None;
+        }
+        let paths = CallPaths::of(call, folder);
+        let is_all_allowed = LazyCell::new(|| self.allows_whole_command(call) && paths.is_direct());
+        let applies = |rule: &&Rule| {
+            rule.has_tool(call)
+                && rule.fits_command(call, || *is_all_allowed)
+                && rule.fits_paths(call, &paths)
+        };
+        // Reversed, so that the first of equally strict rules is the one that is named.
+        let applying = self.rules.iter().rev().filter(applies);
+        applying.max_by_key(|rule| rule.decision)
+    }
+
+    /// Allow rules may share the commands of one line between them.
+    fn allows_whole_command(&self, call: &ToolCall) -> bool {
+        let allowed: Vec<_> = self
+            .with_decision(Decision::Allow)
+            .filter(|rule| rule.paths.is_empty() && rule.has_tool(call))
+            .flat_map(|rule| rule.commands.clone())
+            .collect();
+        shell::runs_only(call.command.as_deref().unwrap_or_default(), &allowed)
+    }
+
+    fn with_decision(&self, decision: Decision) -> impl Iterator<Item = &Rule> {
+        self.rules
+            .iter()
+            .filter(move |rule| rule.decision == decision)
+    }
+
+    /// The policy of a run that another has started: all of `parents`, and its own restrictions.
     #[must_use]
     pub fn under(mut self, parents: Self) -> Self {
         self.rules
@@ -89,121 +97,120 @@ impl Policy {
     }
 
     /// Its rules on reading, with those of Claude Code's settings in `folder`, and `more`.
-    pub fn read_rules(&self, folder: &Path, more: Permissions) -> ReadRules {
-        let Permissions { deny, ask, .. } = settings::all(folder).collect();
-        let denied = self
-            .in_claudes_terms(Decision::Deny)
-            .into_iter()
-            .chain(deny)
-            .chain(more.deny);
-        let asked = self
-            .in_claudes_terms(Decision::Escalate)
-            .into_iter()
-            .chain(ask)
-            .chain(more.ask);
+    pub fn read_rules(&self, folder: &Path, more: settings::Permissions) -> ReadRules {
+        let settings::Permissions { deny, ask, .. } = settings::all(folder).collect();
+        let own = |decision| self.as_claude_rules(decision).into_iter().map(String::from);
         let for_all_tools = self
-            .rules
-            .iter()
-            .filter(|rule| rule.decision == Decision::Escalate && rule.tools.is_empty());
+            .with_decision(Decision::Ask)
+            .filter(|rule| rule.tools.is_empty())
+            .flat_map(Rule::as_claude_rules);
         ReadRules {
-            denied: ReadRules::paths_in(denied),
-            asked: ReadRules::paths_in(asked),
-            asked_in_commands: ReadRules::paths_in(for_all_tools.flat_map(Rule::in_claudes_terms)),
+            denied: ReadRules::paths_in(own(Decision::Deny).chain(deny).chain(more.deny)),
+            asked: ReadRules::paths_in(own(Decision::Ask).chain(ask).chain(more.ask)),
+            asked_in_commands: ReadRules::paths_in(for_all_tools.map(String::from)),
         }
     }
 
-    /// Its rules with this decision as Claude Code writes them, for what a CLI does without asking relay.
-    pub fn in_claudes_terms(&self, decision: Decision) -> Vec<String> {
-        self.rules
+    /// The globs of the files that it denies reading, for a worker in `folder`.
+    pub fn unreadable(&self, folder: &Path) -> Vec<String> {
+        self.as_claude_rules(Decision::Deny)
             .iter()
-            .filter(|rule| rule.decision == decision)
-            .flat_map(Rule::in_claudes_terms)
+            .filter(|rule| rule.is_for("Read"))
+            .flat_map(|rule| rule.globs(folder))
+            .collect()
+    }
+
+    /// Its rules with this decision as Claude Code's, for what a CLI does without asking relay.
+    pub(super) fn as_claude_rules(&self, decision: Decision) -> Vec<claude::Rule> {
+        self.with_decision(decision)
+            .flat_map(Rule::as_claude_rules)
             .collect()
     }
 }
 
 impl Rule {
-    /// What the worker and the caller are told.
+    /// The rule in the words that the worker and the caller are told.
     pub fn describe(&self) -> String {
-        format!(
-            "policy rule `{}`{}",
-            self.name,
-            self.reason
-                .as_ref()
-                .map(|it| format!(": {it}"))
-                .unwrap_or_default()
-        )
-    }
-
-    fn has_tool(&self, action: &Action) -> bool {
-        let is_meant = |name: &String| {
-            let is_kin = KINDS
-                .iter()
-                .any(|(kind, others)| name == kind && others.contains(&&*action.tool));
-            let rest = action.tool.strip_prefix(name.trim_end_matches("__*"));
-            name == "*"
-                || is_kin
-                || rest.is_some_and(|rest| rest.is_empty() || rest.starts_with("__"))
-        };
-        self.tools.is_empty() || self.tools.iter().any(is_meant)
-    }
-
-    /// An allow rule must cover all that the action does; any other need only touch it.
-    fn applies(&self, action: &Action, is_all_allowed: &impl Fn() -> bool) -> bool {
-        let is_allow = self.decision == Decision::Allow;
-        let has_command = || {
-            let command = action.command.as_deref().unwrap_or_default();
-            (!is_allow || is_all_allowed()) && shell::may_run(command, &self.commands)
-        };
-        let has_path = || {
-            let anchors = if is_allow {
-                std::slice::from_ref(&action.folder)
-            } else {
-                action.anchors()
-            };
-            let fits = claude::matcher(
-                anchors
-                    .iter()
-                    .flat_map(|top| self.paths.iter().flat_map(|it| claude::globs(it, top))),
-            );
-            if is_allow {
-                action.command.is_none()
-                    && !action.paths.is_empty()
-                    && action.real_paths().iter().all(|it| fits(it))
-            } else {
-                action
-                    .paths
-                    .iter()
-                    .chain(action.real_paths())
-                    .any(|it| fits(it))
-            }
-        };
-        self.has_tool(action)
-            && (self.commands.is_empty() || has_command())
-            && (self.paths.is_empty() || has_path())
-    }
-
-    fn in_claudes_terms(&self) -> Vec<String> {
-        let has = |tool: &&str| {
-            self.tools.is_empty()
-                || self
-                    .tools
-                    .iter()
-                    .any(|it| it == "*" || it == tool || it == "Write" && *tool == "Edit")
-        };
-        let about_paths = ["Read", "Edit"].into_iter().filter(has);
-        match (&self.commands[..], &self.paths[..]) {
-            ([], []) => self.tools.clone(),
-            ([], paths) if about_paths.clone().next().is_none() && has(&"Bash") => {
-                paths.iter().map(|path| format!("Bash(*{path}*)")).collect()
-            }
-            ([], paths) => about_paths
-                .flat_map(|tool| paths.iter().map(move |path| format!("{tool}({path})")))
-                .collect(),
-            (commands, _) => commands
-                .iter()
-                .map(|command| format!("Bash({command})"))
-                .collect(),
+        match &self.reason {
+            Some(reason) => format!("policy rule `{}`: {reason}", self.name),
+            None => format!("policy rule `{}`", self.name),
         }
+    }
+
+    fn has_tool(&self, call: &ToolCall) -> bool {
+        let covers = |name: &String| {
+            let is_of_kind = KINDS
+                .iter()
+                .any(|(kind, others)| name == kind && others.contains(&call.tool.as_str()));
+            is_of_kind || claude::covers(name, &call.tool)
+        };
+        self.tools.is_empty() || self.tools.iter().any(covers)
+    }
+
+    /// An allow rule needs the whole line to be allowed. Any other need only touch it.
+    fn fits_command(&self, call: &ToolCall, is_all_allowed: impl Fn() -> bool) -> bool {
+        if self.commands.is_empty() {
+            return true;
+        }
+        let command = call.command.as_deref().unwrap_or_default();
+        (self.decision != Decision::Allow || is_all_allowed())
+            && shell::may_run(command, &self.commands)
+    }
+
+    /// An allow rule must cover every path of the call. Any other need only touch one.
+    fn fits_paths(&self, call: &ToolCall, paths: &CallPaths) -> bool {
+        if self.paths.is_empty() {
+            return true;
+        }
+        let globs_from = |anchor: &Path| -> Vec<String> {
+            let patterns = self.paths.iter();
+            patterns
+                .flat_map(|pattern| claude::globs(pattern, anchor))
+                .collect()
+        };
+        if self.decision == Decision::Allow {
+            let fits = claude::matcher(globs_from(&paths.run_folder));
+            call.command.is_none()
+                && !paths.written.is_empty()
+                && paths.real().iter().all(|path| fits(path))
+        } else {
+            let fits =
+                claude::matcher(paths.anchors().iter().flat_map(|anchor| globs_from(anchor)));
+            paths
+                .written
+                .iter()
+                .chain(paths.real())
+                .any(|path| fits(path))
+        }
+    }
+
+    fn as_claude_rules(&self) -> Vec<claude::Rule> {
+        let rules_for = |tool: &str, patterns: &[String]| -> Vec<claude::Rule> {
+            let patterns = patterns.iter();
+            patterns
+                .map(|pattern| claude::Rule::new(tool, pattern))
+                .collect()
+        };
+        if !self.commands.is_empty() {
+            return rules_for("Bash", &self.commands);
+        }
+        if self.paths.is_empty() {
+            return self.tools.iter().cloned().map(claude::Rule::from).collect();
+        }
+        let names = |tool| {
+            self.tools.is_empty() || self.tools.iter().any(|name| claude::covers(name, tool))
+        };
+        let mut rules = Vec::new();
+        if names("Read") {
+            rules.extend(rules_for("Read", &self.paths));
+        }
+        if names("Edit") || names("Write") {
+            rules.extend(rules_for("Edit", &self.paths));
+        }
+        if rules.is_empty() && names("Bash") {
+            let anywhere: Vec<_> = self.paths.iter().map(|path| format!("*{path}*")).collect();
+            rules = rules_for("Bash", &anywhere);
+        }
+        rules
     }
 }

@@ -70,7 +70,9 @@ fn the_strictest_rule_that_applies_decides() {
         (("mcp__mailbox__send", json!({})), None),
     ] {
         assert_eq!(
-            policy.decide(tool, &input, &folder).map(|rule| &*rule.name),
+            policy
+                .rule_for(&ToolCall::new(tool, &input), &folder)
+                .map(|rule| &*rule.name),
             expected,
             "{tool} {input}"
         );
@@ -93,7 +95,11 @@ fn a_projects_policy_allows_nothing() {
         "WebFetch",
         "mcp__mail",
     ];
-    assert_eq!(policy.in_claudes_terms(Decision::Deny), denied);
+    let rules = policy.as_claude_rules(Decision::Deny);
+    assert_eq!(
+        rules.into_iter().map(String::from).collect::<Vec<_>>(),
+        denied
+    );
 }
 
 #[test]
@@ -173,7 +179,7 @@ fn fuzzed_policies_of_a_project_allow_nothing() {
                 ] {
                     assert!(
                         policy
-                            .decide(tool, &input, "/p".as_ref())
+                            .rule_for(&ToolCall::new(tool, &input), "/p".as_ref())
                             .is_none_or(|rule| rule.decision != Decision::Allow)
                     );
                 }

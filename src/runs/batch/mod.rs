@@ -13,6 +13,7 @@ pub use self::report::{Page, Report};
 use crate::caller::Caller;
 use crate::config::{Backend, CliModel, Config, ModelRef, TaskType};
 use crate::error::UserError;
+use crate::permissions::PermissionMode;
 use crate::runs::{RunRequest, RunSpec, Spawned, Target};
 use crate::store::{Store, TaskId};
 use crate::types::RunId;
@@ -72,7 +73,7 @@ impl Batch {
 /// What the runs of one batch have in common.
 pub struct Origin<'a> {
     pub caller: &'a Caller,
-    pub mode: Option<&'a str>,
+    pub mode: Option<PermissionMode>,
     pub cwd: &'a Path,
     pub config: &'a Config,
     pub max_depth: Option<NonZeroU32>,
@@ -97,11 +98,12 @@ impl Agent {
             task: self.prompt,
             session: given(self.session_id),
             task_id: self.task_id,
+            max_depth: origin.max_depth.map(NonZeroU32::get),
             spawned: Some(Spawned {
                 task_type: self.task_type,
-                max_depth: origin.max_depth.map(NonZeroU32::get),
+
                 is_read_only: self.read_only.unwrap_or(false),
-                callers_mode: origin.mode.map(Into::into),
+                callers_mode: origin.mode,
                 ahead: ahead.to_vec(),
             }),
             ..RunRequest::default()
