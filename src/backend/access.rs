@@ -2,8 +2,9 @@
 
 use serde_json::Value;
 
-use super::{Cause, Driver, Event, Failure, WorkerConfig};
+use super::{Cause, Denial, Driver, Event, Failure, WorkerConfig};
 use crate::config::{Backend, Config};
+use crate::permissions::policy::Rule;
 use crate::permissions::{Access, AgentLimits, Decision, ToolCall, Workplace};
 use crate::store::{Answer, AskKind};
 use crate::types::action;
@@ -31,7 +32,7 @@ pub fn of(backend: Backend, worker: &WorkerConfig, config: &Config) -> Result<Ac
         return Err(unfit("be kept from reading files"));
     }
 
-    let has_sandbox = backend == Backend::Codex;
+    let has_sandbox = backend.capabilities().has_sandbox;
     if access.rules_tightened_tools || has_sandbox && access.rules_closed_sandbox {
         access.note = Some(format!(
             "{backend} cannot apply all of your rules and hooks by itself, so what they may cover \
@@ -67,10 +68,10 @@ pub fn decide(
     let ruling = access.check(&ToolCall::new(&tool, &input), by_kind);
     match ruling.decision {
         Decision::Deny => {
-            let mut denial = action(&tool, &input);
-            if let Some(rule) = ruling.policy_rule() {
-                denial = format!("{denial}, by {}", rule.describe());
-            }
+            let denial = Denial {
+                action: action(&tool, &input),
+                rule: ruling.policy_rule().map(Rule::describe),
+            };
             let answer = Answer::Deny {
                 reason: String::new(),
             };

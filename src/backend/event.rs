@@ -62,7 +62,7 @@ pub enum Event {
     WentOn,
     Called(String),
     Changed(String),
-    Denied(String),
+    Denied(Denial),
     Used(Usage),
     Note(String),
     /// It waits for [`Driver::answer`].
@@ -77,6 +77,31 @@ pub enum Event {
     /// A request to its model failed, and it will try again by itself.
     Retrying(Failure),
     Ended(Turn),
+}
+
+/// An action that a worker was not allowed to take.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Denial {
+    /// The call in a few words, such as `Bash: git push`.
+    pub action: String,
+    /// The rule that denied it, in words, if that is known.
+    pub rule: Option<String>,
+}
+
+impl Denial {
+    /// A denial by no known rule.
+    pub fn of(action: String) -> Self {
+        Self { action, rule: None }
+    }
+}
+
+impl std::fmt::Display for Denial {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match &self.rule {
+            Some(rule) => write!(f, "{}, by {rule}", self.action),
+            None => f.write_str(&self.action),
+        }
+    }
 }
 
 /// How a turn ended. Neither this nor the exit code says whether the task was done.

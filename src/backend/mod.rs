@@ -9,6 +9,7 @@ pub(crate) mod flags;
 mod format_1;
 pub mod gemini;
 mod json;
+mod registry;
 mod secrets;
 mod worker_config;
 
@@ -17,8 +18,9 @@ use std::process::Command;
 use anyhow::Result;
 
 pub use self::detect::{detect, program, version, version_of};
-pub use self::event::{Cause, Driver, Event, Failure, Turn};
+pub use self::event::{Cause, Denial, Driver, Event, Failure, Turn};
 pub use self::flags::{RunFlags, WorkerOptions, Worktree};
+pub use self::registry::McpTransport;
 pub use self::secrets::{private_files, variables, withhold_all};
 pub use self::worker_config::{ModelSource, SessionStart, Thread, TurnContext, WorkerConfig};
 use crate::config::off::Off;
@@ -31,16 +33,12 @@ use crate::permissions::{Access, Decision};
 /// What is known without starting it: whether the CLI is there, and can keep the run's limits.
 pub fn check(backend: Backend, launch: &WorkerConfig, config: &Config) -> Result<(), Failure> {
     program(backend)?;
-    if backend != Backend::Claude
+    if !backend.capabilities().is_anthropics
         && let Some(off) = Off::at(launch.folder())
     {
         return Err(Cause::Unfit.because(format!("is not started, because {}", off.error())));
     }
-    match backend {
-        Backend::Claude => Ok(()),
-        Backend::Codex => codex::check(&access::of(backend, launch, config)?),
-        Backend::Gemini => gemini::check(&access::of(backend, launch, config)?, config),
-    }
+    backend.spec().check(launch, config)
 }
 
 /// Fails, for the first one's reason, if no model of the chain could take the run.
@@ -70,25 +68,15 @@ pub fn start(
     command
         .current_dir(launch.folder())
         .env(environment::RUN, context.run.as_str());
-    let access = || access::of(backend, launch, context.config).map_err(fail);
-    let driver: Box<dyn Driver> = match backend {
-        Backend::Claude => Box::new(claude::prepare(&mut command, launch, context)?),
-        Backend::Codex => Box::new(codex::prepare(&mut command, access()?, launch, context)?),
-        Backend::Gemini => Box::new(gemini::prepare(&mut command, access()?, launch, context)?),
-    };
+    let driver = backend.spec().prepare(&mut command, launch, context)?;
     Ok((command, driver))
 }
 
 /// A failure in the words for the caller, with its remedy.
 pub fn explain(backend: Backend, Failure { cause, message }: &Failure) -> UserError {
-    let (package, sign_in) = match backend {
-        Backend::Claude => ("@anthropic-ai/claude-code", "run `claude auth login`"),
-        Backend::Codex => ("@openai/codex", "run `codex login`, or set CODEX_API_KEY"),
-        Backend::Gemini => (
-            "@google/gemini-cli",
-            "start `gemini` once and sign in, or set GEMINI_API_KEY",
-        ),
-    };
+    let account = backend.spec().account();
+    let package = account.npm_package;
+    let sign_in = account.sign_in_hint;
     let (state, hint) = match cause {
         Cause::Missing => (
             "is not on PATH",

@@ -15,16 +15,7 @@ use crate::secrets::is_real_key;
 
 /// What the variables of a CLI's login begin with.
 pub fn account_prefixes(backend: Backend) -> &'static [&'static str] {
-    match backend {
-        Backend::Claude => &[
-            "ANTHROPIC_",
-            "AWS_BEARER_TOKEN_BEDROCK",
-            "CLAUDE_CODE_OAUTH_",
-            "CLAUDE_CODE_USE_",
-        ],
-        Backend::Codex => &["CODEX_API_KEY", "CODEX_ACCESS_TOKEN"],
-        Backend::Gemini => &["GEMINI_API_KEY", "GOOGLE_API_KEY"],
-    }
+    backend.spec().account().variable_prefixes
 }
 
 /// These describe the session that relay was called from. Inherited, they would disable a key, strip the tools, or
@@ -52,14 +43,9 @@ pub fn scrub(command: &mut Command, prefixes: &[&str]) {
 
 /// The files that hold relay's keys or a CLI's login, for a command that would otherwise read any file unasked.
 pub fn private_files(config: &Config) -> Vec<PathBuf> {
-    let gemini = super::gemini::folder()
+    let all = Backend::ALL
         .into_iter()
-        .flat_map(|it| ["oauth_creds.json", ".env"].map(|name| it.join(name)));
-    let codex = super::codex::folder().map(|it| it.join("auth.json"));
-    let all = identity::files()
-        .into_iter()
-        .chain(gemini)
-        .chain(codex)
+        .flat_map(|backend| backend.spec().login_files())
         .chain([config.path().to_owned()]);
     all.filter_map(|path| path.canonicalize().ok())
         .filter(|path| path.is_file())

@@ -193,7 +193,7 @@ impl WorkerConfig {
             || self
                 .thread
                 .as_ref()
-                .is_some_and(|thread| thread.backend == Backend::Claude)
+                .is_some_and(|thread| thread.backend.capabilities().applies_claude_settings)
     }
 
     /// Whether every model of its chain is Claude on the user's own login, which is no other provider.

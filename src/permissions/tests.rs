@@ -2,7 +2,7 @@ use std::path::Path;
 
 use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
-use proptest::test_runner::RngSeed;
+use proptest::test_runner::{RngSeed, TestRunner};
 use serde_json::json;
 
 use super::Decision::{Allow, Ask, Deny};
@@ -110,7 +110,7 @@ fn owned(items: &[&str]) -> Vec<String> {
 
 prop_compose! {
     /// A confined run is left out: it is the flow's, and starts no runs.
-    fn any_permissions()(
+    fn any_permissions(with_paths: bool)(
         mode in proptest::option::of(select(
             ["plan", "dontAsk", "default", "acceptEdits", "bypassPermissions"].as_slice(),
         )),
@@ -118,12 +118,16 @@ prop_compose! {
         tools in select(vec![None, None, Some(Tools::for_reading()), Some(Tools::for_editing())]),
         built_in in proptest::option::of(some_of(&["Read", "Bash", "Edit", "Write", "default"])),
         allowed in some_of(&["Bash", "Edit", "Write", "WebFetch", "Bash(ls *)", "Read(./**)"]),
-        denied in some_of(&["Bash", "Edit", "Write", "Bash(rm *)", "Edit(*.md)", "Read(./keys)"]),
+        denied in some_of(&["Bash", "Edit", "Write", "Bash(rm *)"]),
+        denied_paths in some_of(&["Edit(*.md)", "Read(./keys)"]),
         extra_folders in some_of(&["/library", "/other"]),
         settings in proptest::option::of(select(["{}", "more.json"].as_slice())),
         claude_flags in some_of(&["--bare", "--invented"]),
         policy_rules in some_of(&POLICY_RULES),
     ) -> Permissions {
+        let is_wanted = |rule: &&str| with_paths || !rule.contains("paths");
+        let policy_rules: Vec<_> = policy_rules.into_iter().filter(is_wanted).collect();
+        let denied = if with_paths { [denied, denied_paths].concat() } else { denied };
         Permissions {
             mode: mode.map(|name| name.parse().unwrap()),
             may_edit,
@@ -191,36 +195,45 @@ fn decisions(permissions: &Permissions) -> Vec<(String, Decision)> {
     decisions
 }
 
-proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: RngSeed::Fixed(1),
-        cases: 200,
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
+fn assert_within(asked_for: Permissions, caller: &Permissions) {
+    let run = asked_for.within(caller);
 
-    #[test]
-    fn no_run_has_more_permission_than_its_caller(
-        asked_for in any_permissions(),
-        caller in any_permissions(),
-    ) {
-        let run = asked_for.within(&caller);
+    for ((call, own), (_, callers)) in decisions(&run).into_iter().zip(decisions(caller)) {
+        assert!(
+            own >= callers,
+            "{call}: {own}, but {callers} for the caller"
+        );
+    }
+    let own = access(&run);
+    let callers = access(caller);
+    assert!(own.may_read <= callers.may_read);
+    assert!(own.may_search <= callers.may_search);
+    assert!(own.may_write_in_sandbox <= callers.may_write_in_sandbox);
 
-        for ((call, own), (_, callers)) in decisions(&run).into_iter().zip(decisions(&caller)) {
-            prop_assert!(own >= callers, "{call}: {own}, but {callers} for the caller");
-        }
-        let own = access(&run);
-        let callers = access(&caller);
-        prop_assert!(own.may_read <= callers.may_read);
-        prop_assert!(own.may_search <= callers.may_search);
-        prop_assert!(own.may_write_in_sandbox <= callers.may_write_in_sandbox);
+    // `claude` applies these by itself.
+    assert!(run.effective_mode() <= caller.effective_mode());
+    assert!(run.allowed.iter().all(|rule| caller.allowed.contains(rule)));
+    assert!(caller.denied.iter().all(|rule| run.denied.contains(rule)));
+    assert_eq!(run.extra_folders, caller.extra_folders);
+    assert_eq!(run.settings, caller.settings);
+    assert_eq!(run.claude_flags, caller.claude_flags);
+}
 
-        // `claude` applies these by itself.
-        prop_assert!(run.effective_mode() <= caller.effective_mode());
-        prop_assert!(run.allowed.iter().all(|rule| caller.allowed.contains(rule)));
-        prop_assert!(caller.denied.iter().all(|rule| run.denied.contains(rule)));
-        prop_assert_eq!(run.extra_folders, caller.extra_folders);
-        prop_assert_eq!(run.settings, caller.settings);
-        prop_assert_eq!(run.claude_flags, caller.claude_flags);
+#[test]
+fn no_run_has_more_permission_than_its_caller() {
+    // Matching a path is slow in a debug build, so fewer cases have rules about paths.
+    for (with_paths, cases) in [(false, 500), (true, 16)] {
+        let mut runner = TestRunner::new(ProptestConfig {
+            cases,
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        });
+        let pairs = (any_permissions(with_paths), any_permissions(with_paths));
+        let outcome = runner.run(&pairs, |(asked_for, caller)| {
+            assert_within(asked_for, &caller);
+            Ok(())
+        });
+        outcome.unwrap();
     }
 }

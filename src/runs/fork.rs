@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use crate::claude_code::transcripts;
-use crate::config::{Backend, ModelRef};
+use crate::config::ModelRef;
 use crate::error::UserError;
 
 const CROWDED_PERCENT: u64 = 60;
@@ -14,7 +14,7 @@ pub fn check(session: &str, model: &ModelRef) -> Result<Option<String>> {
         "brief the worker yourself with `relay {} \"<task>\"`",
         model.name()
     );
-    if model.backend() != Backend::Claude {
+    if !model.backend().capabilities().can_fork {
         let message = format!("{} cannot open a Claude Code session", model.backend());
         return Err(UserError::new(message).hint(brief).into());
     }

@@ -7,11 +7,11 @@ use anyhow::{Context, Result};
 use super::calls::StoredCall;
 use super::chains::Chains;
 use super::{RunRequest, RunSpec, Spawned, Target, fork, off};
-use crate::backend::{WorkerConfig, Worktree, claude};
+use crate::backend::{WorkerConfig, Worktree};
 use crate::caller::Caller;
 use crate::claude_code::transcripts;
 use crate::config::off::Off;
-use crate::config::{Backend, Config, ModelRef, ProjectConfig, ProjectNotes, TaskType, Tools};
+use crate::config::{Config, ModelRef, ProjectConfig, ProjectNotes, TaskType, Tools};
 use crate::error::UserError;
 use crate::gateway::ProjectBudget;
 use crate::os::environment;
@@ -90,11 +90,8 @@ impl Resolver<'_> {
             *worktree = Worktree::Named(format!("relay-{}", &spec.session[..8]));
         }
         let first = self.config.choice(&spec.model)?;
-        if first.backend() == Backend::Claude && claude::leaves_out_project(&spec.worker) {
-            let note = "this folder is not trusted, so its hooks, MCP servers, allow rules and \
-                        CLAUDE.md are left out; to trust it, start `claude` there once";
-            spec.notes.push(note.into());
-        }
+        spec.notes
+            .extend(first.backend().spec().notice(&spec.worker));
         Ok(spec)
     }
 
@@ -155,7 +152,7 @@ impl Resolver<'_> {
     /// the command is typed.
     fn apply_config(&self, spec: &mut RunSpec) -> Result<()> {
         if let Some(parent) = &self.parent {
-            spec.worker.cwd = parent.folder().to_owned();
+            spec.worker.cwd = parent.folder().into();
         }
         let project = ProjectConfig::find(&spec.worker.cwd, self.config)?;
         let project = project.as_ref();
@@ -277,7 +274,7 @@ impl Resolver<'_> {
             .chain
             .first()
             .context("the run names no model")?;
-        spec.model = self.config.choice(first)?.name().to_owned();
+        spec.model = self.config.choice(first)?.name().into();
         if let Some(previous) = &self.previous
             && previous.model != spec.model
         {

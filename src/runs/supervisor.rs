@@ -239,7 +239,7 @@ impl Supervisor {
                 .live_runs()
                 .is_ok_and(|live| !live.iter().any(is_beside))
         {
-            backend::codex::sweep(conversation.launch.folder());
+            Backend::Codex.spec().clean_up(conversation.launch.folder());
         }
         let mut ending = recorder::explain(&self.store, &self.run, ending);
         // A CLI on its own login has no gateway to do either.

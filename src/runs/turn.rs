@@ -116,7 +116,7 @@ impl TurnLoop<'_> {
             Event::Called(action) => record(RunEvent::Called { action })?,
             Event::Changed(path) => record(RunEvent::Changed { path })?,
             Event::Note(text) => record(RunEvent::Note { text })?,
-            Event::Denied(action) => self.heard.deny(action),
+            Event::Denied(denial) => self.heard.deny(denial.to_string()),
             Event::Used(usage) => self.store.add_usage(Some(self.run), party.model, usage)?,
             Event::Asks { request, subject } => {
                 let project = &git::project_of(&self.launch.cwd);

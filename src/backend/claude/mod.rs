@@ -2,6 +2,7 @@
 
 mod command;
 mod protocol;
+mod spec;
 
-pub(super) use self::command::prepare;
-pub use self::command::{host_mode, leaves_out_project};
+pub use self::command::host_mode;
+pub use self::spec::ClaudeCode;

@@ -150,12 +150,9 @@ impl Claude {
         let denied = ruling
             .policy_rule()
             .filter(|_| ruling.decision == Decision::Deny)
-            .map(|rule| {
-                format!(
-                    "{}, by {}",
-                    crate::types::action(tool, input),
-                    rule.describe()
-                )
+            .map(|rule| crate::backend::Denial {
+                action: crate::types::action(tool, input),
+                rule: Some(rule.describe()),
             });
         let called = self
             .alias
@@ -213,10 +210,10 @@ impl Claude {
             cut_short: None,
         };
         let denied = items(&line["permission_denials"]).map(|it| {
-            Event::Denied(crate::types::action(
+            Event::Denied(crate::backend::Denial::of(crate::types::action(
                 &text(&it["tool_name"]),
                 &it["tool_input"],
-            ))
+            )))
         });
         let used = usage(line)
             .filter(|_| self.alias.is_none())

@@ -4,6 +4,7 @@
 
 mod protocol;
 mod settings;
+mod spec;
 mod thread;
 
 use std::path::PathBuf;
@@ -15,6 +16,7 @@ use serde_json::Value;
 
 use self::protocol::Codex;
 pub use self::settings::sweep;
+pub use self::spec::CodexCli;
 use self::thread::Setup;
 pub(super) use self::thread::check_limits as check;
 use super::json::call;

@@ -9,7 +9,7 @@ use super::settings;
 use super::thread::{self, Setup};
 use crate::assets::VERSION;
 use crate::backend::json::{call, count, items, refuse, reply, text};
-use crate::backend::{Access, Cause, Decision, Driver, Event, Failure, Turn};
+use crate::backend::{Access, Cause, Decision, Denial, Driver, Event, Failure, Turn};
 use crate::os::environment;
 use crate::store::{Answer, AskKind, Question};
 use crate::types::Usage;
@@ -159,7 +159,7 @@ impl Codex {
                     .then(|| settings::set_aside_servers(&self.access.folders[0]));
                 return added
                     .flatten()
-                    .map(Event::Denied)
+                    .map(|action| Event::Denied(Denial::of(action)))
                     .into_iter()
                     .chain([Event::Ended(turn)])
                     .collect();
@@ -279,7 +279,7 @@ impl Driver for Codex {
         let (_, action) = refused
             .into_iter()
             .find(|(words, _)| self.access.is_settled() && line.contains(words))?;
-        Some(Event::Denied(action.into()))
+        Some(Event::Denied(Denial::of(action.into())))
     }
 
     fn answer(&self, request: &Value, answer: &Answer) -> Value {

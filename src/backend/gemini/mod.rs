@@ -5,6 +5,7 @@
 mod hiding;
 mod policy;
 mod protocol;
+mod spec;
 
 use std::collections::HashMap;
 use std::fs;
@@ -14,6 +15,7 @@ use std::process::Command;
 use anyhow::Result;
 
 use self::protocol::Gemini;
+pub use self::spec::GeminiCli;
 use super::secrets::{self, PARENT_PREFIXES};
 use super::{Access, Decision, Failure, SERVER, TurnContext, WorkerConfig};
 use crate::claude_code;

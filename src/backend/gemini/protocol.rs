@@ -156,9 +156,12 @@ impl Gemini {
                 let rules = Vec::from_iter(policy::suspects(&self.access));
                 let is_ours = name(update) == "run_shell_command" && !rules.is_empty();
                 let denied = if is_ours {
-                    format!("a command, by {}", rules.join(", or "))
+                    crate::backend::Denial {
+                        action: "a command".into(),
+                        rule: Some(rules.join(", or ")),
+                    }
                 } else {
-                    name(update)
+                    crate::backend::Denial::of(name(update))
                 };
                 vec![Event::WentOn, Event::Denied(denied)]
             }

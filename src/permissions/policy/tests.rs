@@ -46,7 +46,10 @@ fn the_strictest_rule_that_applies_decides() {
         (
             bash(&format!(
                 "cat {} .env",
-                (0..5000).map(|n| format!("w{n} ")).collect::<String>()
+                (0..5000)
+                    .map(|n| format!("w{n}"))
+                    .collect::<Vec<_>>()
+                    .join(" ")
             )),
             Some("secrets"),
         ),
