@@ -1,4 +1,5 @@
-//! The hook and the short commands, beside `node -e ''`: the least that a tool written for Node.js can take.
+//! The hook and the short commands, beside `node -e ''`: the least that a tool written for Node.js
+//! can take.
 
 use std::fs::File;
 use std::path::Path;
@@ -137,7 +138,8 @@ pub fn store_runs(machine: &Machine, store: &Store) -> Result<RunId> {
     Ok(id)
 }
 
-/// A config, agent files, a policy and a run, each `scale` times the usual size. Gives the run's id.
+/// A config, agent files, a policy and a run, each `scale` times the usual size. Gives the run's
+/// id.
 fn furnish(
     Machine {
         scratch, worker, ..

@@ -24,7 +24,8 @@ pub fn run() -> Result<()> {
     store_runs(&machine, &store)?;
     let board = Board::open(&store, &project, Actor::Person, Retention::default())?;
     for number in 1..=TASKS {
-        // Each hundred are a parent and its children, of which every other one depends on the one before.
+        // Each hundred are a parent and its children, of which every other one depends on the one
+        // before.
         let place = (number - 1) % 100;
         board.create(NewTask {
             title: format!("Do part {number} of the work"),

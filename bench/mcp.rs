@@ -78,7 +78,8 @@ impl Drop for Client {
 pub fn run() -> Result<()> {
     let machine = Machine::new(false)?;
     let mut client = Client::start(&machine)?;
-    // A hundred parents with a hundred children each, and one chain of dependencies through all the children.
+    // A hundred parents with a hundred children each, and one chain of dependencies through all the
+    // children.
     for id in 1..=TASKS {
         let (parent, before) = ((id > 100).then(|| id % 100 + 1), (id > 101).then(|| id - 1));
         let task = json!({ "title": format!("Task {id}"), "acceptance_criteria": ["It works"], "parent_id": parent, "depends_on": before });

@@ -13,7 +13,8 @@ use task_relay::secrets::MARKER;
 use crate::inline::start_up;
 use crate::{Machine, heading, medians, row};
 
-/// The part that `run` starts in a scratch home, since it reads the home folder and the environment.
+/// The part that `run` starts in a scratch home, since it reads the home folder and the
+/// environment.
 pub const IN_SCRATCH_HOME: &str = "secrets-in-scratch-home";
 const REQUEST_BYTES: usize = 1_000_000;
 const SECRETS: usize = 100;

@@ -1,5 +1,5 @@
-//! Has the pinned Claude Code write its types for mods, for the TypeScript check. They are Anthropic's, so they are
-//! not committed.
+//! Has the pinned Claude Code write its types for mods, for the TypeScript check. They are
+//! Anthropic's, so they are not committed.
 
 use std::path::Path;
 

@@ -1,4 +1,5 @@
-//! Seeded mutations of good input, for the tests of each parser. `FUZZ=200000 cargo test --lib fuzzed` goes deeper.
+//! Seeded mutations of good input, for the tests of each parser. `FUZZ=200000 cargo test --lib
+//! fuzzed` goes deeper.
 
 use std::fmt::Debug;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -104,7 +105,8 @@ fn stretch(text: &str, random: &mut Rng) -> std::ops::Range<usize> {
     text.floor_char_boundary(start)..text.floor_char_boundary(start + random.usize(..most))
 }
 
-/// The sample, with a few of its parts removed, repeated, or replaced by another part or by one of another type.
+/// The sample, with a few of its parts removed, repeated, or replaced by another part or by one of
+/// another type.
 pub fn json(sample: &Value, random: &mut Rng) -> Value {
     let mut value = sample.clone();
     for _ in 0..random.usize(1..5) {

@@ -1,4 +1,5 @@
-//! JSON that a model writes: its schema in the plainest form, finding it in a reply, and saying what is wrong with it.
+//! JSON that a model writes: its schema in the plainest form, finding it in a reply, and saying
+//! what is wrong with it.
 
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
@@ -8,7 +9,8 @@ use serde_json::{Map, Value};
 
 use crate::text::one_line;
 
-/// No `$ref` and no `null`, which some providers refuse, and nothing else that a model would pay for without use.
+/// No `$ref` and no `null`, which some providers refuse, and nothing else that a model would pay
+/// for without use.
 pub fn of<T: JsonSchema>() -> Map<String, Value> {
     let settings = SchemaSettings::draft2020_12()
         .with(|it| (it.inline_subschemas, it.meta_schema) = (true, None));

@@ -33,7 +33,8 @@ pub fn one_line(text: &str, most: usize) -> String {
     printable(&line)
 }
 
-/// Cut to about `most` bytes, keeping its two ends, which say the most. Gives the number of characters that are lost, too.
+/// Cut to about `most` bytes, keeping its two ends, which say the most. Gives the number of
+/// characters that are lost, too.
 pub fn without_middle(text: &str, most: usize) -> (String, usize) {
     if text.len() <= most {
         return (text.to_owned(), 0);

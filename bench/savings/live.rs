@@ -22,7 +22,8 @@ const COLUMNS: [(&str, &str); 5] = [
 ];
 
 pub struct Live {
-    /// Lets the deny-and-retype arm reach an endpoint of any dialect. It ends when its input closes.
+    /// Lets the deny-and-retype arm reach an endpoint of any dialect. It ends when its input
+    /// closes.
     _gateway: Child,
     scratch: Scratch,
 }

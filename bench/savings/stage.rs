@@ -69,7 +69,8 @@ impl Session {
     }
 }
 
-/// Puts what the arms load beside the home folder, so that a live run changes no setting of the user's.
+/// Puts what the arms load beside the home folder, so that a live run changes no setting of the
+/// user's.
 pub fn prepare(scratch: &mut Scratch) -> Result<()> {
     for copy in ["with-mod", "without-mod"] {
         time(scratch.command("relay").args(["install", "claude"]))?;
@@ -86,7 +87,8 @@ pub fn prepare(scratch: &mut Scratch) -> Result<()> {
         let script = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("bench/savings/{name}.sh"));
         symlink(script, scratch.path("bin").join(name))?;
     }
-    // A process run takes its allow rules from the user's settings. Through Bash's environment it gets these instead.
+    // A process run takes its allow rules from the user's settings. Through Bash's environment it
+    // gets these instead.
     scratch.write(
         "worker/settings.json",
         json!({ "permissions": { "allow": ALLOWED[..2] } }).to_string(),

@@ -77,7 +77,8 @@ impl Task {
         reads.chain(self.fix.iter().flat_map(fixing)).nth(number)
     }
 
-    /// Makes a fresh project, in which the check fails even for an answer that repeats all that was given.
+    /// Makes a fresh project, in which the check fails even for an answer that repeats all that was
+    /// given.
     pub fn lay_out(&self, scratch: &Scratch) -> Result<()> {
         fs::remove_dir_all(scratch.path("project"))?;
         self.files

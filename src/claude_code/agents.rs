@@ -1,4 +1,5 @@
-//! Agent definitions. Claude Code tells a mod which type is starting, but not what its definition says.
+//! Agent definitions. Claude Code tells a mod which type is starting, but not what its definition
+//! says.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -33,7 +34,8 @@ pub struct Definition {
 }
 
 impl Definition {
-    /// The definition of `agent_type` as seen from `cwd`: the project's, else the user's, or a plugin's.
+    /// The definition of `agent_type` as seen from `cwd`: the project's, else the user's, or a
+    /// plugin's.
     pub fn find(agent_type: &str, cwd: &Path) -> Option<Self> {
         if let Some((plugin, rest)) = agent_type.split_once(':') {
             return Self::find_in(plugins::folders(plugin).ok()?, rest.rsplit(':').next()?);
@@ -77,7 +79,8 @@ impl Definition {
             })
     }
 
-    /// As Claude Code (2.1.358) does, it reads YAML, and failing that lines: many descriptions are not valid YAML.
+    /// As Claude Code (2.1.358) does, it reads YAML, and failing that lines: many descriptions are
+    /// not valid YAML.
     pub fn parse(text: &str) -> Option<Self> {
         let text = with_plain_lines(text);
         let mut lines = text.lines();

@@ -49,7 +49,8 @@ pub fn has_mods_switched_off() -> bool {
     let config: Value = global_config()
         .map(|path| read_json(&path))
         .unwrap_or_default();
-    // With this variable set, as it is for relay's own probe, Claude Code (2.1.358) does not consult the switch.
+    // With this variable set, as it is for relay's own probe, Claude Code (2.1.358) does not
+    // consult the switch.
     config["cachedGrowthBookFeatures"]["tengu_plugin_hooks_modules"] == false
         && !environment::is_on("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC")
 }
@@ -67,7 +68,8 @@ struct Project {
     has_trust_dialog_accepted: Value,
 }
 
-/// Whether the user has accepted Claude Code's trust dialog for `folder`, or for a parent within its repository.
+/// Whether the user has accepted Claude Code's trust dialog for `folder`, or for a parent within
+/// its repository.
 pub fn trusts(folder: &Path) -> bool {
     let Trust { projects } = global_config()
         .map(|path| read_json(&path))

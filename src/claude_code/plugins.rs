@@ -74,7 +74,8 @@ pub fn from_marketplace(name: &str) -> Result<Option<Plugin>> {
         .find_map(|(plugin, everywhere)| everywhere.then_some(plugin)))
 }
 
-/// The place from which Claude Code loads a plugin with no marketplace and no entry in its settings.
+/// The place from which Claude Code loads a plugin with no marketplace and no entry in its
+/// settings.
 pub fn in_skills_folder(name: &str) -> Result<Plugin> {
     Ok(Plugin {
         id: format!("{name}@skills-dir"),

@@ -55,7 +55,8 @@ pub fn model(session: &str) -> Option<String> {
         .map(Into::into)
 }
 
-/// The size of the conversation: what its last answer reported, and an estimate for what has come since.
+/// The size of the conversation: what its last answer reported, and an estimate for what has come
+/// since.
 pub fn tokens(transcript: &Path) -> Result<u64> {
     let file =
         File::open(transcript).with_context(|| format!("cannot read {}", transcript.display()))?;

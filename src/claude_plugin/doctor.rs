@@ -198,7 +198,8 @@ fn plugin() -> Result<String> {
     Err(problem.into())
 }
 
-/// Whether the mod really works under the user's own settings: stand-ins play both models, so nothing is spent.
+/// Whether the mod really works under the user's own settings: stand-ins play both models, so
+/// nothing is spent.
 async fn delegation(model: &str) -> Result<String> {
     if claude_code::has_mods_switched_off() {
         let message =

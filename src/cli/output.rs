@@ -1,4 +1,5 @@
-//! Printing. Stdout is the answer, stderr the commentary, and no terminal gets raw control characters.
+//! Printing. Stdout is the answer, stderr the commentary, and no terminal gets raw control
+//! characters.
 
 use std::fmt::{self, Display};
 use std::io::{self, IsTerminal, Write};
@@ -15,7 +16,8 @@ pub fn say(text: impl Display) -> Result<()> {
     write_line(&printable(&text.to_string()))
 }
 
-/// A model's answer. A pipe or a file gets it unchanged, but for a line feed at its end if it has none.
+/// A model's answer. A pipe or a file gets it unchanged, but for a line feed at its end if it has
+/// none.
 pub fn answer(text: &str) -> Result<()> {
     let text = if io::stdout().is_terminal() {
         printable(text)
@@ -97,7 +99,8 @@ pub fn table<const N: usize>(
     let room = rustix::termios::tcgetwinsize(io::stdout())
         .ok()
         .map(|size| usize::from(size.ws_col));
-    // A row that wraps is harder to read than one that is cut, unless the cut would reach the other columns.
+    // A row that wraps is harder to read than one that is cut, unless the cut would reach the other
+    // columns.
     let room = room
         .filter(|room| *room > widths.iter().rev().skip(1).map(|width| width + 2).sum())
         .unwrap_or(usize::MAX);

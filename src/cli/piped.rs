@@ -15,7 +15,8 @@ const MAX_TASK: u64 = 32_000_000;
 /// As long as `claude -p` waits: a script may hand down a pipe that it never writes to.
 const TIME_LIMIT: Duration = Duration::from_secs(3);
 
-/// A task of `-` is all of stdin. Any other is followed by what is piped in, as in `git diff | relay ...`.
+/// A task of `-` is all of stdin. Any other is followed by what is piped in, as in `git diff |
+/// relay ...`.
 pub fn complete(task: String) -> Result<String> {
     if task == "-" {
         return read();

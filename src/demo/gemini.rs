@@ -1,4 +1,5 @@
-//! A scripted message in the dialect of Google's `generateContent`, which only the Gemini CLI speaks.
+//! A scripted message in the dialect of Google's `generateContent`, which only the Gemini CLI
+//! speaks.
 
 use serde_json::{Value, json};
 

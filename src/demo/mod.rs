@@ -1,4 +1,5 @@
-//! The real CLIs against scripted models: shared by the demo, `relay doctor`, the tests and the benchmarks.
+//! The real CLIs against scripted models: shared by the demo, `relay doctor`, the tests and the
+//! benchmarks.
 
 mod gemini;
 mod mock_server;

@@ -1,4 +1,5 @@
-//! A scripted message in the two OpenAI dialects, written from their references and with none of the gateway's code.
+//! A scripted message in the two OpenAI dialects, written from their references and with none of
+//! the gateway's code.
 
 use serde_json::{Value, json};
 

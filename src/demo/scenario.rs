@@ -56,7 +56,8 @@ impl DemoScenario {
         crate::os::files::write_private(path, &config.to_string())
     }
 
-    /// Runs `claude`, which the caller has pointed at [`Self::claude`]. Gives the Agent call's result.
+    /// Runs `claude`, which the caller has pointed at [`Self::claude`]. Gives the Agent call's
+    /// result.
     pub async fn perform(&self, claude: Command) -> Result<String> {
         let mut claude = tokio::process::Command::from(claude);
         claude.args([

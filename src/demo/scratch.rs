@@ -75,7 +75,8 @@ impl Scratch {
         )?)
     }
 
-    /// Makes Codex take `url` for its provider and for all else that it calls. `more` is TOML for its config.
+    /// Makes Codex take `url` for its provider and for all else that it calls. `more` is TOML for
+    /// its config.
     pub fn play_codex_at(&mut self, url: &str, more: &str) -> Result<()> {
         self.set("OPENAI_API_KEY", "sk-made-up-codex-key");
         let config = format!(

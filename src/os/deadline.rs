@@ -1,8 +1,8 @@
 //! Deadlines that count only the time in which this process runs.
 //!
-//! After SIGSTOP or Ctrl-Z, a plain timer fires before anything that arrived meanwhile is read. That would blame a
-//! model or a CLI for relay's own absence. No system call tells of a suspension, so a clock here looks at the time
-//! often, and leaves out each gap that it did not ask for.
+//! After SIGSTOP or Ctrl-Z, a plain timer fires before anything that arrived meanwhile is read.
+//! That would blame a model or a CLI for relay's own absence. No system call tells of a suspension,
+//! so a clock here looks at the time often, and leaves out each gap that it did not ask for.
 
 use std::future::pending;
 use std::pin::pin;
@@ -27,7 +27,8 @@ impl std::fmt::Display for TimedOut {
 
 impl std::error::Error for TimedOut {}
 
-/// A stopwatch that stands still while the process does. Every long wait in its life must go through it.
+/// A stopwatch that stands still while the process does. Every long wait in its life must go
+/// through it.
 #[derive(Debug)]
 pub struct Clock {
     elapsed: Duration,
@@ -137,7 +138,8 @@ mod tests {
 
     #[test]
     fn a_gap_counts_as_running_as_a_suspension_or_as_neither() {
-        // In milliseconds: the monotonic gap and the wall clock's, then the time run and the time suspended.
+        // In milliseconds: the monotonic gap and the wall clock's, then the time run and the time
+        // suspended.
         for (case, monotonic, wall, elapsed, suspended) in [
             ("a tick", 251, 251, 251, 0),
             ("a busy machine", 900, 900, 0, 0),

@@ -56,8 +56,8 @@ pub fn has_background_tasks() -> bool {
 
 /// How long a Bash command can count on not being killed.
 ///
-/// At its time-out, Claude Code (2.1.358) moves a command to the background for ten more minutes. Where there is no
-/// background, it kills it.
+/// At its time-out, Claude Code (2.1.358) moves a command to the background for ten more minutes.
+/// Where there is no background, it kills it.
 pub fn bash_time_limit() -> Duration {
     let usual_timeout = || number("BASH_DEFAULT_TIMEOUT_MS").unwrap_or(120_000);
     Duration::from_millis(if has_background_tasks() {
@@ -78,8 +78,9 @@ fn number<T: FromStr>(name: &str) -> Option<T> {
 
 /// The variables that came from a project's Claude Code settings.
 ///
-/// Claude Code exports a project's `env` to everything that it starts. Left in place, that would let a cloned
-/// repository name relay's config, swap a key or choose the proxy that keys travel through.
+/// Claude Code exports a project's `env` to everything that it starts. Left in place, that would
+/// let a cloned repository name relay's config, swap a key or choose the proxy that keys travel
+/// through.
 pub fn set_by_project() -> Vec<String> {
     let folders = path("CLAUDE_PROJECT_DIR")
         .into_iter()

@@ -20,7 +20,8 @@ pub fn home() -> Result<PathBuf> {
     })
 }
 
-/// The relay binary. If it has been upgraded under a server that is still running, this is the new one.
+/// The relay binary. If it has been upgraded under a server that is still running, this is the new
+/// one.
 pub fn own_program() -> Result<PathBuf> {
     let path = std::env::current_exe().context("cannot tell where the relay binary is")?;
     // Linux's mark on a file that was replaced.
@@ -59,8 +60,8 @@ pub fn state() -> Result<PathBuf> {
     Ok(states.join("task-relay"))
 }
 
-/// The folder for what belongs with the store, such as its locks. It is the state folder, unless the
-/// store has been put elsewhere.
+/// The folder for what belongs with the store, such as its locks. It is the state folder, unless
+/// the store has been put elsewhere.
 pub fn beside_store() -> Result<PathBuf> {
     match environment::path(environment::SQLITE).and_then(|given| sqlite_file(&given)) {
         Some(file) => Ok(file.with_added_extension("d")),
@@ -68,7 +69,8 @@ pub fn beside_store() -> Result<PathBuf> {
     }
 }
 
-/// Where a path leads, after `..` and links, whether or not anything is there. A loop of links leads nowhere known.
+/// Where a path leads, after `..` and links, whether or not anything is there. A loop of links
+/// leads nowhere known.
 pub fn resolve_symlinks(path: &Path) -> PathBuf {
     fn follow(path: &Path, links_left: &mut u32) -> Option<PathBuf> {
         path.components().try_fold(PathBuf::new(), |so_far, part| {
@@ -103,7 +105,8 @@ pub fn create_private_folder(path: &Path) -> io::Result<()> {
         .create(path)
 }
 
-/// A new private folder with a short path, since a socket's whole path has to fit in about 100 bytes.
+/// A new private folder with a short path, since a socket's whole path has to fit in about 100
+/// bytes.
 pub fn socket_folder() -> Result<TempDir> {
     let parent = Some(std::env::temp_dir()).filter(|path| path.as_os_str().len() <= 70);
     tempfile::Builder::new()
@@ -113,7 +116,8 @@ pub fn socket_folder() -> Result<TempDir> {
         .context("cannot make a folder for a socket; check TMPDIR")
 }
 
-/// Replaces a file in one step, readable by its owner alone. A symlink, as dotfile managers leave, stays one.
+/// Replaces a file in one step, readable by its owner alone. A symlink, as dotfile managers leave,
+/// stays one.
 pub fn write_private(path: &Path, text: &str) -> Result<()> {
     let write = || -> io::Result<()> {
         let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
@@ -144,7 +148,8 @@ pub fn write_cached_in(folder: &Path, contents: &str, extension: &str) -> Result
     Ok(path)
 }
 
-/// Waits for the exclusive lock on `path`, a file or folder that exists. It lasts as long as the handle.
+/// Waits for the exclusive lock on `path`, a file or folder that exists. It lasts as long as the
+/// handle.
 pub fn lock(path: &Path) -> Result<fs::File> {
     let handle = fs::File::open(path).and_then(|handle| handle.lock().map(|()| handle));
     handle.with_context(|| format!("cannot lock {}", path.display()))

@@ -1,4 +1,5 @@
-//! Starting and ending processes. Every worker is started here, so there is one way in which it is stopped.
+//! Starting and ending processes. Every worker is started here, so there is one way in which it is
+//! stopped.
 
 use std::fs;
 use std::process::{Command, ExitStatus, Stdio};
@@ -21,7 +22,8 @@ use crate::os::deadline::timeout;
 const GRACE: Duration = Duration::from_secs(3);
 const STDERR_LINES_KEPT: usize = 8;
 
-/// Resolves to the name of the first signal that asks relay to stop. They are caught from this call on.
+/// Resolves to the name of the first signal that asks relay to stop. They are caught from this call
+/// on.
 pub fn stop_signal() -> Result<impl Future<Output = &'static str>> {
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut terminate = signal(SignalKind::terminate())?;
@@ -149,7 +151,8 @@ impl Worker {
     }
 }
 
-/// Writes from a task of its own: a long line must not keep the other side's output from being read.
+/// Writes from a task of its own: a long line must not keep the other side's output from being
+/// read.
 pub fn feed(mut input: impl AsyncWrite + Unpin + Send + 'static) -> UnboundedSender<String> {
     let (sender, mut lines) = unbounded_channel::<String>();
     tokio::spawn(async move {
@@ -238,7 +241,8 @@ fn children() -> Vec<Pid> {
     pids.filter(|pid| parent_of(*pid) == own).collect()
 }
 
-/// The ids of the processes above this one, nearest first. Only the parent where there is no `/proc`.
+/// The ids of the processes above this one, nearest first. Only the parent where there is no
+/// `/proc`.
 pub fn ancestors() -> impl Iterator<Item = i32> {
     std::iter::successors(getppid(), |pid| parent_of(*pid)).map(Pid::as_raw_pid)
 }

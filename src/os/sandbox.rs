@@ -1,11 +1,13 @@
-//! The operating system's sandbox: whether Claude Code's can start, and one of relay's own for a single command.
+//! The operating system's sandbox: whether Claude Code's can start, and one of relay's own for a
+//! single command.
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use crate::text::one_line;
 
-/// No network, no sockets of the machine's services, no view of other processes, and nothing to write to but `/tmp`.
+/// No network, no sockets of the machine's services, no view of other processes, and nothing to
+/// write to but `/tmp`.
 const BUBBLEWRAP: &str = "--ro-bind / / --dev /dev --proc /proc --tmpfs /tmp --tmpfs /run \
                           --ro-bind-try /run/current-system /run/current-system \
                           --setenv TMPDIR /tmp --unshare-all --cap-drop ALL --new-session --die-with-parent";
@@ -34,8 +36,10 @@ pub fn obstacle() -> Option<String> {
     }
 }
 
-/// A worktree, as a command is to see it: in the place of the user's checkout, with the installed packages.
-/// Otherwise a workspace's links or an editable install would lead the command to the user's own code.
+/// A worktree, as a command is to see it: in the place of the user's checkout, with the installed
+/// packages.
+/// Otherwise a workspace's links or an editable install would lead the command to the user's own
+/// code.
 pub struct View<'a> {
     /// The worktree that is shown.
     pub files: &'a Path,
@@ -54,8 +58,8 @@ pub struct View<'a> {
 pub const GIT: &str = "/dev/git";
 
 impl View<'_> {
-    /// A command to which a program and its arguments can be added. It can write only in the worktree, and finds the
-    /// `hidden` files and folders empty.
+    /// A command to which a program and its arguments can be added. It can write only in the
+    /// worktree, and finds the `hidden` files and folders empty.
     pub fn confined(&self, hidden: &[PathBuf]) -> Command {
         let mut command = bubblewrap();
         for path in hidden
@@ -106,7 +110,8 @@ impl View<'_> {
     }
 }
 
-/// The same command with all the user's rights, but with each file `replaced` by its copy, and some folders empty.
+/// The same command with all the user's rights, but with each file `replaced` by its copy, and some
+/// folders empty.
 pub fn with_files_replaced(
     inner: &Command,
     replaced: &[(PathBuf, PathBuf)],
@@ -147,7 +152,8 @@ pub fn with_files_replaced(
     command
 }
 
-/// Codex and Claude Code guard a path that is not there with an empty, read-only file, which stays if they are killed.
+/// Codex and Claude Code guard a path that is not there with an empty, read-only file, which stays
+/// if they are killed.
 pub fn remove_if_placeholder(path: &Path) {
     if path
         .symlink_metadata()

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::known::read_text;
+use super::{read_text, walk};
 use crate::os::files;
 
 /// What a file may hold.
@@ -16,22 +16,42 @@ pub enum FileKind {
     Example,
 }
 
-/// Files under the home folder that are not at its top, or that only their place makes credential files.
-const IN_HOME: &str = ".aws/* .aws/cli/cache/* .aws/sso/cache/* .azure/* .cache/huggingface/token \
-    .cargo/credentials* .codex/auth.json .composer/auth.json .config/composer/auth.json .config/containers/auth.json \
-    .config/doctl/config.yaml .config/fish/config.fish .config/fish/conf.d/* .config/gcloud/*credentials* \
-    .config/gcloud/access_tokens.db .config/gh/hosts.yml .config/git/credentials .config/github-copilot/*.json \
-    .config/glab-cli/config.yml .config/hub .config/pip/pip.conf .config/rclone/rclone.conf .config/sops/age/keys.txt \
-    .config/stripe/config.toml .docker/config.json .fly/config.yml .gem/credentials .gemini/.env \
-    .gemini/oauth_creds.json .gnupg/private-keys-v1.d/* .gradle/gradle.properties .kaggle/kaggle.json .kube/* \
-    .local/share/opencode/auth.json .m2/settings.xml .oci/* .pulumi/credentials.json .ssh/* .ssh/*/* \
+/// Files under the home folder that are not at its top, or that only their place makes credential
+/// files.
+const IN_HOME: &str = "\
+    .aws/* .aws/cli/cache/* .aws/sso/cache/* .azure/* .cache/huggingface/token \
+    .cargo/credentials* .codex/auth.json .composer/auth.json .config/composer/auth.json \
+    .config/containers/auth.json .config/doctl/config.yaml .config/fish/config.fish \
+    .config/fish/conf.d/* .config/gcloud/*credentials* .config/gcloud/access_tokens.db \
+    .config/gh/hosts.yml .config/git/credentials .config/github-copilot/*.json \
+    .config/glab-cli/config.yml .config/hub .config/pip/pip.conf .config/rclone/rclone.conf \
+    .config/sops/age/keys.txt .config/stripe/config.toml .docker/config.json .fly/config.yml \
+    .gem/credentials .gemini/.env .gemini/oauth_creds.json .gnupg/private-keys-v1.d/* \
+    .gradle/gradle.properties .kaggle/kaggle.json .kube/* .local/share/opencode/auth.json \
+    .m2/settings.xml .oci/* .pulumi/credentials.json .ssh/* .ssh/*/* \
     .terraform.d/credentials.tfrc.json .zsh/* .bashrc.d/*";
 
 /// Folders whose committed files are samples for tests and readers.
-const SAMPLE_FOLDERS: &str = "__fixtures__ __tests__ doc docs e2e example examples fixture fixtures i18n lang locale \
-    locales playground sample samples schema schemas spec templates test test-data test_data testdata testing tests";
+const SAMPLE_FOLDERS: &str = "\
+    __fixtures__ __tests__ doc docs e2e example examples fixture fixtures i18n lang locale \
+    locales playground sample samples schema schemas spec templates test test-data test_data \
+    testdata testing tests";
 
-/// The kind of the file `name` in a folder called `folder`. It is asked of every file in a project, so it is quick.
+/// Files that any folder of a project may have, even one that is called `secrets`.
+const PROJECT_FILES: [&str; 9] = [
+    "BUILD",
+    "CHANGELOG",
+    "CMakeLists",
+    "Dockerfile",
+    "LICENSE",
+    "Makefile",
+    "NOTICE",
+    "OWNERS",
+    "USAGE",
+];
+
+/// The kind of the file `name` in a folder called `folder`. It is asked of every file in a project,
+/// so it is quick.
 pub fn kind_of_name(folder: &str, name: &str) -> Option<FileKind> {
     let (stem, extension) = name.rsplit_once('.').unwrap_or((name, ""));
     if extension == "env" || name.starts_with(".env") || name.starts_with(".dev.vars") {
@@ -69,7 +89,7 @@ pub fn kind_of_text(path: &str) -> Option<FileKind> {
 pub fn is_key_store(path: &Path) -> bool {
     let has_extension = ["p12", "pfx", "jks", "keystore", "db"]
         .iter()
-        .any(|it| path.extension() == Some(it.as_ref()));
+        .any(|extension| path.extension() == Some(extension.as_ref()));
     has_extension
         || path
             .parent()
@@ -163,14 +183,14 @@ fn kind_of_known_file(name: &str) -> Option<FileKind> {
 fn kind_by_folder(folder: &str, name: &str, extension: &str) -> Option<FileKind> {
     match folder {
         ".ssh" => {
-            let is_public = [
+            let public_names = [
                 "known_hosts",
                 "authorized_keys",
                 "allowed_signers",
                 "config",
             ];
             let is_public =
-                extension == "pub" || is_public.iter().any(|start| name.starts_with(start));
+                extension == "pub" || public_names.iter().any(|start| name.starts_with(start));
             Some(if is_public {
                 FileKind::Settings
             } else {
@@ -180,15 +200,22 @@ fn kind_by_folder(folder: &str, name: &str, extension: &str) -> Option<FileKind>
         ".secrets" | ".credentials" => Some(FileKind::Credentials),
         // Other files there may be the code that handles secrets.
         "secrets" | "credentials" if matches!(extension, "" | "txt") => {
-            let is_shouted = name.starts_with("README")
-                || ["BUILD", "OWNERS", "Makefile", "Dockerfile"].contains(&name);
-            (!is_shouted).then_some(FileKind::Credentials)
+            let stem = name.trim_suffix(".txt");
+            let is_of_project = name.starts_with("README") || PROJECT_FILES.contains(&stem);
+            (!is_of_project).then_some(FileKind::Credentials)
         }
         ".aws" | ".docker" | ".kube" | ".git" if matches!(name, "config" | "config.json") => {
             Some(FileKind::Settings)
         }
         _ => None,
     }
+}
+
+/// The credential files under `root`, from as many `levels` as are given.
+pub fn under(root: &Path, levels: usize) -> walk::Listing {
+    walk::find(root, levels, &|_, folder, name| {
+        kind_of_name(folder, name).is_some()
+    })
 }
 
 /// The files in the well-known places under `home`.
@@ -210,7 +237,8 @@ pub fn in_home(home: &Path) -> Vec<(PathBuf, FileKind)> {
     patterns.flatten().flatten().map(with_kind).collect()
 }
 
-/// The short files in the home folder that a shell's start-up file reads in. People keep their keys in such a file.
+/// The short files in the home folder that a shell's start-up file reads in. People keep their keys
+/// in such a file.
 pub fn sourced_by(file: &Path) -> Vec<PathBuf> {
     const LONGEST_SOURCED: u64 = 20_000;
     let home = files::home().unwrap_or_default();
@@ -254,7 +282,7 @@ pub fn is_in_sample_folder(path: &Path) -> bool {
     let is_listed = |folder: &std::ffi::OsStr| {
         SAMPLE_FOLDERS
             .split_whitespace()
-            .any(|listed| folder == listed)
+            .any(|listed| folder.eq_ignore_ascii_case(listed))
     };
     path.parent()
         .is_some_and(|folders| folders.iter().any(is_listed))
@@ -268,8 +296,9 @@ mod tests {
     fn a_file_is_known_by_its_name_and_folder() {
         for (paths, kind) in [
             (
-                ".env a/.env.local prod.env .env-old .aws/credentials .ssh/work tls/server.key config/secrets.yml \
-                 secrets/db_password .secrets client_secret_1.json secrets.dev.toml",
+                ".env a/.env.local prod.env .env-old .aws/credentials .ssh/work tls/server.key \
+                 config/secrets.yml secrets/db_password secrets/DB_PASSWORD .secrets \
+                 client_secret_1.json secrets.dev.toml",
                 Some(FileKind::Credentials),
             ),
             (
@@ -281,7 +310,8 @@ mod tests {
                 Some(FileKind::Example),
             ),
             (
-                "Cargo.lock src/secrets.rs src/secrets/mod.rs .env.d.ts env.ts secrets.example.yml config",
+                "Cargo.lock src/secrets.rs src/secrets/mod.rs .env.d.ts env.ts config \
+                 secrets.example.yml credentials/USAGE secrets/CMakeLists.txt",
                 None,
             ),
         ] {
@@ -289,5 +319,13 @@ mod tests {
                 assert_eq!(kind_of(Path::new(path)), kind, "{path}");
             }
         }
+    }
+
+    #[test]
+    fn a_folder_of_samples_is_known_in_any_case() {
+        assert!(is_in_sample_folder(Path::new(
+            "src/Mail/Tests/Fixtures/.env"
+        )));
+        assert!(!is_in_sample_folder(Path::new("src/Mail/.env")));
     }
 }

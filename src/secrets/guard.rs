@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::known::read_text;
-use super::{MARKER, Mask, Secrets, ToolCall};
+use super::{MARKER, Mask, Secrets, ToolCall, read_text};
 
 /// These only read, or only pass words on, so the marker does no harm in them.
 const HARMLESS_TOOLS: [&str; 14] = [
@@ -32,7 +31,8 @@ const OWN_TOOLS: [&str; 3] = [
     "mcp__plugin_task-relay_relay__",
 ];
 
-/// Why a call by a worker in `folder` must not run, if it must not. `mask` gives the one that the worker is behind.
+/// Why a call by a worker in `folder` must not run, if it must not. `mask` gives the one that the
+/// worker is behind.
 pub fn objection(
     tool: &str,
     input: &Value,
@@ -63,8 +63,9 @@ pub fn objection(
         ))
     } else if tool == "Write" && loses_secret() {
         Some(format!(
-            "This file holds a secret that you see as {MARKER}, and writing it anew would lose that. Use Edit on the \
-             text around it. If the task is to remove the secret, delete its line with a command such as sed."
+            "This file holds a secret that you see as {MARKER}, and writing it anew would lose \
+             that. Use Edit on the text around it. If the task is to remove the secret, delete its \
+             line with a command such as sed."
         ))
     } else {
         None

@@ -5,10 +5,9 @@ use std::sync::Arc;
 
 use indexmap::IndexSet;
 
-use super::known::read_text;
 use super::{
-    Mask, Origin, Secrets, ShortPath, credential_files, history, how_to_send, output, some_of,
-    values,
+    Mask, Origin, Secrets, ShortPath, credential_files, history, how_to_send, output, read_text,
+    some_of, values,
 };
 use crate::claude_code::rules;
 use crate::config::{Backend, Config};
@@ -37,9 +36,9 @@ impl Hidden {
     pub fn around(folders: &[PathBuf], config: &Config) -> Result<Self, UserError> {
         let secrets = Secrets::default();
         secrets.add_keys(config.keys_at_hand());
-        folders
-            .iter()
-            .try_for_each(|folder| secrets.search(folder))?;
+        for folder in folders {
+            secrets.search(folder)?;
+        }
         let mask = secrets.mask(&config.sent_secrets);
         let mut files = secrets.files_with_secrets();
         // A start-up file may export a provider's key under a name that says nothing.
@@ -57,7 +56,8 @@ impl Hidden {
         })
     }
 
-    /// A file's text without its secrets, but for the lines that `is_kept`. `None` if that is the text that it has.
+    /// A file's text without its secrets, but for the lines that `is_kept`. `None` if that is the
+    /// text that it has.
     pub fn masked_text(&self, file: &Path, is_kept: impl Fn(&str) -> bool) -> Option<String> {
         if credential_files::is_key_store(file) {
             return Some(String::new());
@@ -71,7 +71,8 @@ impl Hidden {
         (shown != text).then_some(shown)
     }
 
-    /// Looks in git's history for the hidden files' secrets, and for any text of the files that fit `denied` globs.
+    /// Looks in git's history for the hidden files' secrets, and for any text of the files that fit
+    /// `denied` globs.
     pub fn in_history(&self, denied: &[String]) -> Option<TaintedHistory> {
         let checkout = git::checkout_of(&self.folder)?;
         let in_checkout = self.files.iter().filter(|file| file.starts_with(checkout));
@@ -126,10 +127,10 @@ impl Hidden {
         );
         let of_files = (!names.is_empty())
             .then(|| format!("kept back from {cli}: {names}; {}", how_to_send(config)));
-        let of_history = history.map(|it| {
+        let of_history = history.map(|history| {
             format!(
                 "git's history has {}, so it is hidden too: git will fail for {cli}",
-                it.file
+                history.file
             )
         });
         of_files.into_iter().chain(of_history).collect()

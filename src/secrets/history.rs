@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use crate::git;
 
-const PATIENCE: Duration = Duration::from_secs(3);
+/// How long git may take over its log.
+const TIME_LIMIT: Duration = Duration::from_secs(3);
 /// In bytes.
 const LONGEST_LOG: u64 = 8_000_000;
 
@@ -42,9 +43,10 @@ pub fn committed_text(file: &Path) -> Option<String> {
     .ok()
 }
 
-/// Every change that any branch, stash or earlier HEAD has made to the files that fit these globs, as diffs.
+/// Every change that any branch, stash or earlier HEAD has made to the files that fit these globs,
+/// as diffs.
 ///
-/// A long history is read from its newest commit, for as long as [`PATIENCE`] allows.
+/// A long history is read from its newest commit, for as long as [`TIME_LIMIT`] allows.
 pub fn changes(checkout: &Path, globs: &[String]) -> String {
     let top = format!("{}/", globset::escape(&checkout.to_string_lossy()));
     let patterns: Vec<_> = globs.iter().filter_map(|glob| within(glob, &top)).collect();
@@ -83,7 +85,9 @@ pub fn changes(checkout: &Path, globs: &[String]) -> String {
         let _ = done.send(());
         bytes
     });
-    let _ = finished.recv_timeout(PATIENCE);
+    if finished.recv_timeout(TIME_LIMIT).is_err() {
+        tracing::warn!(checkout = %checkout.display(), "git's log took too long, so only its newest commits were searched");
+    }
     let _ = child.kill();
     let _ = child.wait();
     String::from_utf8_lossy_owned(reading.join().unwrap_or_default())

@@ -21,7 +21,8 @@ use crate::config::Config;
 const SHORTEST_WITHIN_WORD: usize = 12;
 /// This much of the start of a random value is hidden even where the rest was cut off.
 const SHORTEST_PART: usize = 20;
-/// What was found in a text of this length is remembered, since each request repeats the conversation.
+/// What was found in a text of this length is remembered, since each request repeats the
+/// conversation.
 const SHORTEST_REMEMBERED: usize = 200;
 const MAX_REMEMBERED: usize = 100_000;
 const ESCAPED_IN_URL: &AsciiSet = &NON_ALPHANUMERIC
@@ -72,7 +73,8 @@ pub struct Findings {
 }
 
 impl Findings {
-    /// For the user of a run in `folder`: what was kept back after the first `told` things, if anything was.
+    /// For the user of a run in `folder`: what was kept back after the first `told` things, if
+    /// anything was.
     pub fn notice(&self, told: usize, folder: &Path, config: &Config) -> Option<String> {
         let new = self
             .kept_back
@@ -82,8 +84,11 @@ impl Findings {
             "kept back: {}",
             some_of(new.iter().map(|origin| origin.describe(folder)))
         );
-        if new.iter().any(Origin::can_be_sent) {
-            notice += &format!("; {}", how_to_send(config));
+        // One run needs the hint only once.
+        let first_to_send = self.kept_back.iter().position(Origin::can_be_sent);
+        if first_to_send.is_some_and(|place| place >= told) {
+            notice += "; ";
+            notice += &how_to_send(config);
         }
         Some(notice)
     }
@@ -94,7 +99,7 @@ impl Mask {
     pub fn of_values(secrets: impl IntoIterator<Item = (Secret, Origin)>) -> Self {
         let mut starts = Starts::default();
         for (secret, origin) in secrets {
-            for form in printed_forms(secret) {
+            for form in printed_forms(&secret) {
                 starts.add(&form.value.clone(), Candidate::Value(form, origin.clone()));
             }
         }
@@ -119,8 +124,9 @@ impl Mask {
         self
     }
 
+    /// Also sends each of these values as its substitute.
     #[must_use]
-    pub fn with_stand_ins(mut self, substitutes: impl IntoIterator<Item = Substitute>) -> Self {
+    pub fn with_substitutes(mut self, substitutes: impl IntoIterator<Item = Substitute>) -> Self {
         for substitute in substitutes {
             self.starts.add(
                 &substitute.real,
@@ -192,21 +198,24 @@ impl Mask {
         self.starts
             .each_in(text, |start, candidate| match candidate {
                 Candidate::Value(secret, origin) => {
-                    hits.extend(value_at(text, start, secret).map(|range| Hit {
-                        range,
-                        origin: origin.clone(),
-                    }));
+                    if let Some(range) = value_at(text, start, secret) {
+                        hits.push(Hit {
+                            range,
+                            origin: origin.clone(),
+                        });
+                    }
                 }
                 Candidate::Shape(shape) => {
-                    let mut ranges = shape.find_at(text, start);
-                    ranges.retain(|range| {
-                        !(shape.name == URL_PASSWORD
-                            && self.examples.contains(&text[range.clone()]))
-                    });
-                    hits.extend(ranges.into_iter().map(|range| Hit {
-                        range,
-                        origin: Origin::Shape(shape.name),
-                    }));
+                    for range in shape.find_at(text, start) {
+                        let is_example = shape.name == URL_PASSWORD
+                            && self.examples.contains(&text[range.clone()]);
+                        if !is_example {
+                            hits.push(Hit {
+                                range,
+                                origin: Origin::Shape(shape.name),
+                            });
+                        }
+                    }
                 }
             });
         hits.retain(|hit| {
@@ -215,10 +224,12 @@ impl Mask {
         joined(hits)
     }
 
+    /// The text with a marker or a substitute in the place of each secret.
     pub fn redact(&self, text: &str) -> String {
         self.hide(text, &mut Findings::default()).into_owned()
     }
 
+    /// Like [`Self::redact`], and adds what it has kept back to a run's findings.
     pub fn hide<'a>(&self, text: &'a str, findings: &mut Findings) -> Cow<'a, str> {
         let mut hidden = String::new();
         let mut copied = 0;
@@ -253,13 +264,17 @@ impl Mask {
                     *text = hidden;
                 }
             }
-            Value::Array(items) => items
-                .iter_mut()
-                .for_each(|item| self.hide_in(item, findings)),
+            Value::Array(items) => {
+                for item in items {
+                    self.hide_in(item, findings);
+                }
+            }
             Value::Object(fields) if fields.get("type").is_some_and(is_opaque) => {}
-            Value::Object(fields) => fields
-                .values_mut()
-                .for_each(|field| self.hide_in(field, findings)),
+            Value::Object(fields) => {
+                for field in fields.values_mut() {
+                    self.hide_in(field, findings);
+                }
+            }
             Value::Null | Value::Bool(_) | Value::Number(_) => {}
         }
     }
@@ -273,17 +288,18 @@ impl Mask {
         }
     }
 
-    /// The text with each real value in the place of its stand-in.
+    /// The text with each real value in the place of its substitute.
     pub fn restored(&self, text: &str) -> String {
-        self.substitutes
-            .iter()
-            .fold(text.to_owned(), |text, substitute| {
-                text.replace(&substitute.sent, &substitute.real)
-            })
+        let mut restored = text.to_owned();
+        for substitute in &self.substitutes {
+            restored = restored.replace(&substitute.sent, &substitute.real);
+        }
+        restored
     }
 }
 
-/// Whether a block of this type is an image's bytes, or a thought that goes back to its maker under a signature.
+/// Whether a block of this type is an image's bytes, or a thought that goes back to its maker under
+/// a signature.
 fn is_opaque(kind: &Value) -> bool {
     matches!(
         kind.as_str(),
@@ -292,7 +308,7 @@ fn is_opaque(kind: &Value) -> bool {
 }
 
 /// A value as it is, and as programs print it: in JSON, in a URL and in base64.
-fn printed_forms(secret: Secret) -> Vec<Secret> {
+fn printed_forms(secret: &Secret) -> Vec<Secret> {
     let in_json = Value::from(secret.value.as_str()).to_string();
     let mut values = IndexSet::from([
         secret.value.clone(),
@@ -318,7 +334,7 @@ fn value_at(text: &str, start: usize, secret: &Secret) -> Option<Range<usize>> {
         .bytes()
         .skip(start)
         .zip(secret.value.bytes())
-        .take_while(|(a, b)| a == b)
+        .take_while(|(found, wanted)| found == wanted)
         .count();
     let end = text.floor_char_boundary(start + shared);
     if shared < secret.value.len() {
@@ -351,7 +367,8 @@ fn follows_name(before: &str, name: &str) -> bool {
     !name.is_empty() && end.is_some_and(|end| end.eq_ignore_ascii_case(name.as_bytes()))
 }
 
-/// Whether it is all of its line, as `echo` or `cut` would print it, but for quotes and the first line's number.
+/// Whether it is all of its line, as `echo` or `cut` would print it, but for quotes and the first
+/// line's number.
 fn is_alone(text: &str, range: Range<usize>) -> bool {
     let before = text[..range.start].trim_end_matches(['"', '\'']);
     let after = text[range.end..].trim_start_matches(['"', '\'', '\r']);
@@ -359,7 +376,8 @@ fn is_alone(text: &str, range: Range<usize>) -> bool {
         && (after.is_empty() || after.starts_with('\n'))
 }
 
-/// In order, with hits that overlap made into one. A known value says more about its origin than a shape does.
+/// In order, with hits that overlap made into one. A known value says more about its origin than a
+/// shape does.
 fn joined(mut hits: Vec<Hit>) -> Vec<Hit> {
     hits.sort_by_key(|hit| hit.range.start);
     hits.dedup_by(|next, kept| {

@@ -1,8 +1,9 @@
 //! Keeping the user's secrets, and the files that their rules deny, from a provider.
 //!
-//! [`Secrets`] learns the values in credential files and variables, and gives a [`Mask`] that hides them, with
-//! whatever has a well-known shape, in any text. [`DeniedFiles`] takes the lines of denied files out of a command's
-//! output. A CLI that does not pass through the gateway is kept from the same things by [`Hidden`].
+//! [`Secrets`] learns the values in credential files and variables, and gives a [`Mask`] that hides
+//! them, with whatever has a well-known shape, in any text. [`DeniedFiles`] takes the lines of
+//! denied files out of a command's output. A CLI that does not pass through the gateway is kept
+//! from the same things by [`Hidden`].
 
 mod credential_files;
 mod denied;
@@ -14,6 +15,7 @@ mod mask;
 mod output;
 mod private_keys;
 mod read_rules;
+mod search;
 mod shapes;
 mod starts;
 #[cfg(test)]
@@ -24,20 +26,23 @@ mod walk;
 mod words;
 
 use std::fmt;
+use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 pub use self::denied::DeniedFiles;
 pub use self::guard::objection;
 pub use self::hidden::Hidden;
-pub use self::known::{Secrets, is_real_key, mask_for, mask_for_keys};
+pub use self::known::is_real_key;
 pub use self::mask::{Findings, Mask, Substitute};
 pub use self::read_rules::ReadRules;
+pub use self::search::{Secrets, mask_for, mask_for_keys};
 pub use self::tool_call::ToolCall;
 use crate::config::Config;
 use crate::os::files;
 use crate::text::one_line;
 
-/// Stands in a secret's place.
+/// The text that is sent in a secret's place.
 pub const MARKER: &str = "[hidden by relay]";
 
 /// A value that must not be sent.
@@ -120,6 +125,23 @@ impl fmt::Display for ShortPath<'_> {
             200,
         ))
     }
+}
+
+/// The start of a file. `None` for what is no plain file: a password manager may serve `.env`
+/// through a pipe, which would block.
+fn read_text(path: &Path) -> Option<String> {
+    const MAX_BYTES: u64 = 4_000_000;
+    if !path.is_file() {
+        return None;
+    }
+    let mut bytes = Vec::new();
+    File::open(path)
+        .ok()?
+        .take(MAX_BYTES)
+        .read_to_end(&mut bytes)
+        .ok()?;
+    // Unlike the standard library, it heeds the mark of UTF-16, in which PowerShell saves.
+    Some(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
 }
 
 /// The end of a notice about secrets that were kept back.

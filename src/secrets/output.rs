@@ -30,6 +30,7 @@ pub struct Line<'a> {
     pub diff_of: Option<[&'a str; 2]>,
 }
 
+/// The lines of a command's output, each with the diff that it is in.
 pub fn lines(output: &str) -> impl Iterator<Item = Line<'_>> {
     let mut diff_of = None;
     output.split_inclusive('\n').map(move |printed| {
@@ -93,7 +94,8 @@ impl<'a> Line<'a> {
             .filter(|(path, _)| !revision.contains(' ') && !path.starts_with(' '))
     }
 
-    /// Each start of the line that may be a path, the longest first. Around a match, `grep` prints `path-text`.
+    /// Each start of the line that may be a path, the longest first. Around a match, `grep` prints
+    /// `path-text`.
     pub fn possible_paths(&self) -> impl Iterator<Item = &'a str> {
         let text = self.named_first().map_or(self.text, |(path, _)| path);
         let text = &text[..text.floor_char_boundary(LONGEST_PATH)];

@@ -15,7 +15,7 @@ pub fn find_body(text: &str, start: usize, end: usize) -> Vec<Range<usize>> {
         &text[text.ceil_char_boundary(start.saturating_sub("BEGIN ENCRYPTED ".len()))..start];
     let Some(after_header) = ["-----", " BLOCK-----"]
         .iter()
-        .find_map(|it| text[end..].strip_prefix(it))
+        .find_map(|ending| text[end..].strip_prefix(ending))
     else {
         return Vec::new();
     };
@@ -54,7 +54,14 @@ pub fn find_body(text: &str, start: usize, end: usize) -> Vec<Range<usize>> {
     }
     // Code that only names the header has short words after it too.
     found.retain(|run| is_whole || run.len() >= LONG_LINE);
+    found.retain(|run| !is_crossed_out(&text[run.clone()]));
     found
+}
+
+/// Whether a line of a key has been replaced with `XXXX`, as in a manual.
+fn is_crossed_out(line: &str) -> bool {
+    let letters = line.trim_end_matches('=');
+    letters.len() >= 4 && letters.bytes().all(|byte| matches!(byte, b'X' | b'x'))
 }
 
 fn is_header(line: &str) -> bool {

@@ -8,13 +8,14 @@ use serde::{Deserialize, Serialize};
 use crate::claude_code::rules;
 use crate::git;
 
-/// Paths, written as in Claude Code's rules.
+/// The paths that a run may not read freely, written as in Claude Code's rules.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ReadRules {
     #[serde(skip_serializing_if = "IndexSet::is_empty")]
     pub denied: IndexSet<String>,
-    /// The person is asked before the Read tool opens one. Claude Code (2.1.358) does not ask before `cat` does.
+    /// The person is asked before the Read tool opens one. Claude Code (2.1.358) does not ask
+    /// before `cat` does.
     #[serde(skip_serializing_if = "IndexSet::is_empty")]
     pub asked: IndexSet<String>,
     /// Those of `asked` for which the policy also asks before a command that names one.
@@ -23,7 +24,8 @@ pub struct ReadRules {
 }
 
 impl ReadRules {
-    /// The paths in rules such as `Read(./plans.txt)`. Rules about other tools, or about no path, are left out.
+    /// The paths in rules such as `Read(./plans.txt)`. Rules about other tools, or about no path,
+    /// are left out.
     pub fn paths_in(written: impl IntoIterator<Item = String>) -> IndexSet<String> {
         let parsed = written.into_iter().flat_map(|text| rules::parse(&text));
         parsed.filter_map(rules::Rule::into_read_pattern).collect()
@@ -34,7 +36,8 @@ impl ReadRules {
     }
 }
 
-/// The globs for paths in a run's `folder`. What is said of a project holds in each of its checkouts.
+/// The globs for paths in a run's `folder`. What is said of a project holds in each of its
+/// checkouts.
 pub fn globs<'a>(patterns: impl IntoIterator<Item = &'a String>, folder: &Path) -> Vec<String> {
     let checkout = git::checkout_of(folder).unwrap_or(folder);
     let anchors = IndexSet::from([

@@ -1,7 +1,8 @@
-//! Secrets that can be told by their shape alone: tokens with a well-known prefix, and passwords in URLs.
+//! Secrets that can be told by their shape alone: tokens with a well-known prefix, and passwords in
+//! URLs.
 //!
-//! The shapes are listed here because no crate fits: the well-kept scanners search files on disk, or need a C++
-//! library, and a request has to be searched in one pass.
+//! The shapes are listed here because no crate fits: the well-kept scanners search files on disk,
+//! or need a C++ library, and a request has to be searched in one pass.
 
 use std::ops::Range;
 
@@ -20,17 +21,17 @@ pub struct Shape {
 enum Form {
     /// The prefix is followed by at least this many letters and digits, or of these signs.
     Token {
-        least: usize,
+        min_length: usize,
         signs: &'static str,
     },
     /// The same, for a prefix that ordinary names have too. The rest must have a number in it.
     TokenWithDigits {
-        least: usize,
+        min_length: usize,
         signs: &'static str,
     },
     /// The same, for a prefix that is no part of the secret.
     After {
-        least: usize,
+        min_length: usize,
         signs: &'static str,
     },
     JsonWebToken,
@@ -38,46 +39,47 @@ enum Form {
     PrivateKey,
 }
 
-/// In bytes. No token is as long, and the search must not read far from each place where one might begin.
+/// In bytes. No token is as long, and the search must not read far from each place where one might
+/// begin.
 const LONGEST_TOKEN: usize = 8192;
 pub const URL_PASSWORD: &str = "a password in a URL";
 
 const fn token(
     name: &'static str,
     prefix: &'static str,
-    least: usize,
+    min_length: usize,
     signs: &'static str,
 ) -> Shape {
     Shape {
         name,
         prefix,
-        form: Form::Token { least, signs },
+        form: Form::Token { min_length, signs },
     }
 }
 
 const fn token_with_digits(
     name: &'static str,
     prefix: &'static str,
-    least: usize,
+    min_length: usize,
     signs: &'static str,
 ) -> Shape {
     Shape {
         name,
         prefix,
-        form: Form::TokenWithDigits { least, signs },
+        form: Form::TokenWithDigits { min_length, signs },
     }
 }
 
 const fn after(
     name: &'static str,
     prefix: &'static str,
-    least: usize,
+    min_length: usize,
     signs: &'static str,
 ) -> Shape {
     Shape {
         name,
         prefix,
-        form: Form::After { least, signs },
+        form: Form::After { min_length, signs },
     }
 }
 
@@ -98,7 +100,8 @@ pub static SHAPES: &[Shape] = &[
         form: Form::JsonWebToken,
     },
     token("a private key", "AGE-SECRET-KEY-1", 50, ""),
-    // A PEM file's first words in base64, as Kubernetes keeps them, up to where a certificate would differ.
+    // A PEM file's first words in base64, as Kubernetes keeps them, up to where a certificate would
+    // differ.
     token("a private key", "LS0tLS1CRUdJTiBQUklWQVRF", 40, "+/="),
     token("a private key", "LS0tLS1CRUdJTiBSU0EgUFJJ", 40, "+/="),
     token("a private key", "LS0tLS1CRUdJTiBFQyBQUklW", 40, "+/="),
@@ -182,14 +185,14 @@ impl Shape {
         let found = match self.form {
             Form::PrivateKey => return private_keys::find_body(text, start, body),
             Form::UrlPassword => url_password(text, body),
-            Form::After { least, signs } => {
-                token_end(text, body, least, signs).map(|end| body..end)
+            Form::After { min_length, signs } => {
+                token_end(text, body, min_length, signs).map(|end| body..end)
             }
             _ if is_within_word(text, start) => None,
-            Form::Token { least, signs } => {
-                token_end(text, body, least, signs).map(|end| start..end)
+            Form::Token { min_length, signs } => {
+                token_end(text, body, min_length, signs).map(|end| start..end)
             }
-            Form::TokenWithDigits { least, signs } => token_end(text, body, least, signs)
+            Form::TokenWithDigits { min_length, signs } => token_end(text, body, min_length, signs)
                 .filter(|end| text[body..*end].bytes().filter(u8::is_ascii_digit).count() > 1)
                 .map(|end| start..end),
             Form::JsonWebToken => web_token_end(text, body).map(|end| start..end),
@@ -201,9 +204,8 @@ impl Shape {
 /// Whether a letter or a digit comes before `start`, other than as part of `\n` or `%3D`.
 fn is_within_word(text: &str, start: usize) -> bool {
     match text.as_bytes()[..start] {
-        [.., b'\\', b'n' | b't'] | [.., b'%', b'2' | b'3', _] => false,
+        [] | [.., b'\\', b'n' | b't'] | [.., b'%', b'2' | b'3', _] => false,
         [.., last] => last.is_ascii_alphanumeric(),
-        [] => false,
     }
 }
 
@@ -219,10 +221,10 @@ fn run_end(text: &str, start: usize, signs: &str) -> usize {
             .count()
 }
 
-fn token_end(text: &str, start: usize, least: usize, signs: &str) -> Option<usize> {
+fn token_end(text: &str, start: usize, min_length: usize, signs: &str) -> Option<usize> {
     // A full stop may end the sentence.
     let body = text[start..run_end(text, start, signs)].trim_end_matches('.');
-    (body.len() >= least && !is_from_documentation(body)).then_some(start + body.len())
+    (body.len() >= min_length && !is_from_documentation(body)).then_some(start + body.len())
 }
 
 fn is_from_documentation(body: &str) -> bool {
@@ -251,12 +253,18 @@ fn url_password(text: &str, start: usize) -> Option<Range<usize>> {
     let (credentials, host) = rest[..length].rsplit_once('@')?;
     let (user, password) = credentials.split_once(':')?;
     // As in `http://host:3000?to=a@b`, or in a list such as `http://a:80,me@b`.
-    let follows_port = password
-        .trim_start_matches(|c: char| c.is_ascii_digit())
-        .starts_with(['?', '#', ',']);
-    let is_port = follows_port && password.starts_with(|c: char| c.is_ascii_digit());
+    let is_port = password
+        .split_once(['?', '#', ','])
+        .is_some_and(|(start, _)| is_port(start));
     let is_pattern = user.contains(['(', '[', '?']) || host.starts_with([')', ']']);
-    let is_secret = password != user && !is_port && !is_pattern && !words::is_placeholder(password);
+    let is_placeholder = words::is_placeholder(password) || words::names_a_credential(password);
+    let is_secret = password != user && !is_port && !is_pattern && !is_placeholder;
     let password_start = start + user.len() + 1;
     is_secret.then_some(password_start..password_start + password.len())
+}
+
+/// Whether a text is a port's number, or a template's variable for one, such as `%HTTPPORT`.
+fn is_port(text: &str) -> bool {
+    let is_number = !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
+    is_number || text.starts_with(['%', '$']) && text.ends_with("PORT")
 }

@@ -1,7 +1,8 @@
 //! Finding the places in a text where one of many strings may begin.
 //!
-//! An Aho-Corasick automaton would do, but it has to be built anew for each new secret, and each step of its search
-//! waits for the last. This looks each four bytes up in a table, and no lookup waits for another.
+//! An Aho-Corasick automaton would do, but it has to be built anew for each new secret, and each
+//! step of its search waits for the last. This looks each four bytes up in a table, and no lookup
+//! waits for another.
 
 use foldhash::HashMap;
 
@@ -19,7 +20,7 @@ pub struct Starts<T> {
 impl<T> Default for Starts<T> {
     fn default() -> Self {
         Self {
-            slots: Box::new([false; SLOTS]),
+            slots: vec![false; SLOTS].try_into().expect("the length is right"),
             items: HashMap::default(),
         }
     }
@@ -48,7 +49,8 @@ impl<T> Starts<T> {
         }
     }
 
-    /// Calls `visit` with each place in `text`, and each item that is filed under what stands there.
+    /// Calls `visit` with each place in `text`, and each item that is filed under what stands
+    /// there.
     pub fn each_in(&self, text: &str, mut visit: impl FnMut(usize, &T)) {
         let slots = &*self.slots;
         let mut windows = text.as_bytes().array_windows();
@@ -56,12 +58,8 @@ impl<T> Starts<T> {
         while let Some(skipped) = windows.position(|start| slots[slot(*start)]) {
             let at = next + skipped;
             next = at + 1;
-            for item in self
-                .items
-                .get(&text.as_bytes()[at..at + LENGTH])
-                .into_iter()
-                .flatten()
-            {
+            let items = self.items.get(&text.as_bytes()[at..at + LENGTH]);
+            for item in items.into_iter().flatten() {
                 visit(at, item);
             }
         }

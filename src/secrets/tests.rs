@@ -39,7 +39,8 @@ fn each_format_shows_its_names_and_hides_its_secrets() {
     for (name, marked) in [
         (
             ".env",
-            "API_KEY=<<made-up-1>>\nexport DB_PASS=\"<<two words!>>\" # note\nSTRIPE='<<made-up-2>>'\n",
+            "API_KEY=<<made-up-1>>\nexport DB_PASS=\"<<two words!>>\" # note\n\
+             STRIPE='<<made-up-2>>'\n",
         ),
         (
             ".env",
@@ -48,7 +49,8 @@ fn each_format_shows_its_names_and_hides_its_secrets() {
         (".env", "A_SECRET=<<made-up-1>>\rB_SECRET=<<made-up-2>>"),
         (
             ".env",
-            "# Rotate this: it is old\n# OLD_TOKEN=<<made-up-1>>\nPIN=<<4711>>\nPASSWORD=<<swordfish>>\n",
+            "# Rotate this: it is old\n# OLD_TOKEN=<<made-up-1>>\n\
+             PIN=<<4711>>\nPASSWORD=<<swordfish>>\n",
         ),
         (
             ".env",
@@ -88,7 +90,8 @@ fn each_format_shows_its_names_and_hides_its_secrets() {
         ),
         (
             ".docker/config.json",
-            "{\"auths\":{\"example.org\":{\"auth\":\"<<bWFkZTp1cA==>>\"}},\"detachKeys\":\"\"}",
+            "{\"auths\":{\"example.org\":{\"auth\":\"<<bWFkZTp1cA==>>\"}},\
+             \"detachKeys\":\"\"}",
         ),
         (
             ".kube/config",
@@ -108,7 +111,12 @@ fn each_format_shows_its_names_and_hides_its_secrets() {
         ),
         (
             ".zshrc",
-            "alias l='ls -l'\nexport GH_TOKEN=<<made-up-1>>\nset -gx A_KEY <<made-up-2>>\nexport B_KEY=$(pass b)\n",
+            "alias l='ls -l'\nexport GH_TOKEN=<<made-up-1>>\n\
+             set -gx A_KEY <<made-up-2>>\nexport B_KEY=$(pass b)\n",
+        ),
+        (
+            ".env.local.php",
+            "<?php\nreturn [\n  'APP_ENV' => 'prod',\n  'APP_SECRET' => '<<made-up-1>>',\n];\n",
         ),
         ("config/master.key", "<<0a1b2c3d4e5f60718293a4b5c6d7e8f9>>"),
         ("secrets/token", "<<bWFkZS11cC1rZXktaW4tYmFzZTY0MQ==>>\n"),
@@ -119,10 +127,12 @@ fn each_format_shows_its_names_and_hides_its_secrets() {
 
 #[test]
 fn ordinary_values_stay_whole() {
-    let text = "NODE_ENV=development\nDB_HOST=localhost\nPORT=3000\nDEBUG=true\nAPP=shop\nAWS_REGION=us-east-1\n\
-                API_URL=http://localhost:3000/api/v1\nREDIS=cache.internal:6379\nKEY_FILE=./keys/a.pem\nEMPTY_KEY=\n\
-                DB_PASSWORD=postgres\nAPI_KEY=your-key-here\nTOKEN=${OTHER}\nMODEL=claude-3-5-sonnet-20241022\n\
-                DATABASE_URL=postgres://postgres:postgres@localhost/shop\nGREETING=\"Hello there\"\nTOKEN_TTL=3600\n";
+    let text = "\
+        NODE_ENV=development\nDB_HOST=localhost\nPORT=3000\nDEBUG=true\nAPP=shop\n\
+        AWS_REGION=us-east-1\nAPI_URL=http://localhost:3000/api/v1\nREDIS=cache.internal:6379\n\
+        KEY_FILE=./keys/a.pem\nEMPTY_KEY=\nDB_PASSWORD=postgres\nAPI_KEY=your-key-here\n\
+        TOKEN=${OTHER}\nMODEL=claude-3-5-sonnet-20241022\nGREETING=\"Hello there\"\n\
+        DATABASE_URL=postgres://postgres:postgres@localhost/shop\nTOKEN_TTL=3600\n";
     assert_eq!(mask_of(".env", text).redact(text), text);
 }
 
@@ -150,7 +160,8 @@ fn a_secret_is_found_in_the_forms_in_which_programs_print_it() {
 
 #[test]
 fn well_known_shapes_are_hidden_wherever_they_stand() {
-    let [short, long] = [made_up(24), made_up(36)];
+    let short = made_up(24);
+    let long = made_up(36);
     for marked in [
         format!("token = '<<ghp_{long}>>'; // and <<glpat-{short}>>."),
         format!("-<<sk-{long}>>\n+<<sk-ant-api03-{long}>>\\n<<sk_live_{short}>>"),
@@ -169,11 +180,15 @@ fn well_known_shapes_are_hidden_wherever_they_stand() {
 #[test]
 fn hashes_lock_files_and_documentation_stay_whole() {
     let text = format!(
-        "\"integrity\": \"sha512-{0}+/{0}==\", commit 9f86d081884c7d659a2feaa0c55ad015a3bf4f1b, task-{0}\n\
-         https://example.org/@scope/name/-/name-1.0.0.tgz git+ssh://git@example.org:22/a.git http://a:80?to=me@b\n\
-         postgres://user:password@host mysql://${{USER}}:${{PASS}}@host https://<name>:<token>@host\n\
+        "\"integrity\": \"sha512-{0}+/{0}==\", commit 9f86d081884c7d659a2feaa0c55ad015a3bf4f1b, \
+         task-{0}\n\
+         https://example.org/@scope/name/-/name-1.0.0.tgz git+ssh://git@example.org:22/a.git \
+         http://a:80?to=me@b\n\
+         postgres://user:password@host mysql://${{USER}}:${{PASS}}@host \
+         https://<name>:<token>@host\n\
          AKIAIOSFODNN7EXAMPLE ghp_{1} .sk-circle-bounce-delay-animation-name npm_package_version\n\
-         if line == \"-----BEGIN PRIVATE KEY-----\" {{\n    return\n}} else if line == \"-----END PRIVATE KEY-----\" {{\n\
+         if line == \"-----BEGIN PRIVATE KEY-----\" {{\n    return\n\
+         }} else if line == \"-----END PRIVATE KEY-----\" {{\n\
          -----BEGIN CERTIFICATE-----\n{0}{0}\n-----END CERTIFICATE-----\n",
         made_up(42),
         "x".repeat(36),
@@ -187,8 +202,40 @@ fn hashes_lock_files_and_documentation_stay_whole() {
 }
 
 #[test]
+fn a_manuals_placeholders_stay_whole() {
+    let [begin, end] = ["BEGIN", "END"].map(|word| format!("-----{word} RSA PRIVATE KEY-----"));
+    for marked in [
+        &format!("{begin}\n{}\nXXXXXX==\n{end}", "X".repeat(64)),
+        "sms://apiKey:apiSecret@host mail://FROM:AUTH_TOKEN@host mail://KEY:DOMAIN@host",
+        "http://%HOST:%HTTPPORT?to=me@example.org http://a:$PORT#@b",
+        "db://app:<<SuperSecret>>@host db://app:<<apiSecret9>>@host db://app:<<%41#made-up>>@host",
+    ] {
+        assert_hides(|_| shapes(), marked);
+    }
+    assert_hides(
+        |text| mask_of(".env", text),
+        "URL=db://app:<<mySecretPassword>>@host",
+    );
+}
+
+#[test]
+fn the_last_word_of_a_note_in_a_credential_file_is_no_secret() {
+    let notes = "Ask Kim before you change any of these\ncredentials.\nmade-up-1\nswordfish.\n";
+    let mask = mask_of("secrets.txt", notes);
+    assert_eq!(
+        mask.redact("app.credentials.load()"),
+        "app.credentials.load()"
+    );
+    assert_eq!(
+        mask.redact("made-up-1 swordfish."),
+        format!("{MARKER} {MARKER}")
+    );
+}
+
+#[test]
 fn a_private_key_is_hidden_however_its_lines_are_printed() {
-    let (line, last) = (format!("<<{}>>", made_up(64)), "<<bWFkZQ==>>");
+    let line = format!("<<{}>>", made_up(64));
+    let last = "<<bWFkZQ==>>";
     let [begin, end] = ["BEGIN", "END"].map(|word| format!("-----{word} RSA PRIVATE KEY-----"));
     for marked in [
         format!("{begin}\n{line}\n{last}\n{end}\n"),
@@ -231,7 +278,10 @@ fn a_sent_file_lets_its_secrets_through_but_never_a_providers_key() {
 #[test]
 fn images_and_signed_thoughts_are_left_as_they_are() {
     let token = format!("ghp_{}", made_up(36));
-    let mut blocks = json!([{ "type": "thinking", "signature": token }, { "source": { "type": "base64", "data": token } }]);
+    let mut blocks = json!([
+        { "type": "thinking", "signature": token },
+        { "source": { "type": "base64", "data": token } },
+    ]);
     let before = blocks.clone();
     shapes().hide_in(&mut blocks, &mut Findings::default());
     assert_eq!(blocks, before);

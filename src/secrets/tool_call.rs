@@ -1,7 +1,8 @@
-//! What a tool call may have printed: the files that it names, and the programs that it runs on them.
-//!
-//! This reads a command as models write them. It need not be exact, since known values are hidden whatever printed
+//! What a tool call may have printed: the files that it names, and the programs that it runs on
 //! them.
+//!
+//! This reads a command as models write them. It need not be exact, since known values are hidden
+//! whatever printed them.
 
 use std::iter::Peekable;
 use std::path::{Path, PathBuf};
@@ -31,6 +32,7 @@ const LISTERS: [&str; 14] = [
     "tree",
 ];
 
+/// A worker's tool call, read for the files that it may have printed.
 pub struct ToolCall {
     pub is_command: bool,
     /// Whether it is of Claude Code's Read tool.
@@ -45,7 +47,8 @@ pub struct ToolCall {
 pub struct Pipeline {
     /// Each with its options.
     programs: Vec<(String, Vec<String>)>,
-    /// Whether it runs a program on each of the files that another finds, as `xargs` and `find -exec` do.
+    /// Whether it runs a program on each of the files that another finds, as `xargs` and `find
+    /// -exec` do.
     runs_on_found_files: bool,
     /// Whether it has git print a file by its hash, as `git cat-file` and `git show` can.
     reads_git_objects: bool,
@@ -119,7 +122,7 @@ impl ToolCall {
         let mut places: Vec<PathBuf> = self
             .folders
             .iter()
-            .map(|it| it.join(path).components().collect())
+            .map(|folder| folder.join(path).components().collect())
             .collect();
         places.dedup();
         places
@@ -184,7 +187,7 @@ impl ToolCall {
             ("cd" | "pushd", [target, ..]) => self.enter(&target.text),
             ("git", [option, target, ..]) if option.text == "-C" => self.enter(&target.text),
             ("sh" | "bash" | "zsh", [option, script, ..]) if option.text.ends_with('c') => {
-                self.read_command(&script.text)
+                self.read_command(&script.text);
             }
             _ => {}
         }

@@ -1,7 +1,7 @@
 //! Picking the secrets out of a credential file, whichever of the usual formats it has.
 //!
-//! All but JSON are read line by line. A file that its own program would refuse still holds secrets, so no strict
-//! parser would do.
+//! All but JSON are read line by line. A file that its own program would refuse still holds
+//! secrets, so no strict parser would do.
 
 use std::sync::LazyLock;
 
@@ -25,22 +25,14 @@ static SHAPES: LazyLock<Mask> = LazyLock::new(|| Mask::of_values([]).with_shapes
 
 /// The secrets in the text of a file.
 pub fn in_file(text: &str, kind: FileKind) -> Vec<Secret> {
-    let mut reader = Reader {
-        kind,
-        depth: 0,
-        secrets: with_shapes(text),
-    };
+    let mut reader = Reader::new(kind, text);
     reader.document(&text.replace("\r\n", "\n").replace('\r', "\n"));
     reader.finish()
 }
 
 /// The secrets in the value of an environment variable.
 pub fn in_variable(name: &str, value: &str) -> Vec<Secret> {
-    let mut reader = Reader {
-        kind: FileKind::Settings,
-        depth: 0,
-        secrets: with_shapes(value),
-    };
+    let mut reader = Reader::new(FileKind::Settings, value);
     reader.setting(name, value);
     reader.finish()
 }
@@ -85,13 +77,25 @@ impl Secret {
     }
 }
 
+/// A pass over one file or variable, with the secrets that it has found so far.
 struct Reader {
     kind: FileKind,
     depth: usize,
+    /// Whether the line before broke off in the middle of a sentence.
+    follows_prose: bool,
     secrets: Vec<Secret>,
 }
 
 impl Reader {
+    /// Starts with the secrets that show by their shape in `text`.
+    fn new(kind: FileKind, text: &str) -> Self {
+        Self {
+            kind,
+            depth: 0,
+            follows_prose: false,
+            secrets: with_shapes(text),
+        }
+    }
     fn finish(mut self) -> Vec<Secret> {
         self.secrets
             .retain(|secret| secret.value.len() >= starts::LENGTH);
@@ -114,21 +118,23 @@ impl Reader {
         match value {
             Value::String(text) => self.setting(name, text),
             Value::Number(number) => self.setting(name, &number.to_string()),
-            Value::Array(items) => items.iter().for_each(|item| self.json(name, item)),
-            Value::Object(fields) => fields
-                .iter()
-                .for_each(|(name, field)| self.json(name, field)),
+            Value::Array(items) => {
+                for item in items {
+                    self.json(name, item);
+                }
+            }
+            Value::Object(fields) => {
+                for (name, field) in fields {
+                    self.json(name, field);
+                }
+            }
             Value::Null | Value::Bool(_) => {}
         }
     }
 
-    /// Reads the first line of `text`, with any that a quoted value goes on to. Gives the length of what it read.
+    /// Reads the first line of `text`, with any that a quoted value goes on to. Gives the length of
+    /// what it read.
     fn line(&mut self, text: &str, is_only_line: bool) -> usize {
-        static IN_WORDS: LazyLock<Regex> = LazyLock::new(|| {
-            // As in `.netrc`, in XML, and in the shells fish and csh.
-            let pattern = r"(?:^|\s)(password)\s+([^\s=:]\S*)|<([\w.-]+)>([^<]+)</|^(?:set(?:\s+-\w+)+|setenv)\s+(\w+)\s+(.+)";
-            Regex::new(pattern).expect("the pattern is valid")
-        });
         let line_length = text.find('\n').map_or(text.len(), |end| end + 1);
         if text.trim_start_matches(' ').starts_with("-----BEGIN ") {
             // A certificate or a public key is no secret, and a private key is found by its shape.
@@ -136,6 +142,8 @@ impl Reader {
         }
         let line = text[..line_length].trim();
         let is_comment = line.starts_with(['#', ';']) || line.starts_with("// ");
+        let follows_prose =
+            std::mem::replace(&mut self.follows_prose, is_unfinished_sentence(line));
 
         if let Some((name, value_start)) = split_setting(&text[..line_length]) {
             let reach = if is_comment {
@@ -145,17 +153,11 @@ impl Reader {
             };
             let (value, length) = unquoted(&text[value_start..reach.max(line_length)]);
             // A setting that is commented out may still be valid, but a sentence is no setting.
-            if !is_comment || !value.contains(' ') && text[..value_start].trim_end().ends_with('=')
-            {
+            let is_assignment = text[..value_start].trim_end().ends_with('=');
+            if !is_comment || is_assignment && !value.contains(' ') {
                 self.setting(name, value);
                 if value.contains('\\') {
-                    self.setting(
-                        name,
-                        &value
-                            .replace("\\\"", "\"")
-                            .replace("\\$", "$")
-                            .replace("\\\\", "\\"),
-                    );
+                    self.setting(name, &unescaped(value));
                 }
             }
             return line_length.max(value_start + length);
@@ -163,19 +165,12 @@ impl Reader {
         if is_comment {
             return line_length;
         }
-        let mut has_settings = false;
-        for found in IN_WORDS.captures_iter(line) {
-            if let [Some(name), Some(value)] = found
-                .iter()
-                .skip(1)
-                .filter(Option::is_some)
-                .collect::<Vec<_>>()[..]
-            {
-                self.setting(name.as_str(), unquoted(value.as_str()).0);
-                has_settings = true;
-            }
+        let settings = settings_in_words(line);
+        for (name, value) in &settings {
+            self.setting(name, unquoted(value).0);
         }
-        if !has_settings && self.kind == FileKind::Credentials {
+        let ends_sentence = follows_prose && line.strip_suffix('.').is_some_and(words::is_plain);
+        if settings.is_empty() && self.kind == FileKind::Credentials && !ends_sentence {
             self.bare_line(line, is_only_line);
         }
         line_length
@@ -188,6 +183,7 @@ impl Reader {
             .trim_end_matches(',')
             .trim_matches(['"', '\'']);
         let is_structure = value.starts_with("-----")
+            || value == "<?php"
             || value.ends_with([':', '{', '[', '=']) && !words::looks_random(value);
         let is_public_key = value.starts_with("ssh-") || value.starts_with("ecdsa-");
         let is_prose = value.contains(' ') && !is_only_line;
@@ -214,16 +210,16 @@ impl Reader {
             self.depth += 1;
             self.document(value);
             if words::kind_of_name(name) == NameKind::Secret && !value.starts_with(['{', '[']) {
-                value
-                    .lines()
-                    .for_each(|line| self.secret_setting(name, line.trim()));
+                for line in value.lines() {
+                    self.secret_setting(name, line.trim());
+                }
             }
             self.depth -= 1;
-        } else if !self.parts_of_connection(value) {
+        } else if !self.take_parts_of_connection(value) {
             match words::kind_of_name(name) {
                 NameKind::Secret => self.secret_setting(name, value),
                 NameKind::Unknown if self.kind == FileKind::Credentials => {
-                    self.unknown_setting(name, value)
+                    self.unknown_setting(name, value);
                 }
                 NameKind::Unknown | NameKind::Ordinary => {}
             }
@@ -235,7 +231,7 @@ impl Reader {
             .iter()
             .find_map(|scheme| value.strip_prefix(scheme))
             .unwrap_or(value);
-        if !self.parts_of_connection(value)
+        if !self.take_parts_of_connection(value)
             && !words::is_placeholder(value)
             && !words::is_path(value)
         {
@@ -265,8 +261,9 @@ impl Reader {
         }
     }
 
-    /// Takes the secret parts of a URL or a connection string, whose host the worker may see. `false` if it is neither.
-    fn parts_of_connection(&mut self, value: &str) -> bool {
+    /// Takes the secret parts of a URL or a connection string, whose host the worker may see.
+    /// `false` if it is neither.
+    fn take_parts_of_connection(&mut self, value: &str) -> bool {
         let is_url = value.contains("://") && !value.starts_with("op://");
         let is_connection_string = value.split(';').filter(|part| part.contains('=')).count() > 1;
         if let Some(password) =
@@ -305,7 +302,8 @@ impl Reader {
     }
 }
 
-/// More forgiving than the shape, since a value's end is known: the password may have a slash in it.
+/// More forgiving than the shape, since a value's end is known: the password may have a slash in
+/// it.
 fn password_in_url(url: &str) -> Option<&str> {
     let (credentials, _) = url.split_once("://")?.1.rsplit_once('@')?;
     let (user, password) = credentials.split_once(':')?;
@@ -317,7 +315,38 @@ fn password_in_url(url: &str) -> Option<&str> {
         .then_some(password)
 }
 
-/// The name in `name=value` or `name: value`, and where the value begins.
+fn is_unfinished_sentence(line: &str) -> bool {
+    line.split(' ').count() > 3 && line.ends_with(char::is_alphabetic)
+}
+
+/// The settings that have no `=` or `:`, as in `.netrc`, in XML, and in the shells fish and csh.
+fn settings_in_words(line: &str) -> Vec<(&str, &str)> {
+    static SETTING: LazyLock<Regex> = LazyLock::new(|| {
+        let patterns = [
+            r"(?:^|\s)(password)\s+([^\s=:]\S*)",
+            r"<([\w.-]+)>([^<]+)</",
+            r"^(?:set(?:\s+-\w+)+|setenv)\s+(\w+)\s+(.+)",
+        ];
+        Regex::new(&patterns.join("|")).expect("the pattern is valid")
+    });
+    SETTING
+        .captures_iter(line)
+        .filter_map(|found| {
+            let mut groups = found.iter().skip(1).flatten();
+            Some((groups.next()?.as_str(), groups.next()?.as_str()))
+        })
+        .collect()
+}
+
+/// A value as a shell or a dotenv library reads it between double quotes.
+fn unescaped(value: &str) -> String {
+    value
+        .replace("\\\"", "\"")
+        .replace("\\$", "$")
+        .replace("\\\\", "\\")
+}
+
+/// The name in `name=value`, `name: value` or `'name' => value`, and where the value begins.
 fn split_setting(line: &str) -> Option<(&str, usize)> {
     let separator = [
         line.find('='),
@@ -331,7 +360,11 @@ fn split_setting(line: &str) -> Option<(&str, usize)> {
     let name = before
         .rsplit(|c: char| !c.is_alphanumeric() && !"_.-".contains(c))
         .next()?;
-    let value = line[separator + 1..].trim_start_matches([' ', '\t']);
+    let after = &line[separator..];
+    let value = after
+        .strip_prefix("=> ")
+        .unwrap_or(&after[1..])
+        .trim_start_matches([' ', '\t']);
     let is_padding = value.trim().trim_matches('=').is_empty();
     (!name.is_empty() && !before.contains("://") && !is_padding)
         .then_some((name, line.len() - value.len()))

@@ -1,6 +1,7 @@
 //! Listing chosen files under a folder, quickly, and whether or not git ignores them.
 //!
-//! The `ignore` crate builds a path for every file, which takes most of its time. This looks at names alone.
+//! The `ignore` crate builds a path for every file, which takes most of its time. This looks at
+//! names alone.
 
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
@@ -22,10 +23,11 @@ const CACHE_MARK: &str = "CACHEDIR.TAG";
 /// Says whether a file is wanted, given its folder, that folder's name, and its own name.
 pub type Filter<'a> = &'a (dyn Fn(&Path, &str, &str) -> bool + Sync);
 
+/// What a search has found.
 #[derive(Default)]
 pub struct Listing {
     pub files: Vec<PathBuf>,
-    /// Those that were not entered.
+    /// The folders that were not entered.
     pub folders: Vec<PathBuf>,
 }
 

@@ -1,34 +1,38 @@
 //! Telling a secret from an ordinary setting, by its name and by the look of its value.
 
 /// A name with one of these words holds a secret.
-const SECRET_WORDS: &str = "apikey auth authorization authtoken cookie credential credentials creds dsn key keys \
-    mnemonic oauth pass passcode passphrase passwd password pat pepper pin privatekey psk pw pwd salt secret \
-    secretkey secrets signature token tokens webhook";
+const SECRET_WORDS: &str = "\
+    apikey auth authorization authtoken cookie credential credentials creds dsn key keys mnemonic \
+    oauth pass passcode passphrase passwd password pat pepper pin privatekey psk pw pwd salt \
+    secret secretkey secrets signature token tokens webhook";
 
 /// The same for the end of a word, as in `PGPASSWORD`.
 const SECRET_ENDINGS: [&str; 5] = ["apikey", "passwd", "password", "secret", "token"];
 
 /// After one of these, `key` or `token` is no secret.
-const HARMLESS_KINDS: &str = "cache config foreign hot max min num partition primary public publishable \
-    site sort";
+const HARMLESS_KINDS: &str = "\
+    cache config foreign hot max min num partition primary public publishable site sort";
 
 /// A name that ends with one of these holds an ordinary setting, whatever else it says.
-const ORDINARY_ENDINGS: &str = "adapter address algorithm arn audience backend branch bucket channel class cluster \
-    command connection context count database db description dir directory disk domain driver email enabled \
-    encoding endpoint engine env environment expiration expires expiry field file filename flags folder format \
-    from header helper home host hostname hosts image issuer kind label lang language length level limit locale \
-    login mailer method mode model name namespace options opts origin origins output path port prefix profile \
-    project provider queue region registry root schema scheme scope scopes server size sock socket source stage \
-    store strategy suffix table tag timeout timezone title ttl type tz uri url urls user username version zone";
+const ORDINARY_ENDINGS: &str = "\
+    adapter address algorithm arn audience backend branch bucket channel class cluster command \
+    connection context count database db description dir directory disk domain driver email \
+    enabled encoding endpoint engine env environment expiration expires expiry field file \
+    filename flags folder format from header helper home host hostname hosts image issuer kind \
+    label lang language length level limit locale login mailer method mode model name namespace \
+    options opts origin origins output path port prefix profile project provider queue region \
+    registry root schema scheme scope scopes server size sock socket source stage store strategy \
+    suffix table tag timeout timezone title ttl type tz uri url urls user username version zone";
 
 /// A value that is made of these alone stands where a secret would, but is none.
-const PLACEHOLDER_WORDS: &str = "a abc abc123 access admin any anything api apikey app bar baz change \
-    changeit changeme client cpp db default demo dev development dummy empty example fake false foo guest here id \
-    ignored insert is jwt key litellm llama llamacpp lm lmstudio local localai localhost me minio minioadmin my \
-    mypassword mysecret mysql needed nil no nokey none not notneeded null ollama openai or p pass passwd password \
-    placeholder please postgres pw pwd redacted replace required root sample secret sk some string studio test \
-    testing the this todo token true undefined unset unused used user username value vllm whatever your 123 1234 \
-    12345 123456";
+const PLACEHOLDER_WORDS: &str = "\
+    a abc abc123 access admin any anything api apikey app bar baz change changeit changeme client \
+    cpp db default demo dev development dummy empty example fake false foo guest here id ignored \
+    insert is jwt key litellm llama llamacpp lm lmstudio local localai localhost me minio \
+    minioadmin my mypassword mysecret mysql needed nil no nokey none not notneeded null ollama \
+    openai or p pass passwd password placeholder please postgres pw pwd redacted replace required \
+    root sample secret sk some string studio test testing the this todo token true undefined \
+    unset unused used user username value vllm whatever your 123 1234 12345 123456";
 
 /// A value with one of these anywhere is a placeholder.
 const TELLTALE_WORDS: &str = "changeme example placeholder redacted your";
@@ -69,6 +73,7 @@ pub enum NameKind {
     Unknown,
 }
 
+/// What a setting of this name holds.
 pub fn kind_of_name(name: &str) -> NameKind {
     let words = words_of_name(name);
     if words
@@ -90,7 +95,8 @@ pub fn kind_of_name(name: &str) -> NameKind {
     }
 }
 
-/// Whether a value only holds a secret's place, as `lm-studio`, `<your key>` and `${DB_PASSWORD}` do.
+/// Whether a value only holds a secret's place, as `lm-studio`, `<your key>` and `${DB_PASSWORD}`
+/// do.
 pub fn is_placeholder(value: &str) -> bool {
     let is_filler =
         |word: &str| word.len() > 2 && word.bytes().all(|byte| byte == word.as_bytes()[0]);
@@ -103,42 +109,53 @@ pub fn is_placeholder(value: &str) -> bool {
         || words.all(|word| is_among(word, PLACEHOLDER_WORDS) || is_filler(word))
 }
 
+/// Whether a value is only a name for a credential, as in a manual's `sms://apiKey:apiSecret@host`.
+pub fn names_a_credential(value: &str) -> bool {
+    const MORE_WORDS: &str = "account application auth domain";
+    let is_name = value.chars().all(|c| c.is_ascii_alphabetic() || c == '_');
+    let is_listed = |word: &String| is_among(word, PLACEHOLDER_WORDS) || is_among(word, MORE_WORDS);
+    is_name && words_of_name(value).iter().all(is_listed)
+}
+
 /// Whether a value is filled in from elsewhere: by a shell, a template or a password manager.
 fn is_reference(value: &str) -> bool {
+    const ENCLOSURES: [(&str, &str); 7] = [
+        ("<", ">"),
+        ("{", "}"),
+        ("[", "]"),
+        ("%", "%"),
+        ("`", "`"),
+        ("%(", ")s"),
+        ("#{", "}"),
+    ];
+    const TEMPLATES: [(&str, char); 4] = [("${", '}'), ("$(", ')'), ("{{", '}'), ("<%", '>')];
     let is_variable = |name: &str| {
         name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') && !looks_random(name)
     };
     let has_one_case =
         |name: &str| !name.contains(char::is_uppercase) || !name.contains(char::is_lowercase);
     let is_enclosed = |open, close| value.starts_with(open) && value.ends_with(close);
-    value
+    let is_shell_variable = value
         .strip_prefix('$')
-        .is_some_and(|name| is_variable(name) && has_one_case(name))
-        || [
-            ("<", ">"),
-            ("{", "}"),
-            ("[", "]"),
-            ("%", "%"),
-            ("`", "`"),
-            ("%(", ")s"),
-            ("#{", "}"),
-        ]
-        .into_iter()
-        .any(|(open, close)| is_enclosed(open, close))
-        || [("${", '}'), ("$(", ')'), ("{{", '}'), ("<%", '>')]
+        .is_some_and(|name| is_variable(name) && has_one_case(name));
+    let has_template = |(open, close): (&str, char)| {
+        value
+            .split_once(open)
+            .is_some_and(|(_, rest)| rest.contains(close))
+    };
+    is_shell_variable
+        || ENCLOSURES
             .into_iter()
-            .any(|(open, close)| {
-                value
-                    .split_once(open)
-                    .is_some_and(|(_, rest)| rest.contains(close))
-            })
+            .any(|(open, close)| is_enclosed(open, close))
+        || TEMPLATES.into_iter().any(has_template)
         || ["op://", "ENC[", "!vault"]
             .iter()
             .any(|start| value.starts_with(start))
         || ["%s", "%v"].contains(&value)
 }
 
-/// Whether a machine made the value up. Letters and digits then take turns far more often than in any name.
+/// Whether a machine made the value up. Letters and digits then take turns far more often than in
+/// any name.
 pub fn looks_random(value: &str) -> bool {
     let length = value.bytes().filter(u8::is_ascii_alphanumeric).count();
     let is_turn = |[first, second]: &[u8; 2]| {
@@ -196,7 +213,8 @@ mod tests {
     fn a_name_says_what_its_value_is() {
         for (names, kind) in [
             (
-                "API_KEY PGPASSWORD _authToken client-key-data aws_secret_access_key GH_PAT DB_PASS2",
+                "API_KEY PGPASSWORD _authToken client-key-data aws_secret_access_key GH_PAT \
+                 DB_PASS2",
                 NameKind::Secret,
             ),
             (
@@ -220,8 +238,9 @@ mod tests {
 
     #[test]
     fn placeholders_are_told_from_keys() {
-        let placeholders = "lm-studio not-needed placeholder sk-no-key-required token-abc123 EMPTY your-stripe-key \
-            sk-xxxxxxxxxxxx ${DB_PASSWORD} $TOKEN <token> {{.Values.key}} ******** op://vault/item/field";
+        let placeholders = "lm-studio not-needed placeholder sk-no-key-required token-abc123 \
+            EMPTY your-stripe-key sk-xxxxxxxxxxxx ${DB_PASSWORD} $TOKEN <token> {{.Values.key}} \
+            ******** op://vault/item/field";
         for value in placeholders.split_whitespace() {
             assert!(is_placeholder(value), "{value}");
         }

@@ -29,7 +29,8 @@ impl Board<'_> {
         })
     }
 
-    /// The task, if a run of this session could claim it now; `None` stands for a new session. Changes nothing.
+    /// The task, if a run of this session could claim it now; `None` stands for a new session.
+    /// Changes nothing.
     pub fn check_claim(&self, task_id: TaskId, session: Option<&str>) -> Result<TaskDetails> {
         self.check_claimable(&self.writable(task_id)?, session)?;
         self.get(Lookup { task_id })

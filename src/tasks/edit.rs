@@ -143,7 +143,8 @@ impl Board<'_> {
     /// Saves the task's new links and looks at the result; a refusal rolls them back.
     fn check_shape(&self, task: &Task) -> Result<()> {
         self.tasks.save(task)?;
-        // One pass over all the edges is several times faster than a query for each step of a long chain.
+        // One pass over all the edges is several times faster than a query for each step of a long
+        // chain.
         let graph = Graph::new(self.tasks.dependency_edges()?, self.tasks.child_edges()?);
         if let Some(cycle) = graph.cycle_through(task.id) {
             let problem =

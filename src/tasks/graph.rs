@@ -1,4 +1,5 @@
-//! What waits for what: a task for its dependencies, a parent for its children. No walk here recurses.
+//! What waits for what: a task for its dependencies, a parent for its children. No walk here
+//! recurses.
 
 use std::collections::VecDeque;
 use std::collections::hash_map::{Entry, HashMap};

@@ -1,4 +1,5 @@
-//! What the board's operations take. These are the MCP tools' inputs, so every doc comment costs models tokens.
+//! What the board's operations take. These are the MCP tools' inputs, so every doc comment costs
+//! models tokens.
 
 use std::str::FromStr;
 
@@ -10,7 +11,8 @@ use serde_json::Value;
 use super::{TaskId, TaskStatus};
 use crate::error::UserError;
 
-/// Stands for no parent or no agent. `null` cannot: some models send it for every field that they do not use.
+/// Stands for no parent or no agent. `null` cannot: some models send it for every field that they
+/// do not use.
 pub const NONE: &str = "none";
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]

@@ -4,7 +4,8 @@ use std::collections::{HashMap, HashSet};
 
 use super::TaskRow;
 
-/// Each row with its depth, followed by those under it. One whose parent is not among the rows is at depth 0.
+/// Each row with its depth, followed by those under it. One whose parent is not among the rows is
+/// at depth 0.
 pub fn outline(rows: &[TaskRow]) -> Vec<(usize, &TaskRow)> {
     let listed: HashSet<_> = rows.iter().map(|row| row.task_id).collect();
     let mut children: HashMap<_, Vec<_>> = HashMap::new();

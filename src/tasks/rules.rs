@@ -87,7 +87,8 @@ mod tests {
 
     const ID: TaskId = TaskId(1);
 
-    /// A mark for each status, in the order draft, ready, in_progress, review, blocked, done, superseded, archived.
+    /// A mark for each status, in the order draft, ready, in_progress, review, blocked, done,
+    /// superseded, archived.
     fn allowed(check: impl Fn(TaskStatus) -> Result<(), UserError>) -> String {
         TaskStatus::all()
             .into_iter()

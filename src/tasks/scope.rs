@@ -9,7 +9,8 @@ use crate::store::Task;
 const TELL_CALLER: &str = "say in your report what should change";
 
 impl Board<'_> {
-    /// A task that the actor may write: for a worker, one that it created, or one in a subtree assigned to it.
+    /// A task that the actor may write: for a worker, one that it created, or one in a subtree
+    /// assigned to it.
     pub(super) fn writable(&self, id: TaskId) -> Result<Task> {
         let task = self.task(id)?;
         if task.creator == self.actor.to_string() || self.has_subtree(id)? {
@@ -20,7 +21,8 @@ impl Board<'_> {
         Err(UserError::new(problem).hint(TELL_CALLER).into())
     }
 
-    /// Assigning or re-parenting a task hands over all that is under it, which may be more than its creator has.
+    /// Assigning or re-parenting a task hands over all that is under it, which may be more than its
+    /// creator has.
     pub(super) fn check_may_hand_over(&self, id: TaskId) -> Result<()> {
         if self.has_subtree(id)? {
             return Ok(());

@@ -1,4 +1,5 @@
-//! What happens to tasks with nobody asking. Each part looks first, and takes the write lock only if it has work.
+//! What happens to tasks with nobody asking. Each part looks first, and takes the write lock only
+//! if it has work.
 
 use std::time::{Duration, SystemTime};
 
@@ -14,7 +15,8 @@ const MAX_PRUNED_AT_ONCE: usize = 100;
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 
 impl Board<'_> {
-    /// Moves on each task whose run has ended. A supervisor cannot be relied on for that: it may have been killed.
+    /// Moves on each task whose run has ended. A supervisor cannot be relied on for that: it may
+    /// have been killed.
     pub(super) fn settle(&self) -> Result<()> {
         if self.unsettled()?.is_empty() {
             return Ok(());

@@ -41,7 +41,8 @@ impl Staged {
             launch: Value::Null,
         };
         let run = store.start_run(&owner, &run).unwrap();
-        // An owner named after this process would make a worker of every `relay` that the test starts.
+        // An owner named after this process would make a worker of every `relay` that the test
+        // starts.
         let lock = File::create(state.join("locks").join(run.as_str())).unwrap();
         lock.lock().unwrap();
         let db = rusqlite::Connection::open(state.join("relay.db")).unwrap();

@@ -58,7 +58,8 @@ fn pages() -> Vec<(String, String)> {
         .collect()
 }
 
-/// As `Cli::check`, but a sentence may name a command or a flag without its value, or with an `[optional]` one.
+/// As `Cli::check`, but a sentence may name a command or a flag without its value, or with an
+/// `[optional]` one.
 fn check_mention(span: &str) -> anyhow::Result<()> {
     let mut words = shlex::split(span).ok_or_else(|| anyhow::anyhow!("a quote is not closed"))?;
     words.retain(|word| !word.starts_with('['));

@@ -1,8 +1,10 @@
 //! The user's own secrets and words stay at home, and hiding them damages nothing.
 
-use serde_json::json;
+use std::fs;
+
+use serde_json::{Value, json};
 use task_relay::secrets::MARKER;
-use test_support::{Reply, tool};
+use test_support::{Reply, Request, tool};
 
 use crate::support::*;
 
@@ -90,7 +92,8 @@ fn no_command_gets_a_secret_to_the_provider_and_the_user_is_told_once() {
     assert_has(&results[5], "Print it plainly");
     assert_eq!(notices.matches("secrets in .env;").count(), 1, "{notices}");
     assert_has(&notices, "secrets in ~/.aws/credentials");
-    assert_has(&notices, "list it under `secrets.send` in ~/.relay.yaml");
+    let hint = "list it under `secrets.send` in ~/.relay.yaml";
+    assert_eq!(notices.matches(hint).count(), 1, "{notices}");
     assert_lacks(
         world
             .relay(["show", world.runs()[0]["id"].as_str().unwrap()])
@@ -98,18 +101,89 @@ fn no_command_gets_a_secret_to_the_provider_and_the_user_is_told_once() {
         "made-up-at",
     );
 
-    let requests = world.worker.requests();
-    for [earlier, later] in requests.array_windows() {
-        let sent_before: Vec<_> = earlier.messages().collect();
-        let sent_again: Vec<_> = later.messages().take(sent_before.len()).collect();
-        assert_eq!(sent_before, sent_again, "the provider's cache would miss");
+    assert_eq!(cache_misses(&world), [0; 0]);
+}
+
+/// The numbers of the worker's requests that do not begin with the bytes of the one before.
+///
+/// A provider puts the tools and the system prompt before the messages, whatever their order in
+/// JSON.
+fn cache_misses(world: &World) -> Vec<usize> {
+    let prompt = |request: &Request| {
+        let head = [&request.body["tools"], &request.body["system"]];
+        let parts = head.into_iter().chain(request.messages());
+        parts.map(Value::to_string).collect::<String>()
+    };
+    let prompts: Vec<_> = world
+        .worker
+        .requests()
+        .iter()
+        .map(|request| prompt(request))
+        .collect();
+    (1..prompts.len())
+        .filter(|&number| !prompts[number].starts_with(&prompts[number - 1]))
+        .collect()
+}
+
+#[test]
+fn the_providers_cache_hits_while_credential_files_appear_and_change() {
+    for api in ["anthropic", "openai-chat", "openai-responses"] {
+        let world = world_with_secrets();
+        world.write("home/.relay.yaml", world.config(&format!("api: {api}"), ""));
+        let env_file = world.path("project/.env");
+        let new_file = world.path("project/secrets.yml");
+        let commands = [
+            "cat .env ~/.aws/credentials",
+            "base64 .env",
+            "cat .env",
+            "cat secrets.yml",
+            "grep -r KEY . --include=.env; cat secrets.yml",
+            "rm .env secrets.yml; cat app.js",
+        ];
+        world.worker.script(move |request| {
+            match request.turn() {
+                2 => fs::write(&env_file, "API_KEY=made-up-rotated\n").unwrap(),
+                3 => fs::write(&new_file, "token: made-up-midway\n").unwrap(),
+                _ => {}
+            }
+            commands
+                .get(request.turn())
+                .map_or(Reply::say("Looked."), |command| bash(command))
+        });
+
+        world.delegation("general-purpose");
+
+        let results = last(&world.worker).results();
+        assert_eq!(results.len(), commands.len(), "{api}");
+        assert_has(&results[2], &format!("API_KEY={MARKER}"));
+        assert_has(&results[3], &format!("token: {MARKER}"));
+        assert_nothing_made_up_was_sent(&world);
+        assert_eq!(cache_misses(&world), [0; 0], "{api}");
     }
+}
+
+#[test]
+fn a_value_that_becomes_a_secret_after_it_was_sent_costs_one_cache_miss() {
+    let world = world_with_secrets();
+    world.write("project/note.txt", "soon-a-token-1\n");
+    world.worker.play([
+        bash("cat note.txt"),
+        bash("sed s/^/TOKEN=/ note.txt > new.env"),
+        bash("cat new.env"),
+        Reply::say("Saved."),
+    ]);
+
+    world.delegation("general-purpose");
+
+    assert_lacks(&last(&world.worker).raw, "soon-a-token-1");
+    assert_eq!(cache_misses(&world), [2]);
 }
 
 #[test]
 fn a_secret_that_only_gits_history_has_is_kept_back() {
     let world = world_with_secrets();
-    world.sh("echo OLD_KEY=made-up-long-ago > old.env; git add old.env; git commit -qm a; git rm -q old.env; git commit -qm b");
+    world.sh("echo OLD_KEY=made-up-long-ago > old.env; git add old.env; git commit -qm a");
+    world.sh("git rm -q old.env; git commit -qm b");
     for command in [
         "git log -p",
         "git show HEAD~1:old.env",
@@ -175,6 +249,27 @@ fn what_a_model_makes_up_and_what_tests_have_committed_stay_whole() {
 }
 
 #[test]
+fn a_token_in_a_committed_sample_is_still_hidden() {
+    let world = world_with_secrets();
+    let token = format!("ghp_{}", "M4d3Up".repeat(6));
+    world.write(
+        "project/Tests/.env",
+        format!("PASSWORD=fixture-pass-1\nGITHUB={token}\n"),
+    );
+    world.sh("git add -f Tests && git commit -qm fixtures");
+    world
+        .worker
+        .play([bash("cat Tests/.env"), Reply::say("Looked.")]);
+
+    world.relay(["cheap", "Look."]).success();
+
+    assert_eq!(
+        last(&world.worker).results(),
+        [format!("PASSWORD=fixture-pass-1\nGITHUB={MARKER}")]
+    );
+}
+
+#[test]
 fn a_placeholder_key_garbles_nothing() {
     let mut world = World::new();
     world.scratch.set("WORKER_KEY", "lm-studio");
@@ -209,10 +304,10 @@ fn the_users_address_is_sent_as_another_and_comes_back_whole() {
             .unwrap();
         match &request.results()[..] {
             [] => Reply::call("Read", json!({ "file_path": path })),
-            [read] => Reply::call(
-                "Write",
-                json!({ "file_path": path, "content": read[2..].replace("1.0.0", "1.0.1") }),
-            ),
+            [read] => {
+                let content = read[2..].replace("1.0.0", "1.0.1");
+                Reply::call("Write", json!({ "file_path": path, "content": content }))
+            }
             [read, ..] => Reply::say(&read[2..]),
         }
     });
@@ -232,10 +327,7 @@ fn the_users_address_is_sent_as_another_and_comes_back_whole() {
             .iter()
             .any(|request| request.mentions(email))
     );
-    assert_eq!(
-        std::fs::read_to_string(file).unwrap(),
-        format!("{email} 1.0.1")
-    );
+    assert_eq!(fs::read_to_string(file).unwrap(), format!("{email} 1.0.1"));
     assert_eq!(run.stdout, format!("{email} 1.0.0\n"));
 }
 
@@ -243,7 +335,8 @@ fn the_users_address_is_sent_as_another_and_comes_back_whole() {
 fn no_tool_saves_the_marker_and_no_rewrite_drops_a_secret() {
     for is_inline in [true, false] {
         let world = world_with_secrets();
-        let (path, before) = (world.path("project/.env"), world.read("project/.env"));
+        let path = world.path("project/.env");
+        let before = world.read("project/.env");
         world.worker.play([
             Reply::call("Read", json!({ "file_path": path })),
             Reply::call(
@@ -327,22 +420,20 @@ fn in_auto_mode_a_worker_gets_its_brief_and_none_of_the_users_messages() {
         .script(|_| Reply::call("SubagentHandback", json!({ "message": "The report." })));
 
     let mut session = Session::start(&world, ["--permission-mode=auto"]);
-    ["A private remark.", "Now delegate.", "A second remark."]
-        .into_iter()
-        .for_each(|words| session.turn(words));
+    for words in ["A private remark.", "Now delegate.", "A second remark."] {
+        session.turn(words);
+    }
     wait_until("the agent is continued", || {
         world.worker.requests().len() > 1
     });
     session.finish();
 
-    assert!(last(&world.worker).mentions("The brief.") && last(&world.worker).mentions("Go on."));
-    assert!(
-        !world
-            .worker
-            .requests()
-            .iter()
-            .any(|it| it.mentions("remark.") || it.mentions("Now delegate."))
-    );
+    assert!(last(&world.worker).mentions("The brief."));
+    assert!(last(&world.worker).mentions("Go on."));
+    for request in world.worker.requests() {
+        assert!(!request.mentions("remark."));
+        assert!(!request.mentions("Now delegate."));
+    }
     for run in world.runs() {
         let shown = world.relay(["show", run["id"].as_str().unwrap()]).stdout;
         assert_has(&shown, "The brief.");

@@ -5,7 +5,8 @@ use test_support::{Reply, text};
 
 use crate::support::*;
 
-/// `cheap` has a price, `other` has none, `billed` reports its cost, and `mute` does not even count.
+/// `cheap` has a price, `other` has none, `billed` reports its cost, and `mute` does not even
+/// count.
 fn used() -> World {
     let world = World::new();
     let models = "models:\n  billed: { endpoint: far }\n  mute: { endpoint: far }\n  broke: { endpoint: far }\n";

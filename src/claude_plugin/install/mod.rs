@@ -1,6 +1,7 @@
 //! Putting the embedded plugin where a CLI loads it, and taking it away again.
 //!
-//! It goes in the skills folder, which needs no entry in the user's settings: relay never edits those.
+//! It goes in the skills folder, which needs no entry in the user's settings: relay never edits
+//! those.
 
 mod manifest;
 pub mod others;

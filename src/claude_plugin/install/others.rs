@@ -1,4 +1,5 @@
-//! Installing the MCP server and the skills in Codex and Gemini. No tool is allowed, and no key's value is written.
+//! Installing the MCP server and the skills in Codex and Gemini. No tool is allowed, and no key's
+//! value is written.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -47,8 +48,9 @@ const SETTING_PREFIXES: [&str; 9] = [
     "TASK_RELAY_",
 ];
 
-/// The folders that hold relay's files. Gemini takes them all as one extension: given to `gemini mcp add` (0.72.0), the
-/// names of the keys' variables would be saved as their values at the next change of its settings.
+/// The folders that hold relay's files. Gemini takes them all as one extension: given to `gemini
+/// mcp add` (0.72.0), the names of the keys' variables would be saved as their values at the next
+/// change of its settings.
 fn folders(host: Backend) -> Result<Vec<PathBuf>> {
     Ok(match host {
         Backend::Codex => {
@@ -152,7 +154,8 @@ async fn codex_entry() -> Result<Value> {
     Ok(entry)
 }
 
-/// `codex mcp add` can set neither the time-out nor the variables, and drops what the user has added to the entry.
+/// `codex mcp add` can set neither the time-out nor the variables, and drops what the user has
+/// added to the entry.
 async fn write_codex_entry(strategy: &str, value: Value) -> Result<()> {
     let edit = json!({ "keyPath": format!("mcp_servers.{SERVER}"), "mergeStrategy": strategy, "value": value });
     codex::request("config/batchWrite", json!({ "edits": [edit] }))

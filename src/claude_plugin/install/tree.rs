@@ -51,7 +51,8 @@ pub fn read(folder: &Path) -> Result<Tree> {
     Ok(tree)
 }
 
-/// Makes `folder` hold exactly `tree`, or removes it if that is empty. A crash leaves it old or new, never mixed.
+/// Makes `folder` hold exactly `tree`, or removes it if that is empty. A crash leaves it old or
+/// new, never mixed.
 pub fn replace(folder: &Path, tree: &Tree) -> Result<()> {
     let swap = || -> io::Result<()> {
         let folder = folder.canonicalize().unwrap_or_else(|_| folder.to_owned());

@@ -48,7 +48,8 @@ impl App {
         }
     }
 
-    /// Says whether there is anything new to draw. The selection stays with its item, wherever that has moved.
+    /// Says whether there is anything new to draw. The selection stays with its item, wherever that
+    /// has moved.
     pub fn refresh(&mut self) -> Result<bool> {
         let selected = self.selected();
         if !self.watcher.refresh()? {

@@ -24,8 +24,8 @@ pub fn share(wants: &[usize], mut room: usize) -> Vec<usize> {
     shares
 }
 
-/// Aligns the rows, of which the first is the heading. Leaves out the columns that are empty, and as many of `spare` as
-/// `room` calls for.
+/// Aligns the rows, of which the first is the heading. Leaves out the columns that are empty, and
+/// as many of `spare` as `room` calls for.
 pub fn table(rows: Vec<Vec<Span<'static>>>, spare: &[usize], room: usize) -> Vec<Line<'static>> {
     let widest = |at: usize| {
         rows[1..]
@@ -92,7 +92,8 @@ pub fn visible(text: &str) -> String {
         .join("\n")
 }
 
-/// Where each line of a [`visible`] text is, at this width. Unlike wrapping at words, it drops no character.
+/// Where each line of a [`visible`] text is, at this width. Unlike wrapping at words, it drops no
+/// character.
 pub fn wrap(text: &str, width: usize) -> Vec<Range<usize>> {
     let (mut lines, mut end) = (Vec::new(), 0);
     for line in text.split('\n') {

@@ -46,7 +46,8 @@ async fn run(mut app: App) -> Result<()> {
     loop {
         terminal.draw(|frame| {
             draw(frame, &mut app);
-            // crossterm 0.29 heeds the variable by writing a reset for each colour, which would undo the selection too.
+            // crossterm 0.29 heeds the variable by writing a reset for each colour, which would
+            // undo the selection too.
             if is_colourless {
                 frame
                     .buffer_mut()
@@ -72,7 +73,8 @@ async fn run(mut app: App) -> Result<()> {
     }
 }
 
-/// From a thread of their own, since crossterm 0.29 never returns from reading a terminal that has hung up.
+/// From a thread of their own, since crossterm 0.29 never returns from reading a terminal that has
+/// hung up.
 fn events() -> UnboundedReceiver<Event> {
     let (sender, receiver) = mpsc::unbounded_channel();
     thread::spawn(move || while event::read().is_ok_and(|event| sender.send(event).is_ok()) {});

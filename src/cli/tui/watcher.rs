@@ -12,7 +12,8 @@ pub const CHECK_INTERVAL: Duration = Duration::from_millis(200);
 const TICK: Duration = Duration::from_secs(1);
 /// At rest, only the date changes.
 const TICK_AT_REST: Duration = Duration::from_secs(60);
-/// Runs write all the time, so the tasks of a large board are read again only after this many times what they took.
+/// Runs write all the time, so the tasks of a large board are read again only after this many times
+/// what they took.
 const THRIFT: u32 = 20;
 
 pub struct Watcher {

@@ -1,4 +1,5 @@
-//! The text of denied files, by which their lines are known where nothing else says where a line is from.
+//! The text of denied files, by which their lines are known where nothing else says where a line is
+//! from.
 
 use std::hash::BuildHasher;
 use std::path::{Component, Path, PathBuf};
@@ -9,8 +10,7 @@ use indexmap::{IndexMap, IndexSet};
 use crate::claude_code::rules;
 use crate::git;
 use crate::os::files;
-use crate::secrets::known::read_text;
-use crate::secrets::{history, output, walk};
+use crate::secrets::{history, output, read_text, walk};
 
 /// In bytes. A rule may cover a folder of dependencies or of build output.
 const MAX_TEXT: u64 = 8_000_000;
@@ -20,6 +20,7 @@ const SHORTEST_PART: usize = 4;
 /// How many separators may stand before a line's own text, as in `HEAD:path:12:text`.
 const MAX_SEPARATORS: usize = 12;
 
+/// The lines of a set of denied files.
 #[derive(Default)]
 pub struct Contents {
     /// Each with its text in lower case. The text is empty if the file was not read.
@@ -149,14 +150,15 @@ impl Contents {
     }
 }
 
-fn has_letters(text: &str, least: usize) -> bool {
+fn has_letters(text: &str, count: usize) -> bool {
     text.chars()
         .filter(|c| c.is_alphanumeric())
-        .nth(least - 1)
+        .nth(count - 1)
         .is_some()
 }
 
-/// A line, and what follows each separator in it that a tool may have put after a number, a name or a sign.
+/// A line, and what follows each separator in it that a tool may have put after a number, a name or
+/// a sign.
 pub fn endings(line: &str) -> impl Iterator<Item = &str> {
     let separators = line
         .match_indices([':', '\t', '-', '+', '<', '>', ')'])
@@ -167,7 +169,8 @@ pub fn endings(line: &str) -> impl Iterator<Item = &str> {
         .chain(after_separators.filter(|ending| has_letters(ending, SHORTEST_LINE)))
 }
 
-/// The folders under which all that fits the globs is found. Nothing is searched that holds the home folder.
+/// The folders under which all that fits the globs is found. Nothing is searched that holds the
+/// home folder.
 fn roots(globs: &[String], checkout: &Path) -> Vec<PathBuf> {
     let home = files::home().unwrap_or_default();
     let escaped = globset::escape(&checkout.to_string_lossy());

@@ -1,7 +1,8 @@
 //! Taking the lines of denied files out of what a worker's commands print.
 //!
-//! A rule stops a call that names its path. A search, a wildcard or git can still print the file. Refusing those would
-//! make a repository with a rule impossible to search, so they run, and their output is filtered here.
+//! A rule stops a call that names its path. A search, a wildcard or git can still print the file.
+//! Refusing those would make a repository with a rule impossible to search, so they run, and their
+//! output is filtered here.
 
 use std::cell::LazyCell;
 use std::path::{Path, PathBuf};
@@ -12,10 +13,10 @@ use indexmap::IndexSet;
 use regex_lite::Regex;
 
 use self::contents::Contents;
-use super::known::read_text;
+
 use super::output::{self, Line};
 use super::tool_call::Pipeline;
-use super::{Findings, MARKER, Origin, ReadRules, ShortPath, ToolCall, read_rules};
+use super::{Findings, MARKER, Origin, ReadRules, ShortPath, ToolCall, read_rules, read_text};
 use crate::claude_code::rules::{self, Matcher};
 use crate::git;
 use crate::os::files;
@@ -43,12 +44,13 @@ pub struct DeniedFiles {
 
 /// How a line is judged that does not say which file it is from.
 #[derive(Debug, Clone, PartialEq, Eq)]
-enum Doubt {
+enum Strictness {
     /// It is taken out if it is a line of a denied file.
     WholeLines,
     /// Also if it is part of one.
     PartsOfLines,
-    /// It is taken out unless a readable file has it, since the command has printed this denied one.
+    /// It is taken out unless a readable file has it, since the command has printed this denied
+    /// one.
     Everything(PathBuf),
 }
 
@@ -107,10 +109,10 @@ impl DeniedFiles {
             return None;
         }
         self.read_contents(call);
-        let doubt = if is_refusal {
-            Doubt::WholeLines
+        let strictness = if is_refusal {
+            Strictness::WholeLines
         } else {
-            self.doubt(call, &approved)
+            self.strictness(call, &approved)
         };
         let readable_texts = LazyCell::new(|| {
             let readable = call
@@ -139,14 +141,14 @@ impl DeniedFiles {
                 Source::Denied(path) => Some(path),
                 Source::Readable => None,
                 Source::Unknown => self
-                    .suspect(line.text, &doubt)
+                    .suspect(line.text, &strictness)
                     .filter(|_| !is_in_readable_file(line.text)),
             };
             match &denied {
                 None => filtered += line.printed,
                 Some(_) if denied == last_denied => {}
                 Some(path) => {
-                    filtered += &self.explanation(path, &doubt);
+                    filtered += &self.explanation(path, &strictness);
                     findings.kept_back.insert(Origin::DeniedFile(path.clone()));
                     has_denied = true;
                 }
@@ -156,11 +158,11 @@ impl DeniedFiles {
         has_denied.then_some(filtered)
     }
 
-    fn explanation(&self, path: &Path, doubt: &Doubt) -> String {
-        let advice = match doubt {
-            _ if !self.fits(&self.is_denied, path) => " To ask for it, use the Read tool.",
-            Doubt::Everything(_) => " Name only the other files, or search with `grep -rn`.",
-            Doubt::WholeLines | Doubt::PartsOfLines => "",
+    fn explanation(&self, path: &Path, strictness: &Strictness) -> String {
+        let advice = match strictness {
+            _ if !Self::fits(&self.is_denied, path) => " To ask for it, use the Read tool.",
+            Strictness::Everything(_) => " Name only the other files, or search with `grep -rn`.",
+            Strictness::WholeLines | Strictness::PartsOfLines => "",
         };
         format!(
             "{MARKER} The user's rules keep {} from you.{advice}\n",
@@ -181,13 +183,14 @@ impl DeniedFiles {
             .flat_map(|pipeline| &pipeline.named)
             .filter(|path| path.is_file());
         named
-            .filter(|path| self.fits(was_asked, path) && !self.fits(&self.is_denied, path))
+            .filter(|path| Self::fits(was_asked, path) && !Self::fits(&self.is_denied, path))
             .cloned()
             .collect()
     }
 
-    /// Whether it fits as written, as it leads, or as the project's own file that a worktree has a copy of.
-    fn fits(&self, matcher: &Matcher, path: &Path) -> bool {
+    /// Whether a path fits as written, as it leads, or as the project's own file that a worktree
+    /// has a copy of.
+    fn fits(matcher: &Matcher, path: &Path) -> bool {
         let in_project = || {
             let checkout = git::checkout_of(path)?;
             Some(git::project_of(checkout).join(path.strip_prefix(checkout).ok()?))
@@ -198,10 +201,10 @@ impl DeniedFiles {
     }
 
     fn is_unreadable(&self, path: &Path) -> bool {
-        self.fits(&self.is_denied, path) || self.fits(&self.is_asked_for, path)
+        Self::fits(&self.is_denied, path) || Self::fits(&self.is_asked_for, path)
     }
 
-    /// Whether it is a file of the project that may be read, and so no copy of a denied one.
+    /// Whether a path is a file of the project that may be read, and so no copy of a denied one.
     fn is_ordinary(&self, path: &Path) -> bool {
         let is_written = self
             .written
@@ -232,8 +235,8 @@ impl DeniedFiles {
             .chain(&self.in_history)
     }
 
-    fn doubt(&self, call: &ToolCall, approved: &[PathBuf]) -> Doubt {
-        let mut doubt = Doubt::WholeLines;
+    fn strictness(&self, call: &ToolCall, approved: &[PathBuf]) -> Strictness {
+        let mut strictness = Strictness::WholeLines;
         for pipeline in call
             .pipelines
             .iter()
@@ -243,7 +246,7 @@ impl DeniedFiles {
                 !path.is_dir() && !approved.contains(path) && self.is_unreadable(path)
             };
             if let Some(path) = pipeline.paths().find(is_printed) {
-                return Doubt::Everything(path.clone());
+                return Strictness::Everything(path.clone());
             }
             if !pipeline.prints_unnamed_files() {
                 continue;
@@ -261,14 +264,14 @@ impl DeniedFiles {
             for contents in self.all_contents() {
                 match contents.first_under(searched) {
                     Some(path) if pipeline.encodes() || !contents.is_whole => {
-                        return Doubt::Everything(path.to_owned());
+                        return Strictness::Everything(path.to_owned());
                     }
-                    Some(_) => doubt = Doubt::PartsOfLines,
+                    Some(_) => strictness = Strictness::PartsOfLines,
                     None => {}
                 }
             }
         }
-        doubt
+        strictness
     }
 
     fn source(&self, line: &Line<'_>, call: &ToolCall, approved: &[PathBuf]) -> Source {
@@ -322,16 +325,18 @@ impl DeniedFiles {
     }
 
     /// The denied file that a line of unknown source may be from.
-    fn suspect(&self, line: &str, doubt: &Doubt) -> Option<PathBuf> {
+    fn suspect(&self, line: &str, strictness: &Strictness) -> Option<PathBuf> {
         let is_from_claude_code =
             line.starts_with("Exit code ") || line == "(Bash completed with no output)";
-        let found = match doubt {
+        let found = match strictness {
             _ if is_from_claude_code || line.trim().is_empty() || line == "--" => None,
-            Doubt::Everything(path) => Some(path.as_path()),
-            Doubt::PartsOfLines => self
-                .all_contents()
-                .find_map(|it| it.with_ending(line).or_else(|| it.with_part(line))),
-            Doubt::WholeLines => self
+            Strictness::Everything(path) => Some(path.as_path()),
+            Strictness::PartsOfLines => self.all_contents().find_map(|contents| {
+                contents
+                    .with_ending(line)
+                    .or_else(|| contents.with_part(line))
+            }),
+            Strictness::WholeLines => self
                 .all_contents()
                 .find_map(|contents| contents.with_ending(line)),
         };

@@ -35,7 +35,8 @@ impl Mischief {
         self.0.lock().unwrap()
     }
 
-    /// A job is one command and an answer. About one request in six fails, by a seed of the job's own.
+    /// A job is one command and an answer. About one request in six fails, by a seed of the job's
+    /// own.
     pub fn reply(&self, request: &Request) -> Reply {
         let (job, mut notes) = (job_in(&request.task()), self.notes());
         notes.has_seen_key |= request.raw.contains(KEY);

@@ -1,4 +1,5 @@
-//! Many delegations, 16 at a time, while endpoints fail and processes are killed. `SOAK=1000` sets how many.
+//! Many delegations, 16 at a time, while endpoints fail and processes are killed. `SOAK=1000` sets
+//! how many.
 
 mod lanes;
 mod mischief;

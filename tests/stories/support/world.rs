@@ -58,7 +58,8 @@ impl World {
         world
     }
 
-    /// Mods are switched off from Anthropic's side, or by an organization. Either way, only the hooks load.
+    /// Mods are switched off from Anthropic's side, or by an organization. Either way, only the
+    /// hooks load.
     pub fn without_mods() -> Self {
         let world = Self::new();
         let path = "home/.claude/skills/task-relay/hooks/hooks.json";
@@ -68,7 +69,8 @@ impl World {
         world
     }
 
-    /// Claude delegates, and plays the subagent too if it gets its requests. Gives the result and the notices.
+    /// Claude delegates, and plays the subagent too if it gets its requests. Gives the result and
+    /// the notices.
     pub fn open_delegation(&self) -> [String; 2] {
         self.claude.script(
             |request| match (request.is_from_subagent(), request.turn()) {
@@ -215,7 +217,8 @@ impl World {
         self.sh("git init -q && git add . && git commit -qm first");
     }
 
-    /// A repository with the submodule `lib`. The worktrees `tree` and `lib-tree` of the two are beside it.
+    /// A repository with the submodule `lib`. The worktrees `tree` and `lib-tree` of the two are
+    /// beside it.
     pub fn make_repository_with_submodule(&self) {
         self.make_repository();
         self.write("origin/plans.txt", "The plans.\n");
@@ -240,7 +243,8 @@ impl World {
         last(&self.claude).results().remove(0)
     }
 
-    /// The processes that have this world's home, and so were started by this test, with their command lines.
+    /// The processes that have this world's home, and so were started by this test, with their
+    /// command lines.
     pub fn processes(&self) -> Vec<(Pid, String)> {
         let home = format!("HOME={}", self.path("home").display());
         let with_environment = if cfg!(target_os = "macos") {
