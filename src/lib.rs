@@ -32,6 +32,7 @@ mod error;
 #[cfg(test)]
 mod fuzz;
 mod git;
+mod log;
 pub mod os;
 pub mod secrets;
 pub mod store;

@@ -39,7 +39,7 @@ pub async fn run(args: &Args) -> Result<()> {
 }
 
 async fn serve_loopback(gateway: Arc<Gateway>, stop: impl Future) -> Result<()> {
-    gateway.catalog().current()?;
+    gateway.config().current()?;
     let server = Server::on_loopback(gateway).await?;
     output::json(&server.address)?;
     // However its owner ends, the pipe closes.
@@ -73,11 +73,12 @@ async fn serve_mod(gateway: &Arc<Gateway>, recorder: &Recorder, stop: impl Futur
             break;
         }
         if server.has_lost_socket() {
+            tracing::info!("the gateway's socket has been deleted, so it listens on a new one");
             server = listen()?;
         }
     }
-    // When the mod is reloaded its agents go on. Their runs would read as interrupted if this ended before the next
-    // gateway has them.
+    // When the mod is reloaded its agents go on. Their runs would read as interrupted if this
+    // process ended before the next gateway has them.
     let deadline = Instant::now() + LONGEST_HANDOVER;
     while parent_id() == claude_code
         && Instant::now() < deadline

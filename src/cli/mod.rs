@@ -15,6 +15,7 @@ mod hook;
 mod init;
 mod install;
 mod live_line;
+mod logs;
 mod mcp;
 mod models;
 mod off;
@@ -40,6 +41,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use self::run_args::RunArgs;
 use crate::error::UserError;
+use crate::log;
 use crate::os::environment;
 use crate::runs::{Target, supervisor, supervisor_handle};
 
@@ -58,7 +60,8 @@ pub struct Cli {
     command: Command,
 }
 
-#[derive(Debug, Subcommand)]
+#[derive(Debug, Subcommand, strum::IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
 enum Command {
     /// Install the plugin in Claude Code, or the MCP server and skill in Codex or Gemini
     Install(install::Args),
@@ -90,6 +93,8 @@ enum Command {
     Runs(runs::Args),
     /// Show a run with its events and result
     Show(show::Args),
+    /// Show why agents went where they did, and what went wrong
+    Logs(logs::Args),
     /// Show the requests, tokens and cost of relayed work
     Usage(usage::Args),
     /// Watch tasks, runs, asks, flows and usage
@@ -122,6 +127,7 @@ enum Command {
     #[command(name = supervisor_handle::SUPERVISE, hide = true)]
     Supervise,
     #[command(external_subcommand)]
+    #[strum(serialize = "run")]
     Model(Vec<String>),
 }
 
@@ -138,10 +144,19 @@ impl Command {
             _ => None,
         }
     }
+
+    /// Whether it may run in the background, where nobody reads its stderr.
+    fn may_be_unattended(&self) -> bool {
+        matches!(
+            self,
+            Self::Supervise | Self::Gateway(_) | Self::Mcp(_) | Self::Serve(_) | Self::Flow(_)
+        )
+    }
 }
 
 impl Cli {
-    /// Whether the arguments, with the program's name first, make a command. For checking the docs.
+    /// Fails unless the arguments, with the program's name first, make a command. It serves to
+    /// check the docs.
     pub fn check(args: &[String]) -> Result<()> {
         Self::try_parse_from(spelled_out(args))?
             .command
@@ -175,27 +190,46 @@ pub fn main() -> ExitCode {
     };
     for name in environment::set_by_project() {
         // SAFETY: no other thread has been started.
-        #[expect(unsafe_code)]
+        #[expect(unsafe_code, reason = "std has no safe way to remove a variable")]
         unsafe {
             std::env::remove_var(name);
         }
     }
+    start_log(command.as_ref());
+    let may_be_unattended = command.as_ref().is_some_and(Command::may_be_unattended);
     match on_runtime(run(command)) {
         Ok(code) => code,
         // As when the output is piped to `head`.
         Err(error) if error.is::<output::Closed>() => ExitCode::SUCCESS,
         Err(error) => {
+            if may_be_unattended {
+                tracing::warn!("the command failed: {error:#}");
+            }
             output::note(format!("error: {error:#}"));
             ExitCode::FAILURE
         }
     }
 }
 
-/// `None` if there are no arguments.
+fn start_log(command: Option<&Command>) {
+    // Not an error, which would stop the hook and the gateway too.
+    let level = log::level().unwrap_or_else(|problem| {
+        output::note(format!("warning: {problem}"));
+        log::DEFAULT_LEVEL
+    });
+    let process = log::Process {
+        name: command.map_or("shell", Into::into).to_owned(),
+        serves_one_run: matches!(command, Some(Command::Supervise)),
+    };
+    log::start(process, level);
+}
+
+/// The command that the arguments name; `None` if there are none.
 fn read_command() -> Result<Option<Command>, clap::Error> {
     match std::env::args_os().nth(1) {
         None => Ok(None),
-        // The hook ignores its arguments: clap would refuse an unknown one with exit code 2, which blocks the tool call.
+        // The hook ignores its arguments: clap would refuse an unknown one with exit code 2,
+        // which blocks the tool call.
         Some(first) if first == "hook" => Ok(Some(Command::Hook)),
         Some(_) => Ok(Some(
             Cli::try_parse_from(spelled_out(std::env::args_os()))?.command,
@@ -233,13 +267,14 @@ async fn run(command: Option<Command>) -> Result<ExitCode> {
         Command::Flow(args) => return flow::run(args).await,
         Command::Runs(args) => runs::run(&args)?,
         Command::Show(args) => show::run(&args)?,
+        Command::Logs(args) => logs::run(&args)?,
         Command::Usage(args) => usage::run(&args)?,
         Command::Visualize(args) => visualize::run(args).await?,
         Command::Schema => output::json(&crate::config::Config::json_schema())?,
         Command::Completions(args) => completions::run(&args)?,
         Command::Wait(args) => return wait::run(&args).await,
         Command::Cancel(args) => cancel::run(&args).await?,
-        Command::Ask(args) => return ask::run(args).await,
+        Command::Ask(args) => return Box::pin(ask::run(args)).await,
         Command::Asks(args) => asks::run(&args)?,
         Command::Answer(args) => return answer::run(args).await,
         Command::Task(args) => task::run(args)?,
@@ -250,7 +285,7 @@ async fn run(command: Option<Command>) -> Result<ExitCode> {
         Command::Supervise => supervisor::supervise().await?,
         Command::Model(_) | Command::Run(_) | Command::Fork(_) => {
             match command.words().expect("these start runs") {
-                Ok(words) => return run::run(words).await,
+                Ok(args) => return run::run(args).await,
                 Err(error) => {
                     output::note(format!("error: {error}"));
                     return Ok(BAD_USAGE.into());

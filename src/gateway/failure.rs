@@ -13,11 +13,11 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
 /// No connection is tried later than this, so that an unreachable endpoint is reported within 10 s.
 const LAST_CONNECT: Duration = Duration::from_secs(3);
-
 /// How long throttling is waited out, with a model to fall back on and without.
 const TIME_LIMIT_WITH_FALLBACK: Duration = Duration::from_mins(1);
 const TIME_LIMIT_ALONE: Duration = Duration::from_secs(200);
 
+/// The way in which one request to an endpoint failed.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Failure {
     Unreachable(String),
@@ -27,20 +27,23 @@ pub enum Failure {
     Stalled,
     /// The answer ended too soon, or cannot be made sense of.
     Broken(String),
-    /// HTTP 200, but not an answer in the endpoint's dialect.
+    /// The status was 200, but the body is no answer in the endpoint's dialect.
     Foreign,
-    /// Following it would hand the key to another address.
+    /// Following the redirect would hand the key to another address.
     Redirected,
     Overflow {
         /// The prompt's size and the limit, if the endpoint gave them.
         sizes: Option<(u64, u64)>,
-        /// Set if it named a limit that counts `max_tokens` too.
+        /// Set if the endpoint named a limit that counts `max_tokens` too.
         window: Option<u64>,
     },
-    /// The server read this many tokens of about that many.
-    PromptCut(u64, u64),
+    /// The server read far fewer tokens than it was sent.
+    PromptCut {
+        read: u64,
+        sent: u64,
+    },
     Refused {
-        meaning: ErrorKind,
+        kind: ErrorKind,
         status: u16,
         message: String,
         wait: Option<Duration>,
@@ -48,28 +51,27 @@ pub enum Failure {
 }
 
 impl Failure {
-    pub fn of_refusal(refusal: ProviderError, endpoint: &Endpoint) -> Self {
-        let meaning = refusal
+    pub fn of_provider_error(error: ProviderError, endpoint: &Endpoint) -> Self {
+        let kind = error
             .kind_by_rules(endpoint.error_rules())
-            .unwrap_or_else(|| FailureKind::of_status(refusal.status).into());
-        let wait = refusal.wait(SystemTime::now(), endpoint.utc_offset, meaning);
-        match meaning {
-            ErrorKind::Overflow => Self::Overflow {
-                sizes: refusal.sizes(),
-                window: refusal.window(),
-            },
-            meaning => Self::Refused {
-                meaning,
-                status: refusal.status,
-                message: refusal.message,
-                wait,
-            },
+            .unwrap_or_else(|| FailureKind::of_status(error.status).into());
+        if kind == ErrorKind::Overflow {
+            return Self::Overflow {
+                sizes: error.sizes(),
+                window: error.window(),
+            };
+        }
+        Self::Refused {
+            kind,
+            status: error.status,
+            wait: error.wait(SystemTime::now(), endpoint.utc_offset, kind),
+            message: error.message,
         }
     }
 
-    pub fn of_fault(fault: DecodeError, endpoint: &Endpoint) -> Self {
-        match fault {
-            DecodeError::Refused(refusal) => Self::of_refusal(refusal, endpoint),
+    pub fn of_decode_error(error: DecodeError, endpoint: &Endpoint) -> Self {
+        match error {
+            DecodeError::Refused(error) => Self::of_provider_error(error, endpoint),
             DecodeError::Foreign => Self::Foreign,
             DecodeError::Broken(cause) => Self::Broken(cause),
             DecodeError::Overflow => Self::Overflow {
@@ -79,62 +81,23 @@ impl Failure {
         }
     }
 
-    pub fn meaning(&self) -> ErrorKind {
+    /// What the failure means, in the words of the config's error rules.
+    pub fn error_kind(&self) -> ErrorKind {
         match self {
             Self::Unreachable(_)
             | Self::Silent
             | Self::Stalled
             | Self::Broken(_)
             | Self::Foreign => ErrorKind::Down,
-            Self::Redirected | Self::PromptCut(..) => ErrorKind::Rejected,
+            Self::Redirected | Self::PromptCut { .. } => ErrorKind::Rejected,
             Self::Overflow { .. } => ErrorKind::Overflow,
-            Self::Refused { meaning, .. } => *meaning,
+            Self::Refused { kind, .. } => *kind,
         }
     }
 
-    fn wait(&self) -> Option<Duration> {
-        if let Self::Refused { wait, .. } = self {
-            *wait
-        } else {
-            None
-        }
-    }
-
-    /// How long to wait before asking the same model again, if that is worth doing.
-    pub fn pause(&self, retries: u32, elapsed: Duration, has_fallback: bool) -> Option<Duration> {
-        let backoff = FIRST_PAUSE
-            .saturating_mul(2_u32.saturating_pow(retries))
-            .min(LONGEST_PAUSE);
-        match self {
-            Self::Refused {
-                meaning: ErrorKind::Throttled,
-                wait,
-                ..
-            } => {
-                // A `Retry-After` of 0 must not become a busy loop.
-                let pause = wait.map_or(backoff, |wait| wait.max(backoff / 8));
-                let time_limit = if has_fallback {
-                    TIME_LIMIT_WITH_FALLBACK
-                } else {
-                    TIME_LIMIT_ALONE
-                };
-                (elapsed + pause <= time_limit).then_some(pause)
-            }
-            _ if retries >= MAX_RETRIES => None,
-            Self::Refused {
-                meaning: ErrorKind::Down,
-                wait,
-                ..
-            } => Some(wait.unwrap_or(backoff)).filter(|pause| *pause <= LONGEST_PAUSE),
-            Self::Unreachable(_) => Some(backoff).filter(|pause| elapsed + *pause <= LAST_CONNECT),
-            Self::Broken(_) => Some(backoff),
-            Self::Refused { .. } | Self::Overflow { .. } | Self::PromptCut(..) => None,
-            Self::Silent | Self::Stalled | Self::Foreign | Self::Redirected => None,
-        }
-    }
-
-    fn kind(&self) -> FailureKind {
-        match self.meaning() {
+    /// What the failure means for a chain.
+    fn failure_kind(&self) -> FailureKind {
+        match self.error_kind() {
             ErrorKind::Spent => FailureKind::UsageLimit {
                 resets_in: self.wait(),
             },
@@ -150,75 +113,147 @@ impl Failure {
         }
     }
 
+    /// The wait that the endpoint asked for.
+    fn wait(&self) -> Option<Duration> {
+        if let Self::Refused { wait, .. } = self {
+            *wait
+        } else {
+            None
+        }
+    }
+
+    /// How long to wait before asking the same model again, if that is worth doing.
+    pub fn pause(&self, retries: u32, elapsed: Duration, has_fallback: bool) -> Option<Duration> {
+        let backoff = FIRST_PAUSE
+            .saturating_mul(2_u32.saturating_pow(retries))
+            .min(LONGEST_PAUSE);
+        match self {
+            Self::Refused {
+                kind: ErrorKind::Throttled,
+                wait,
+                ..
+            } => {
+                // A `Retry-After` of 0 must not become a busy loop.
+                let pause = wait.map_or(backoff, |wait| wait.max(backoff / 8));
+                let time_limit = if has_fallback {
+                    TIME_LIMIT_WITH_FALLBACK
+                } else {
+                    TIME_LIMIT_ALONE
+                };
+                (elapsed + pause <= time_limit).then_some(pause)
+            }
+            _ if retries >= MAX_RETRIES => None,
+            Self::Refused {
+                kind: ErrorKind::Down,
+                wait,
+                ..
+            } => {
+                let pause = wait.unwrap_or(backoff);
+                (pause <= LONGEST_PAUSE).then_some(pause)
+            }
+            Self::Unreachable(_) => (elapsed + backoff <= LAST_CONNECT).then_some(backoff),
+            Self::Broken(_) => Some(backoff),
+            Self::Refused { .. }
+            | Self::Overflow { .. }
+            | Self::PromptCut { .. }
+            | Self::Silent
+            | Self::Stalled
+            | Self::Foreign
+            | Self::Redirected => None,
+        }
+    }
+
     /// If the next model of a chain should take over: for how long this one is left alone, and why.
     pub fn cooldown(&self) -> Option<(Duration, String)> {
-        let length = self.kind().cooldown(self.wait())?;
+        let kind = self.failure_kind();
+        let length = kind.cooldown(self.wait())?;
         let cause = match self {
             Self::Silent | Self::Stalled => "has stalled".into(),
             Self::Unreachable(_) => "cannot be reached".into(),
-            _ => self.kind().describe(Account::Endpoint),
+            _ => kind.describe(Account::Endpoint),
         };
         Some((length, cause))
     }
 
-    /// Names the endpoint, the cause and the remedy. `tokens` is an estimate of the prompt.
+    /// A few words that follow the model's name on a status line. None of them is the provider's.
+    pub fn in_short(&self) -> String {
+        match self {
+            Self::Unreachable(_) => "cannot be reached".into(),
+            Self::Silent => "sent no answer in time".into(),
+            Self::Stalled => "stalled".into(),
+            Self::Broken(_) => "broke off its answer".into(),
+            Self::Foreign => "answered in another format".into(),
+            Self::Redirected => "redirects".into(),
+            Self::Overflow { .. } => "found the prompt too long".into(),
+            Self::PromptCut { read, sent } => format!("read {read} tokens of about {sent}"),
+            Self::Refused { status, .. } => format!("answered {status}"),
+        }
+    }
+
+    /// The same with the provider's own words, for the log.
+    pub fn in_full(&self) -> String {
+        match self {
+            Self::Unreachable(words)
+            | Self::Broken(words)
+            | Self::Refused { message: words, .. } => {
+                format!("{}: {}", self.in_short(), one_line(words, 2000))
+            }
+            _ => self.in_short(),
+        }
+    }
+
+    /// The error for the caller, which names the endpoint, the cause and the remedy. `tokens` is
+    /// an estimate of the prompt.
     pub fn report(&self, model: &Model, tokens: u64) -> ApiError {
         let endpoint = &model.endpoint;
         let check_url = "check its `base_url`, then run `relay doctor`";
+        let if_slow = "if the model is just slow, raise";
         let (status, what) = match self {
             Self::Overflow { sizes, .. } => {
-                let (tokens, most) = sizes.unwrap_or((tokens.max(1), tokens * 4 / 5));
-                return ApiError::too_long(tokens, most);
+                let (tokens, limit) = sizes.unwrap_or((tokens.max(1), tokens * 4 / 5));
+                return ApiError::too_long(tokens, limit);
             }
             Self::Unreachable(cause) => (502, format!("cannot be reached ({cause}); {check_url}")),
             Self::Silent => {
                 let seconds = endpoint.first_byte_timeout.as_secs();
                 (
                     504,
-                    format!(
-                        "sent no answer in {seconds} s; if the model is just slow, raise `first_byte_timeout`"
-                    ),
+                    format!("sent no answer in {seconds} s; {if_slow} `first_byte_timeout`"),
                 )
             }
             Self::Stalled => {
                 let seconds = endpoint.stall_timeout.as_secs();
                 (
                     504,
-                    format!(
-                        "stalled for {seconds} s; if the model is just slow, raise `stall_timeout`"
-                    ),
+                    format!("stalled for {seconds} s; {if_slow} `stall_timeout`"),
                 )
             }
             Self::Broken(cause) => (502, format!("broke off its answer ({cause}); try again")),
-            Self::Foreign => (
-                502,
-                format!(
-                    "did not answer in the {} format; check its `api` and `base_url`",
-                    endpoint.api.title()
-                ),
-            ),
+            Self::Foreign => {
+                let api = endpoint.api.title();
+                (
+                    502,
+                    format!("did not answer in the {api} format; check its `api` and `base_url`"),
+                )
+            }
             Self::Redirected => (
                 502,
                 format!("redirects, and relay takes a key to no other address; {check_url}"),
             ),
-            Self::PromptCut(read, sent) => (424, cut_prompt(*read, *sent, endpoint)),
+            Self::PromptCut { read, sent } => (424, cut_prompt(*read, *sent, endpoint)),
             Self::Refused {
                 status, message, ..
             } => {
-                let what = format!(
-                    "answered {status}: {}{}",
-                    one_line(message, 400),
-                    self.remedy(*status, message, model)
-                );
+                let remedy = self.remedy(*status, message, model);
+                let remedy = remedy.map_or_default(|remedy| format!("; {remedy}"));
+                let what = format!("answered {status}: {}{remedy}", one_line(message, 400));
                 // For these two, Claude Code (2.1.358) shows a text of its own instead of ours.
-                (
-                    if matches!(status, 404 | 413) {
-                        424
-                    } else {
-                        *status
-                    },
-                    what,
-                )
+                let status = if matches!(status, 404 | 413) {
+                    424
+                } else {
+                    *status
+                };
+                (status, what)
             }
         };
         ApiError::new(
@@ -227,39 +262,41 @@ impl Failure {
         )
     }
 
-    fn remedy(&self, status: u16, message: &str, model: &Model) -> String {
+    fn remedy(&self, status: u16, message: &str, model: &Model) -> Option<String> {
         let is_about_output = ["max_tokens", "max_completion_tokens", "max_output_tokens"]
-            .map(|it| message.contains(it));
-        match (self.meaning(), &model.endpoint.key, self.cooldown()) {
-            (ErrorKind::BadKey, Some(key), _) => format!("; check the key in {key}"),
-            (ErrorKind::BadKey, None, _) => "; give it a key with `api_key_env`".to_owned(),
-            (ErrorKind::Spent, _, Some((_, cause))) => {
-                format!(
-                    "; {} {cause}, so wait, pay or use another model",
-                    model.name
-                )
+            .into_iter()
+            .any(|field| message.contains(field));
+        let Model { name, id, .. } = model;
+        Some(match self.error_kind() {
+            ErrorKind::BadKey => match &model.endpoint.key {
+                Some(key) => format!("check the key in {key}"),
+                None => "give it a key with `api_key_env`".into(),
+            },
+            ErrorKind::Spent => {
+                let cause = self.failure_kind().describe(Account::Endpoint);
+                format!("{name} {cause}, so wait, pay or use another model")
             }
-            (ErrorKind::Throttled, ..) => "; set `max_concurrent` for it, or try later".to_owned(),
-            _ if status == 404 => format!(
-                "; check its `base_url`, its `api` and the model id `{}`",
-                model.id
-            ),
-            (ErrorKind::Rejected, ..) if is_about_output.contains(&true) => {
-                format!("; set `max_output_tokens` for `{}`", model.name)
+            ErrorKind::Throttled => "set `max_concurrent` for it, or try later".into(),
+            _ if status == 404 => {
+                format!("check its `base_url`, its `api` and the model id `{id}`")
             }
-            _ => String::new(),
-        }
+            ErrorKind::Rejected if is_about_output => {
+                format!("set `max_output_tokens` for `{name}`")
+            }
+            _ => return None,
+        })
     }
 }
 
+/// The words, after an endpoint's name, for a prompt of which it read only a part.
 pub fn cut_prompt(read: u64, sent: u64, endpoint: &Endpoint) -> String {
     let setting = endpoint
         .preset
-        .and_then(|preset| preset.details().context_setting.as_deref());
-    let setting =
-        setting.unwrap_or("enlarge the server's context (for Ollama, with OLLAMA_CONTEXT_LENGTH)");
+        .and_then(|preset| preset.details().context_setting.as_deref())
+        .unwrap_or("enlarge the server's context (for Ollama, with OLLAMA_CONTEXT_LENGTH)");
     format!(
-        "cut the prompt: it read {read} tokens of about {sent}; {setting}, and set the model's `context_window` to match"
+        "cut the prompt: it read {read} tokens of about {sent}; {setting}, \
+         and set the model's `context_window` to match"
     )
 }
 
@@ -267,104 +304,63 @@ pub fn cut_prompt(read: u64, sent: u64, endpoint: &Endpoint) -> String {
 mod tests {
     use super::*;
 
-    fn refused(meaning: ErrorKind, wait: Option<u64>) -> Failure {
+    fn refused(kind: ErrorKind, wait: Option<u64>) -> Failure {
         Failure::Refused {
-            meaning,
+            kind,
             status: 429,
             message: String::new(),
-            wait: wait.map(Duration::from_secs),
+            wait: wait.map(seconds),
         }
     }
 
+    fn seconds(count: u64) -> Duration {
+        Duration::from_secs(count)
+    }
+
+    const WITH_FALLBACK: bool = true;
+    const ALONE: bool = false;
+
     #[test]
-    fn only_a_passing_failure_is_retried() {
-        let (seconds, millis) = (Duration::from_secs, Duration::from_millis);
-        for (failure, retries, elapsed, has_fallback, pause) in [
-            (
-                refused(ErrorKind::Down, None),
-                0,
-                seconds(60),
-                true,
-                Some(millis(500)),
-            ),
-            (
-                refused(ErrorKind::Down, None),
-                2,
-                seconds(0),
-                true,
-                Some(seconds(2)),
-            ),
-            (refused(ErrorKind::Down, None), 3, seconds(0), false, None),
-            (
-                refused(ErrorKind::Throttled, Some(7)),
-                5,
-                seconds(0),
-                true,
-                Some(seconds(7)),
-            ),
-            (
-                refused(ErrorKind::Throttled, Some(0)),
-                40,
-                seconds(0),
-                true,
-                Some(millis(3750)),
-            ),
-            (
-                refused(ErrorKind::Throttled, Some(120)),
-                0,
-                seconds(0),
-                false,
-                Some(seconds(120)),
-            ),
-            (
-                refused(ErrorKind::Throttled, Some(120)),
-                0,
-                seconds(0),
-                true,
-                None,
-            ),
-            (
-                refused(ErrorKind::Throttled, None),
-                6,
-                seconds(31),
-                true,
-                None,
-            ),
-            (
-                refused(ErrorKind::Spent, Some(1)),
-                0,
-                seconds(0),
-                false,
-                None,
-            ),
-            (
-                refused(ErrorKind::BadKey, Some(1)),
-                0,
-                seconds(0),
-                false,
-                None,
-            ),
-            (
-                Failure::Unreachable(String::new()),
-                1,
-                millis(500),
-                false,
-                Some(seconds(1)),
-            ),
-            (
-                Failure::Unreachable(String::new()),
-                0,
-                CONNECT_TIMEOUT,
-                false,
-                None,
-            ),
-            (Failure::Silent, 0, seconds(0), false, None),
+    fn a_model_that_is_down_is_retried_three_times() {
+        let down = refused(ErrorKind::Down, None);
+        assert_eq!(down.pause(0, seconds(60), WITH_FALLBACK), Some(FIRST_PAUSE));
+        assert_eq!(down.pause(2, seconds(0), WITH_FALLBACK), Some(seconds(2)));
+        assert_eq!(down.pause(3, seconds(0), ALONE), None);
+    }
+
+    #[test]
+    fn throttling_is_waited_out_for_longer_with_no_fallback() {
+        let pause = |wait, retries, elapsed, has_fallback| {
+            refused(ErrorKind::Throttled, wait).pause(retries, seconds(elapsed), has_fallback)
+        };
+        assert_eq!(pause(Some(7), 5, 0, WITH_FALLBACK), Some(seconds(7)));
+        assert_eq!(
+            pause(Some(0), 40, 0, WITH_FALLBACK),
+            Some(Duration::from_millis(3750))
+        );
+        assert_eq!(pause(Some(120), 0, 0, ALONE), Some(seconds(120)));
+        assert_eq!(pause(Some(120), 0, 0, WITH_FALLBACK), None);
+        assert_eq!(pause(None, 6, 31, WITH_FALLBACK), None);
+    }
+
+    #[test]
+    fn only_a_connection_that_fails_quickly_is_tried_again() {
+        let unreachable = Failure::Unreachable(String::new());
+        assert_eq!(
+            unreachable.pause(1, Duration::from_millis(500), ALONE),
+            Some(seconds(1))
+        );
+        assert_eq!(unreachable.pause(0, CONNECT_TIMEOUT, ALONE), None);
+    }
+
+    #[test]
+    fn a_lasting_failure_is_not_retried() {
+        for failure in [
+            refused(ErrorKind::Spent, Some(1)),
+            refused(ErrorKind::BadKey, Some(1)),
+            Failure::Silent,
         ] {
-            assert_eq!(
-                failure.pause(retries, elapsed, has_fallback),
-                pause,
-                "{failure:?}"
-            );
+            assert_eq!(failure.pause(0, seconds(0), ALONE), None, "{failure:?}");
         }
     }
 

@@ -1,7 +1,7 @@
 //! Keeping memory while requests come, and giving it back when they stop.
 //!
-//! Left alone, glibc does the opposite: it returns a request's megabytes only to fault them in again for the next,
-//! and after a large one it keeps them for good.
+//! Left alone, glibc does the opposite: it returns a request's megabytes only to fault them in
+//! again for the next, and after a large one it keeps them for good.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -24,7 +24,7 @@ pub async fn manage(activity: Arc<Notify>) {
 fn keep() {
     // SAFETY: these only set the allocator's thresholds, under its own lock.
     #[cfg(target_env = "gnu")]
-    #[expect(unsafe_code)]
+    #[expect(unsafe_code, reason = "glibc has no safe interface for this")]
     unsafe {
         libc::mallopt(libc::M_MMAP_THRESHOLD, 32 << 20);
         libc::mallopt(libc::M_TRIM_THRESHOLD, 256 << 20);
@@ -34,7 +34,7 @@ fn keep() {
 fn give_back() {
     // SAFETY: it touches only free memory, under the allocator's own lock.
     #[cfg(target_env = "gnu")]
-    #[expect(unsafe_code)]
+    #[expect(unsafe_code, reason = "glibc has no safe interface for this")]
     unsafe {
         libc::malloc_trim(0);
     }

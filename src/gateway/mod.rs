@@ -1,8 +1,9 @@
 //! The gateway: takes Claude Code's Messages requests and has an endpoint answer them.
 
+mod active_runs;
 mod budget;
 mod catalog;
-
+mod config_cache;
 mod events;
 mod exchange;
 mod failure;
@@ -20,14 +21,12 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, Weak};
 
 use axum::body::Bytes;
 
+use self::active_runs::ActiveRuns;
 pub use self::budget::BudgetChecker;
-pub use self::catalog::Catalog;
-
+use self::config_cache::ConfigCache;
 pub use self::exchange::Exchange;
-
 use self::queue::Queues;
 use self::quirks::KnownQuirks;
-
 use self::secrets::SharedScreen;
 pub use self::secrets::{Screen, check_folder};
 pub use self::server::{AGENT_HEADER, Address, OPTIONS_HEADER, Server, behind_token, new_token};
@@ -40,42 +39,48 @@ use crate::store::RunEvent;
 use crate::types::Usage;
 use crate::wire::ApiError;
 
-/// The largest request, and the largest answer.
+/// The most bytes in a request, and in an answer.
 const MAX_BODY: usize = 64_000_000;
 
+/// The state that all requests through one gateway share.
 #[derive(Default)]
 pub struct Gateway {
-    catalog: Mutex<Catalog>,
+    config: ConfigCache,
+    runs: ActiveRuns,
     secrets: Arc<Secrets>,
     /// The config whose keys are among the secrets.
     keys_read_for: tokio::sync::Mutex<Weak<Config>>,
-    /// For the callers of `relay gateway`, whose requests belong to no run.
+    /// The screen for the callers of `relay gateway`, whose requests belong to no run.
     common_screen: OnceLock<SharedScreen>,
     upstream: Upstream,
     queues: Queues,
-    ledger: BudgetChecker,
-    learned: KnownQuirks,
+    budgets: BudgetChecker,
+    quirks: KnownQuirks,
+    /// Notified as each request ends.
     activity: Arc<tokio::sync::Notify>,
     observer: Option<Box<dyn Fn(Observation) + Send + Sync>>,
 }
 
-/// What a request's headers say about the agent behind it.
+/// The agent behind a request, as the request's headers describe it.
 #[derive(Debug, Default)]
 pub struct Caller {
+    /// The id of an inline agent, a process run or an ask. Requests with one id are one run.
     pub agent: Option<String>,
     pub terms: RouteOptions,
+    /// The only tools that the agent may call.
     pub tools: Option<Tools>,
-    /// For the observer.
+    /// What the mod knows of an inline run, which is passed on to the observer.
     pub details: Option<String>,
 }
 
-/// For whoever keeps the record.
+/// An event with the agent that it is about, for the observer that keeps the record.
 #[derive(Debug)]
 pub struct Observation {
     pub agent: Option<String>,
     pub seen: GatewayEvent,
 }
 
+/// Something that happened to a request, and belongs in its run's record.
 #[derive(Debug)]
 pub enum GatewayEvent {
     /// An inline run's first request, with its `x-relay-run` and its task, both masked.
@@ -89,7 +94,8 @@ pub enum GatewayEvent {
         usage: Usage,
     },
     Event(RunEvent),
-    /// What the request is waiting for, as in [`crate::store::Run::waiting_for`]. `None` when it goes on.
+    /// What the request is waiting for, as in [`crate::store::Run::waiting_for`]. It is `None`
+    /// when the request goes on.
     Waiting(Option<String>),
 }
 
@@ -105,12 +111,16 @@ impl Gateway {
         }
     }
 
-    pub fn ledger(&self) -> &BudgetChecker {
-        &self.ledger
+    pub fn config(&self) -> &ConfigCache {
+        &self.config
     }
 
-    pub fn catalog(&self) -> MutexGuard<'_, Catalog> {
-        locked(&self.catalog)
+    pub fn runs(&self) -> &ActiveRuns {
+        &self.runs
+    }
+
+    pub fn budgets(&self) -> &BudgetChecker {
+        &self.budgets
     }
 
     /// Takes up a Messages request.

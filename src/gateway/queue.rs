@@ -1,4 +1,5 @@
-//! `max_concurrent`, across all of the user's relay processes. A place is a locked file, so a crash frees it.
+//! `max_concurrent`, across all of the user's relay processes. A place is a locked file, so a
+//! crash frees it.
 
 use std::collections::HashMap;
 use std::fs::{File, OpenOptions, TryLockError};
@@ -18,12 +19,13 @@ use crate::text;
 /// A blocking lock could not be given up when the caller goes.
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
-/// This process's requests line up in order, and only the first looks for a place.
+/// The queue for each endpoint. This process's requests line up in order, and only the first looks
+/// for a place.
 #[derive(Default)]
 pub struct Queues(Mutex<HashMap<String, Arc<tokio::sync::Mutex<()>>>>);
 
 impl Queues {
-    /// The place is held until the file is closed.
+    /// Waits for a place, which is held until the file is closed.
     pub async fn wait(&self, endpoint: &Endpoint) -> Result<Option<File>> {
         let Some(places) = endpoint.max_concurrent else {
             return Ok(None);
@@ -35,7 +37,7 @@ impl Queues {
         let place = async {
             files::create_private_folder(&folder)?;
             // Without this, a busy process would take back each place that it frees.
-            let _first_of_all = lock_any(|| [folder.join("next")].into_iter()).await?;
+            let _first_of_all = lock_any(|| std::iter::once(folder.join("next"))).await?;
             lock_any(|| (0..places.get()).map(|place| folder.join(place.to_string()))).await
         };
         place

@@ -1,4 +1,4 @@
-//! What the gateway remembers of one run from request to request, above all its place in its chain.
+//! What the gateway remembers of one run from request to request.
 
 use std::collections::VecDeque;
 
@@ -13,19 +13,21 @@ use crate::config::{Model, ModelRef};
 use crate::routing::ProjectBudget;
 use crate::types::Usage;
 
+/// The state of one run in the gateway, above all its place in its chain.
 pub struct RunState {
     /// The model that its requests name, wherever they go by now.
     pub first: String,
     pub project_budget: Option<ProjectBudget>,
     pub stop: CancellationToken,
-    /// Made for its first request.
+    /// The screen is made for the run's first request.
     pub screen: OnceLock<SharedScreen>,
     state: Mutex<State>,
 }
 
+/// The part of a run's state that its requests change.
 #[derive(Default)]
 pub struct State {
-    /// From the one in use; never empty.
+    /// The model in use, followed by its fallbacks. It is never empty.
     chain: VecDeque<ModelRef>,
     pub used: Usage,
     /// Set if `used` lacks what the run used on an earlier gateway, and says why.
@@ -36,17 +38,18 @@ pub struct State {
     pub is_unbilled: bool,
     pub is_announced: bool,
     pub has_lost_attachment: bool,
-    /// For the caller, who has not been given them yet.
+    /// The notes that the caller has not been given yet.
     pub notes: Vec<String>,
 }
 
+/// How far a run has come on its current model.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum OnThisModel {
     #[default]
     IsStarting,
     IsTakingOver,
     HasAnswered,
-    /// The last answer did, after the caller had been given some of it.
+    /// The last answer broke off, after the caller had been given some of it.
     HasBrokenOff,
 }
 
@@ -77,21 +80,26 @@ impl RunState {
         self.state().chain.iter().skip(1).cloned().collect()
     }
 
+    pub fn has_fallback(&self) -> bool {
+        self.state().chain.len() > 1
+    }
+
     pub fn is_on(&self, model: &Model) -> bool {
         self.state().chain[0].name() == model.name
     }
 
-    /// Moves on from `model` for good, and gives the next. `None` if there is none, or another request has done it.
+    /// Moves on from `model` for good, and gives the next model. Gives `None` if there is none, or
+    /// if another request has moved on already.
     pub fn leave(&self, model: &Model) -> Option<ModelRef> {
         let mut state = self.state();
-        let next = state
-            .chain
-            .get(1)
-            .filter(|_| state.chain[0].name() == model.name)?
-            .clone();
+        if state.chain[0].name() != model.name {
+            return None;
+        }
+        let next = state.chain.get(1)?.clone();
         state.chain.pop_front();
-        (state.estimator, state.on_this_model, state.is_unbilled) =
-            (TokenEstimator::default(), OnThisModel::IsTakingOver, false);
+        state.estimator = TokenEstimator::default();
+        state.on_this_model = OnThisModel::IsTakingOver;
+        state.is_unbilled = false;
         Some(next)
     }
 

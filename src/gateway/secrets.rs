@@ -7,10 +7,13 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use futures_util::future::join_all;
 use serde_json::Value;
+use tokio::task::JoinError;
 
-use super::{Gateway, RouteOptions, locked};
+use super::{Gateway, locked};
 use crate::config::{Config, Key};
 use crate::error::UserError;
+use crate::log;
+use crate::routing::RouteOptions;
 use crate::secrets::{self, DeniedFiles, Findings, MARKER, Mask, Secrets, ToolCall};
 use crate::wire::{self, Object};
 
@@ -19,7 +22,8 @@ impl Gateway {
         &self.secrets
     }
 
-    /// Hides every secret that is known by now, and from now on the key `also`.
+    /// A mask for every secret that is known by now, and from now on for the key `also`. The log
+    /// hides them too.
     pub async fn mask(&self, config: &Arc<Config>, also: Option<&str>) -> Arc<Mask> {
         self.secrets.add_keys(also.map(str::to_owned));
         let mut keys_read_for = self.keys_read_for.lock().await;
@@ -33,34 +37,40 @@ impl Gateway {
                 .add_keys(values.into_iter().flatten().chain(config.keys_at_hand()));
             *keys_read_for = Arc::downgrade(config);
         }
-        self.secrets.mask(&config.sent_secrets)
+        let mask = self.secrets.mask(&config.sent_secrets);
+        log::hide_also(&self.secrets, &mask);
+        mask
     }
 
-    /// Finds the credential files around `folder`. The search begins at once, and ends even if nobody waits for it.
+    /// Finds the credential files around `folder`. The search begins at once, and ends even if
+    /// nobody waits for it.
     pub fn search(&self, folder: &Path) -> impl Future<Output = Result<(), UserError>> + use<> {
-        let (secrets, folder) = (Arc::clone(&self.secrets), folder.to_owned());
+        let secrets = Arc::clone(&self.secrets);
+        let folder = folder.to_owned();
         let search = tokio::task::spawn_blocking(move || secrets.search(&folder));
-        async {
-            search.await.map_err(|error| {
-                UserError::new(format!("the search for secrets failed: {error}"))
-            })?
-        }
+        async { search.await.map_err(|error| search_failed(&error))? }
     }
 }
 
-/// A worker that is shown a masked path could open none of its files.
+fn search_failed(error: &JoinError) -> UserError {
+    UserError::new(format!("the search for secrets failed: {error}"))
+}
+
+/// Fails if the folder's path holds a secret. A worker that is shown a masked path could open none
+/// of its files.
 pub fn check_folder(folder: &Path, mask: &Mask) -> Result<(), UserError> {
     if mask.finds_in(&folder.to_string_lossy()) {
-        let message = "this folder's path holds a key or an id of your account, which relay never sends to an endpoint";
+        let message = "this folder's path holds a key or an id of your account, \
+                       which relay never sends to an endpoint";
         return Err(UserError::new(message).hint("work in a copy at another path"));
     }
     Ok(())
 }
 
-/// What has been kept out of one run's requests.
+/// The filter that keeps secrets and denied files out of one run's tool results.
 ///
-/// Each request repeats the conversation. A tool's result is judged once, so that it is sent the same way each time
-/// and the provider's cache goes on hitting.
+/// Each request repeats the conversation. A tool's result is judged once, so that it is sent the
+/// same way each time and the provider's cache goes on hitting.
 pub struct Screen {
     folder: PathBuf,
     has_searched: bool,
@@ -69,13 +79,14 @@ pub struct Screen {
     judged: HashMap<u64, Option<String>>,
     hasher: foldhash::quality::RandomState,
     pub findings: Findings,
-    /// How many of the findings the user has been told.
-    told: usize,
+    /// How many of the findings the user has been told of.
+    reported: usize,
 }
 
+/// A screen that the requests of one run share.
 pub type SharedScreen = Arc<std::sync::Mutex<Screen>>;
 
-/// A result that has not been judged.
+/// A tool's result that has not been judged.
 struct NewResult {
     hash: u64,
     tool: String,
@@ -85,16 +96,16 @@ struct NewResult {
 }
 
 impl Screen {
-    pub fn for_run(terms: &RouteOptions) -> SharedScreen {
-        let folder = terms.folder();
+    pub fn for_run(options: &RouteOptions) -> SharedScreen {
+        let folder = options.folder();
         let screen = Self {
-            denied: DeniedFiles::of(&terms.read_rules, &folder),
+            denied: DeniedFiles::of(&options.read_rules, &folder),
             folder,
             has_searched: false,
             judged: HashMap::default(),
             hasher: foldhash::quality::RandomState::default(),
             findings: Findings::default(),
-            told: 0,
+            reported: 0,
         };
         Arc::new(screen.into())
     }
@@ -105,11 +116,8 @@ impl Screen {
         gateway: &Gateway,
         request: &mut Object,
     ) -> Result<(), UserError> {
-        let (folder, has_searched) = {
-            let screen = locked(shared);
-            (screen.folder.clone(), screen.has_searched)
-        };
-        if !has_searched {
+        if !locked(shared).has_searched {
+            let folder = locked(shared).folder.clone();
             gateway.search(&folder).await?;
             locked(shared).has_searched = true;
         }
@@ -117,14 +125,14 @@ impl Screen {
         if results.is_empty() {
             return Ok(());
         }
-        let (shared, secrets) = (Arc::clone(shared), Arc::clone(gateway.secrets()));
-        let judging = move || {
-            results
-                .into_iter()
-                .for_each(|result| locked(&shared).judge(&result, &secrets))
-        };
-        let judged = tokio::task::spawn_blocking(judging).await;
-        judged.map_err(|error| UserError::new(format!("the search for secrets failed: {error}")))
+        let shared = Arc::clone(shared);
+        let secrets = Arc::clone(gateway.secrets());
+        let judging = tokio::task::spawn_blocking(move || {
+            for result in results {
+                locked(&shared).judge(&result, &secrets);
+            }
+        });
+        judging.await.map_err(|error| search_failed(&error))
     }
 
     fn new_results(&self, request: &mut Object) -> Vec<NewResult> {
@@ -132,11 +140,10 @@ impl Screen {
         wire::each_result(request, |result| {
             let hash = self.hasher.hash_one((result.id, &*result.text));
             if !self.judged.contains_key(&hash) {
-                let (tool, input) = (result.tool.to_owned(), result.input.clone());
                 new.push(NewResult {
                     hash,
-                    tool,
-                    input,
+                    tool: result.tool.to_owned(),
+                    input: result.input.clone(),
                     output: result.text.clone(),
                     is_error: result.is_error,
                 });
@@ -151,20 +158,16 @@ impl Screen {
         let is_refusal = result.is_error && !result.output.starts_with("Exit code ");
         secrets.learn_from_call(&call);
         secrets.learn_from_output(&call, &result.output);
-        let replacement = match (
-            secrets.encoded_by(&call).filter(|_| !is_refusal),
-            &mut self.denied,
-        ) {
-            (Some(file), _) => {
-                self.findings.kept_back.insert(secrets::Origin::File(file));
-                Some(format!(
-                    "{MARKER} This prints a credential file encoded or cut up. Print it plainly to see its names."
-                ))
-            }
-            (None, Some(denied)) => {
-                denied.filter(&call, &result.output, is_refusal, &mut self.findings)
-            }
-            (None, None) => None,
+        let replacement = if !is_refusal && let Some(file) = secrets.encoded_by(&call) {
+            self.findings.kept_back.insert(secrets::Origin::File(file));
+            Some(format!(
+                "{MARKER} This prints a credential file encoded or cut up. \
+                 Print it plainly to see its names."
+            ))
+        } else if let Some(denied) = &mut self.denied {
+            denied.filter(&call, &result.output, is_refusal, &mut self.findings)
+        } else {
+            None
         };
         self.judged.insert(result.hash, replacement);
     }
@@ -175,10 +178,8 @@ impl Screen {
             return;
         }
         wire::each_result(request, |result| {
-            if let Some(Some(replacement)) = self
-                .judged
-                .get(&self.hasher.hash_one((result.id, &*result.text)))
-            {
+            let hash = self.hasher.hash_one((result.id, &*result.text));
+            if let Some(Some(replacement)) = self.judged.get(&hash) {
                 replacement.clone_into(result.text);
             }
         });
@@ -186,8 +187,8 @@ impl Screen {
 
     /// Tells the user what has been kept back since the last notice.
     pub fn take_notice(&mut self, config: &Config) -> Option<String> {
-        let notice = self.findings.notice(self.told, &self.folder, config);
-        self.told = self.findings.kept_back.len();
+        let notice = self.findings.notice(self.reported, &self.folder, config);
+        self.reported = self.findings.kept_back.len();
         notice
     }
 }

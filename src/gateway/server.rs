@@ -1,6 +1,6 @@
 //! The gateway's HTTP side: where it listens, whom it admits, and its routes.
 
-use std::fmt::Debug;
+use std::fmt::{Debug, Display};
 use std::future::IntoFuture;
 use std::net::Ipv4Addr;
 use std::path::PathBuf;
@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use axum::body::{Body, Bytes, HttpBody};
 use axum::extract::{DefaultBodyLimit, Request, State};
 use axum::http::header::AUTHORIZATION;
-use axum::http::{HeaderMap, StatusCode};
+use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::middleware::{self, Next};
 use axum::response::{AppendHeaders, IntoResponse, Response};
 use axum::routing::post;
@@ -26,6 +26,7 @@ use subtle::ConstantTimeEq;
 use tempfile::TempDir;
 use tokio::net::{TcpListener, UnixListener};
 use tokio::task::AbortHandle;
+use tracing::warn;
 
 use super::{Caller, Gateway, MAX_BODY, events, memory};
 use crate::config::ModelRef;
@@ -34,7 +35,7 @@ use crate::wire::{self, ApiError};
 
 /// Names the inline agent or the process run that a request belongs to.
 pub const AGENT_HEADER: &str = "x-relay-agent";
-/// The run's [`super::RouteOptions`], as JSON.
+/// The run's [`crate::routing::RouteOptions`], as JSON.
 pub const OPTIONS_HEADER: &str = "x-relay-terms";
 /// The only tools that the agent may call, as a JSON list.
 const TOOLS_HEADER: &str = "x-relay-tools";
@@ -42,11 +43,11 @@ const TOOLS_HEADER: &str = "x-relay-tools";
 const RUN_HEADER: &str = "x-relay-run";
 /// On a response: lines for the caller, as a JSON list.
 const NOTES_HEADER: &str = "x-relay-notes";
-/// On a response: the run's chain has come to `native`, so the request is the caller's to send to Claude. The
-/// value is `step`, or `summary` for a compaction.
+/// On a response: the run's chain has come to `native`, so the request is the caller's to send to
+/// Claude. The value is `step`, or `summary` for a compaction.
 const NATIVE_HEADER: &str = "x-relay-native";
 
-/// How to reach a running gateway.
+/// The address of a running gateway, with the token that it wants.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Address {
     pub url: String,
@@ -55,7 +56,7 @@ pub struct Address {
     pub socket: Option<PathBuf>,
 }
 
-/// Listens until it is dropped.
+/// A gateway's HTTP server. It listens until it is dropped.
 pub struct Server {
     pub address: Address,
     task: AbortHandle,
@@ -154,7 +155,7 @@ async fn admit(State(token): State<Arc<str>>, request: Request, next: Next) -> R
 }
 
 fn carries(headers: &HeaderMap, token: &str) -> bool {
-    let header = |name| headers.get(name).map(|value| value.as_bytes());
+    let header = |name| headers.get(name).map(HeaderValue::as_bytes);
     let bearer = header(AUTHORIZATION.as_str()).and_then(|value| value.strip_prefix(b"Bearer "));
     [bearer, header("x-api-key")]
         .into_iter()
@@ -167,62 +168,88 @@ async fn messages(
     headers: HeaderMap,
     body: Body,
 ) -> Result<Response, ApiError> {
-    let header = |name| headers.get(name).and_then(|value| value.to_str().ok());
-    let caller = Caller {
-        agent: header(AGENT_HEADER).map(str::to_owned),
-        terms: limit_in(&headers, OPTIONS_HEADER)?.unwrap_or_default(),
-        tools: limit_in(&headers, TOOLS_HEADER)?,
-        details: header(RUN_HEADER).map(str::to_owned),
+    let caller = caller_in(&headers).map_err(logged)?;
+    let span = caller.span();
+    let accepted = read(body)
+        .await
+        .and_then(|request| gateway.accept(request, caller));
+    let exchange = accepted.map_err(|error| span.in_scope(|| logged(error)))?;
+    let run_state = Arc::clone(&exchange.run_state);
+    let request_kind = if exchange.is_summary {
+        "summary"
+    } else {
+        "step"
     };
-    let exchange = gateway.accept(read(body).await?, caller)?;
-    let (run_state, kind) = (
-        Arc::clone(&exchange.run_state),
-        if exchange.is_summary {
-            "summary"
-        } else {
-            "step"
-        },
-    );
-    let response = match exchange.streams {
-        true => events::respond(exchange).await,
-        false => exchange
-            .answer(None)
-            .await
-            .map(|answer| Json(answer.message))
-            .into_response(),
+    let response = if exchange.streams {
+        events::respond(exchange).await
+    } else {
+        let outcome = exchange.answer(None).await;
+        outcome.map(|answer| Json(answer.message)).into_response()
     };
-    let notes = Some(run_state.take_notes())
-        .filter(|notes| !notes.is_empty())
-        .map(|it| (NOTES_HEADER, ascii_json(&it)));
-    let is_sent_back =
-        !response.status().is_success() && matches!(run_state.current(), ModelRef::Native);
-    let native =
-        (is_sent_back && !run_state.stop.is_cancelled()).then(|| (NATIVE_HEADER, kind.to_owned()));
-    Ok((AppendHeaders(notes.into_iter().chain(native)), response).into_response())
+
+    let mut added = Vec::new();
+    let notes = run_state.take_notes();
+    if !notes.is_empty() {
+        added.push((NOTES_HEADER, ascii_json(&notes)));
+    }
+    if !response.status().is_success()
+        && matches!(run_state.current(), ModelRef::Native)
+        && !run_state.stop.is_cancelled()
+    {
+        added.push((NATIVE_HEADER, request_kind.to_owned()));
+    }
+    Ok((AppendHeaders(added), response).into_response())
 }
 
-/// Reads a header that limits the request. One that cannot be read must not pass for no limit.
-fn limit_in<T: DeserializeOwned>(headers: &HeaderMap, name: &str) -> Result<Option<T>, ApiError> {
-    let Some(value) = headers.get(name) else {
+fn logged(error: ApiError) -> ApiError {
+    warn!("the gateway refused a request: {}", error.message);
+    error
+}
+
+/// Reads relay's own headers. One that cannot be read must not pass for no limit: even the agent's
+/// id is a limit, since a run's budget is counted by it.
+fn caller_in(headers: &HeaderMap) -> Result<Caller, ApiError> {
+    Ok(Caller {
+        agent: text_in(headers, AGENT_HEADER)?.map(str::to_owned),
+        terms: json_in(headers, OPTIONS_HEADER)?.unwrap_or_default(),
+        tools: json_in(headers, TOOLS_HEADER)?,
+        details: text_in(headers, RUN_HEADER)?.map(str::to_owned),
+    })
+}
+
+fn text_in<'a>(headers: &'a HeaderMap, name: &str) -> Result<Option<&'a str>, ApiError> {
+    let mut values = headers.get_all(name).into_iter();
+    let Some(value) = values.next() else {
         return Ok(None);
     };
-    serde_json::from_slice(value.as_bytes())
-        .map(Some)
-        .map_err(|error| {
-            let problem = format!("the limits in the header `{name}` cannot be read ({error})");
-            // Not 400, which Claude Code would send three more times.
-            ApiError::new(
-                424,
-                format!("{problem}; if relay has been updated, start the agent or the run again"),
-            )
-        })
+    if values.next().is_some() {
+        return Err(unreadable(name, "it is given twice"));
+    }
+    match str::from_utf8(value.as_bytes()) {
+        Ok(text) => Ok(Some(text)),
+        Err(error) => Err(unreadable(name, error)),
+    }
+}
+
+fn json_in<T: DeserializeOwned>(headers: &HeaderMap, name: &str) -> Result<Option<T>, ApiError> {
+    let parsed = text_in(headers, name)?.map(serde_json::from_str);
+    parsed.transpose().map_err(|error| unreadable(name, error))
+}
+
+fn unreadable(header: &str, cause: impl Display) -> ApiError {
+    let message = format!(
+        "the limits in the header `{header}` cannot be read ({cause}); \
+         if relay has been updated, start the agent or the run again"
+    );
+    // With 400, Claude Code would send the request three more times.
+    ApiError::new(424, message)
 }
 
 /// Few endpoints can count, and none in the OpenAI dialects, so this is always an estimate.
 async fn count_tokens(body: Body) -> Result<Json<Value>, ApiError> {
-    Ok(Json(
-        json!({ "input_tokens": wire::estimate_tokens(&wire::parse(&read(body).await?)?.into()) }),
-    ))
+    let request = wire::parse(&read(body).await?)?;
+    let tokens = wire::estimate_tokens(&request.into());
+    Ok(Json(json!({ "input_tokens": tokens })))
 }
 
 async fn read(body: Body) -> Result<Bytes, ApiError> {
@@ -232,11 +259,12 @@ async fn read(body: Body) -> Result<Bytes, ApiError> {
             "the request is over the limit of 64 MB; compact the conversation",
         )
     };
-    if body.size_hint().lower() > MAX_BODY as u64 {
+    let declared = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
+    if declared > MAX_BODY {
         return Err(too_large());
     }
     // Not `to_bytes`, which keeps every chunk until it has copied them all.
-    let mut bytes = Vec::with_capacity(body.size_hint().lower() as usize);
+    let mut bytes = Vec::with_capacity(declared);
     let mut chunks = Body::new(Limited::new(body, MAX_BODY)).into_data_stream();
     while let Some(chunk) = chunks.next().await {
         bytes.extend_from_slice(&chunk.map_err(|_| too_large())?);

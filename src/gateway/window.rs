@@ -8,7 +8,7 @@ const LEAST_OUTPUT: u64 = 256;
 /// No server's context is smaller, so a smaller count says nothing of a cut, or of the tokenizer.
 const LEAST_CONTEXT: u64 = 2040;
 
-/// Corrects relay's estimates by what the endpoint counted last.
+/// An estimator of a run's prompts, which corrects itself by what the endpoint counted last.
 pub struct TokenEstimator {
     ratio: f64,
     has_just_compacted: bool,
@@ -25,16 +25,16 @@ impl Default for TokenEstimator {
     }
 }
 
-/// What an endpoint's count of a prompt says of it.
+/// How much of a prompt an endpoint read, going by its count of the tokens.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Read {
     Whole,
-    /// Said once per run: some servers leave cached tokens out of their count.
+    /// This is given once in a run: some servers leave cached tokens out of their count.
     PerhapsCut,
     Cut,
 }
 
-/// An estimate of a prompt.
+/// An estimate of a prompt's size.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Size {
     pub tokens: u64,
@@ -43,7 +43,7 @@ pub struct Size {
 }
 
 impl TokenEstimator {
-    /// The tokens left for the answer, or the error that makes Claude Code compact.
+    /// Gives the tokens left for the answer, or the error that makes Claude Code compact.
     pub fn fit(
         &mut self,
         window: u64,
@@ -54,37 +54,42 @@ impl TokenEstimator {
         // Claude Code gives up on a second overflow in a row.
         let was_compacted =
             std::mem::replace(&mut self.has_just_compacted, history.asks_for_summary());
-        self.measure(
-            window,
-            estimate,
-            can_compact && !was_compacted && is_worth_compacting(history),
-        )
+        let keeps_reserve = can_compact && !was_compacted && is_worth_compacting(history);
+        self.measure(window, estimate, keeps_reserve)
     }
 
-    /// The same for a window that the endpoint is left to enforce: `None` where it should.
-    pub fn room(&self, window: u64, estimate: u64, history: History<'_>) -> Option<u64> {
+    /// The tokens left in a window that the endpoint is left to enforce, if the prompt fits.
+    pub fn tokens_left(&self, window: u64, estimate: u64, history: History<'_>) -> Option<u64> {
         self.measure(window, estimate, is_worth_compacting(history))
             .ok()
     }
 
     fn measure(&self, window: u64, estimate: u64, keeps_reserve: bool) -> Result<u64, ApiError> {
+        #[expect(
+            clippy::cast_possible_truncation,
+            clippy::cast_sign_loss,
+            reason = "the ratio is positive and at most 2"
+        )]
         let tokens = (estimate as f64 * self.ratio) as u64;
-        let most = window.saturating_sub(if keeps_reserve {
+        let reserve = if keeps_reserve {
             MAX_RESERVE.min(window / 6)
         } else {
             LEAST_OUTPUT
-        });
-        if tokens > most {
-            return Err(ApiError::too_long(tokens, most));
+        };
+        let limit = window.saturating_sub(reserve);
+        if tokens > limit {
+            return Err(ApiError::too_long(tokens, limit));
         }
-        // Several servers refuse a request whose prompt and `max_tokens` together exceed the window.
+        // Several servers refuse a request whose prompt and `max_tokens` together exceed the
+        // window.
         Ok(window
             .saturating_sub(tokens + tokens / 4)
             .max((window - tokens) / 2)
             .max(LEAST_OUTPUT))
     }
 
-    /// A cut leaves the count at the server's context, which is a power of two unless the user has set it.
+    /// Takes the endpoint's count of a prompt. A cut leaves the count at the server's context,
+    /// which is a power of two unless the user has set it.
     pub fn compare(&mut self, counted: u64, size: Size, cuts_prompts: bool) -> Read {
         if counted < LEAST_CONTEXT {
             return Read::Whole;
@@ -101,7 +106,8 @@ impl TokenEstimator {
             return Read::Cut;
         }
         self.ratio = (counted as f64 / size.tokens as f64).clamp(0.75, 2.0);
-        if shortfall > likely && !std::mem::replace(&mut self.has_warned, true) {
+        if shortfall > likely && !self.has_warned {
+            self.has_warned = true;
             Read::PerhapsCut
         } else {
             Read::Whole
@@ -174,22 +180,31 @@ mod tests {
 
     #[test]
     fn a_cut_prompt_is_told_from_a_loose_count() {
-        for (counted, tokens, thinking, cuts_prompts, read) in [
-            (4095, 22_714, 0, false, Read::Cut),
-            (32_768, 45_000, 0, true, Read::Cut),
-            (32_768, 45_000, 0, false, Read::PerhapsCut),
-            (32_768, 34_000, 0, true, Read::Whole),
-            (9999, 22_714, 0, true, Read::Cut),
-            (9999, 22_714, 12_000, true, Read::Whole),
-            (9999, 22_714, 0, false, Read::PerhapsCut),
-            (31_000, 55_000, 0, true, Read::PerhapsCut),
-            (1000, 22_714, 0, true, Read::Whole),
-        ] {
-            assert_eq!(
-                TokenEstimator::default().compare(counted, Size { tokens, thinking }, cuts_prompts),
-                read,
-                "{counted}"
-            );
-        }
+        let at_any_server = |counted, tokens| {
+            TokenEstimator::default().compare(
+                counted,
+                Size {
+                    tokens,
+                    thinking: 0,
+                },
+                false,
+            )
+        };
+        assert_eq!(at_any_server(4095, 22_714), Read::Cut);
+        assert_eq!(at_any_server(32_768, 45_000), Read::PerhapsCut);
+        assert_eq!(at_any_server(9999, 22_714), Read::PerhapsCut);
+    }
+
+    #[test]
+    fn a_server_that_is_known_to_cut_prompts_is_suspected_sooner() {
+        let read = |counted, tokens, thinking| {
+            TokenEstimator::default().compare(counted, Size { tokens, thinking }, true)
+        };
+        assert_eq!(read(32_768, 45_000, 0), Read::Cut);
+        assert_eq!(read(32_768, 34_000, 0), Read::Whole);
+        assert_eq!(read(9999, 22_714, 0), Read::Cut);
+        assert_eq!(read(9999, 22_714, 12_000), Read::Whole);
+        assert_eq!(read(31_000, 55_000, 0), Read::PerhapsCut);
+        assert_eq!(read(1000, 22_714, 0), Read::Whole);
     }
 }

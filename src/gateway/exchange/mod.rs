@@ -1,36 +1,46 @@
 //! One request, from the caller to whichever model of its chain answers it.
 
 mod attempt;
+mod prepare;
+mod report;
+mod retry;
 
-use std::mem::replace;
+use std::mem;
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::body::Bytes;
 use serde_json::Value;
+use tracing::{Instrument, warn};
 
 use super::failure::Failure;
 use super::run_state::{OnThisModel, RunState};
 use super::secrets::{Screen, SharedScreen};
 use super::window::Size;
-use super::{Caller, Cooldown, Gateway, GatewayEvent, Observation};
+use super::{Caller, Gateway, GatewayEvent};
 use crate::config::{Config, Model, ModelRef};
+use crate::routing::fallback::Cooldown;
 use crate::store::RunEvent;
 use crate::types::Usage;
 use crate::wire::{self, Answer, ApiError, History, Object};
 
-/// Takes the events that are ready before an answer's end.
+/// A function that takes the events which are ready before an answer's end.
 pub type Listener<'a> = &'a (dyn Fn(Vec<u8>) + Sync);
 
+/// A request that the gateway has taken up, with all that it takes to answer it.
 pub struct Exchange {
     gateway: Arc<Gateway>,
     config: Arc<Config>,
     caller: Caller,
     request: Bytes,
-    /// For the first attempt, which uses it up.
+    /// The parsed request, which the first attempt uses up.
     parsed: Option<Object>,
     /// Once the caller has part of an answer, only the caller can ask again.
-    has_spoken: bool,
+    has_streamed: bool,
+    /// The size of the prompt in the latest attempt.
     size: Size,
+    /// The provider's own id for the latest attempt.
+    request_id: Option<String>,
     screen: SharedScreen,
     pub(super) run_state: Arc<RunState>,
     pub(super) streams: bool,
@@ -41,7 +51,8 @@ enum AttemptError {
     /// No model would do better.
     Final(ApiError),
     Failed(Failure),
-    /// The model is taking over a conversation that it could not even summarize, and another can follow.
+    /// The model is taking over a conversation that it could not even summarize, and another
+    /// model can follow.
     TooSmall,
 }
 
@@ -51,7 +62,7 @@ impl From<ApiError> for AttemptError {
     }
 }
 
-/// Not 400, which Claude Code would send three more times.
+/// The status is not 400, since Claude Code would send the request three more times.
 fn unusable(error: impl Into<anyhow::Error>) -> ApiError {
     ApiError::new(424, format!("{:#}", error.into()))
 }
@@ -69,42 +80,52 @@ impl Exchange {
                 "the request needs `model`, a name from `relay models`",
             ));
         };
-        let config = gateway.catalog().usable().map_err(unusable)?;
+        let config = gateway.config.usable().map_err(unusable)?;
         let run_state = gateway
-            .catalog()
+            .runs
             .assign(&config, name, caller.agent.as_deref(), &caller.terms)
             .map_err(unusable)?;
-        let streams = parsed.get("stream") == Some(&Value::Bool(true));
-        let (is_summary, parsed) = (History::of(&parsed).asks_for_summary(), Some(parsed));
         let is_of_no_run = caller.agent.is_none() && caller.terms.folder.is_none();
         let screen = if is_of_no_run {
             &gateway.common_screen
         } else {
             &run_state.screen
         };
-        let screen = Arc::clone(screen.get_or_init(|| Screen::for_run(&caller.terms)));
         Ok(Self {
-            screen,
+            screen: Arc::clone(screen.get_or_init(|| Screen::for_run(&caller.terms))),
+            streams: parsed.get("stream") == Some(&Value::Bool(true)),
+            is_summary: History::of(&parsed).asks_for_summary(),
+            parsed: Some(parsed),
+            has_streamed: false,
+            size: Size::default(),
+            request_id: None,
             gateway,
             config,
             caller,
             request,
-            parsed,
-            has_spoken: false,
-            size: Size::default(),
             run_state,
-            streams,
-            is_summary,
         })
     }
 
-    pub async fn answer(mut self, listener: Option<Listener<'_>>) -> Result<Answer, ApiError> {
+    pub async fn answer(self, listener: Option<Listener<'_>>) -> Result<Answer, ApiError> {
+        let span = self.caller.span();
+        Box::pin(self.answer_unless_stopped(listener))
+            .instrument(span)
+            .await
+    }
+
+    async fn answer_unless_stopped(
+        mut self,
+        listener: Option<Listener<'_>>,
+    ) -> Result<Answer, ApiError> {
         let request = self.parsed.as_mut().expect("only an attempt uses it up");
         let studied = Screen::study(&self.screen, &self.gateway, request).await;
         self.announce().await;
         studied.map_err(|error| self.refuse(unusable(error)))?;
         let stop = self.run_state.stop.clone();
-        let outcome = stop.run_until_cancelled(self.follow_chain(listener)).await;
+        let outcome = stop
+            .run_until_cancelled(Box::pin(self.follow_chain(listener)))
+            .await;
         self.gateway.activity.notify_one();
         outcome.unwrap_or_else(|| {
             Err(ApiError::new(
@@ -114,24 +135,21 @@ impl Exchange {
         })
     }
 
+    /// Tells the observer of an inline run, on its first request.
     async fn announce(&self) {
-        let Some((details, request)) = self.caller.details.as_ref().zip(self.parsed.as_ref())
-        else {
+        let (Some(details), Some(request)) = (&self.caller.details, &self.parsed) else {
             return;
         };
-        if !self.run_state.state().is_announced {
-            let mask = self.gateway.mask(&self.config, None).await;
-            let (details, task) = (
-                mask.redact(details),
-                mask.redact(History::of(request).task()),
-            );
-            self.tell(GatewayEvent::Start {
-                model: self.run_state.first.clone(),
-                details,
-                task,
-            });
-            self.run_state.state().is_announced = true;
+        if self.run_state.state().is_announced {
+            return;
         }
+        let mask = self.gateway.mask(&self.config, None).await;
+        self.observe(GatewayEvent::Start {
+            model: self.run_state.first.clone(),
+            details: mask.redact(details),
+            task: mask.redact(History::of(request).task()),
+        });
+        self.run_state.state().is_announced = true;
     }
 
     async fn follow_chain(&mut self, listener: Option<Listener<'_>>) -> Result<Answer, ApiError> {
@@ -144,7 +162,7 @@ impl Exchange {
                 Ok(answer) => return Ok(answer),
                 Err(AttemptError::Final(error)) => return Err(error),
                 Err(AttemptError::TooSmall) => {
-                    self.fall_back(&model, "has too small a window for the conversation".into())
+                    self.fall_back(&model, "has too small a window for the conversation".into());
                 }
                 Err(AttemptError::Failed(failure)) => self.recover(&model, &failure)?,
             }
@@ -155,72 +173,61 @@ impl Exchange {
         ))
     }
 
-    /// Succeeds if the request can go to another model now.
+    /// Deals with a failure that no retry will mend. Succeeds if another model can be asked now.
     fn recover(&self, model: &Model, failure: &Failure) -> Result<(), ApiError> {
-        let error = failure.report(model, self.size.tokens);
-        self.tell(GatewayEvent::Event(RunEvent::RequestFailed {
+        let mut error = failure.report(model, self.size.tokens);
+        warn!(
+            request_id = self.request_id,
+            "{} {}",
+            model.name,
+            failure.in_full()
+        );
+        self.record(RunEvent::RequestFailed {
             message: error.message.clone(),
-        }));
+        });
+
         // After a break the caller asks again, which is this model's one retry.
-        let is_first_break = self.has_spoken
-            && failure.pause(0, Default::default(), true).is_some()
-            && replace(
-                &mut self.run_state.state().on_this_model,
-                OnThisModel::HasBrokenOff,
-            ) != OnThisModel::HasBrokenOff;
-        if let Some((length, cause)) = failure.cooldown().filter(|_| !is_first_break) {
+        let mut is_first_break = false;
+        if self.has_streamed && failure.pause(0, Duration::ZERO, true).is_some() {
+            let mut state = self.run_state.state();
+            let before = mem::replace(&mut state.on_this_model, OnThisModel::HasBrokenOff);
+            is_first_break = before != OnThisModel::HasBrokenOff;
+        }
+        if !is_first_break && let Some((length, cause)) = failure.cooldown() {
             Cooldown::begin(model, length, cause.clone());
             self.fall_back(model, cause);
         }
-        match (self.has_spoken, self.run_state.is_on(model)) {
-            (false, false) => Ok(()),
-            // The one kind of error in a stream after which Claude Code (2.1.358) asks again.
-            (true, is_still_on) if is_first_break || !is_still_on => Err(ApiError {
-                status: 502,
-                ..error
-            }),
-            // To these it adds advice that is about Anthropic's API.
-            (false, true)
-                if self.caller.agent.is_some() && matches!(error.status, 401 | 403 | 500..) =>
-            {
-                Err(ApiError {
-                    status: 424,
-                    ..error
-                })
+
+        let has_moved_on = !self.run_state.is_on(model);
+        if self.has_streamed {
+            if is_first_break || has_moved_on {
+                // The one kind of error in a stream after which Claude Code (2.1.358) asks again.
+                error.status = 502;
             }
-            _ => Err(error),
+        } else if has_moved_on {
+            return Ok(());
+        } else if self.caller.agent.is_some() && matches!(error.status, 401 | 403 | 500..) {
+            // To these, Claude Code adds advice that is about Anthropic's API.
+            error.status = 424;
         }
+        Err(error)
     }
 
     fn fall_back(&self, from: &Model, cause: String) {
-        if let Some(to) = self.run_state.leave(from) {
-            self.tell(GatewayEvent::Used {
-                model: from.name.clone(),
-                usage: Usage {
-                    fallbacks: 1,
-                    ..Usage::default()
-                },
-            });
-            self.say(RunEvent::FellBack {
-                from: from.name.clone(),
-                to: to.name().to_owned(),
-                cause,
-            });
-        }
-    }
-
-    /// To the caller and to the record.
-    fn say(&self, event: RunEvent) {
-        self.run_state.state().notes.push(event.to_string());
-        self.tell(GatewayEvent::Event(event));
-    }
-
-    fn tell(&self, seen: GatewayEvent) {
-        if let Some(observer) = &self.gateway.observer {
-            observer(Observation {
-                agent: self.caller.agent.clone(),
-                seen,
-            });
-        }
+        let Some(to) = self.run_state.leave(from) else {
+            return;
+        };
+        self.observe(GatewayEvent::Used {
+            model: from.name.clone(),
+            usage: Usage {
+                fallbacks: 1,
+                ..Usage::default()
+            },
+        });
+        self.notify(RunEvent::FellBack {
+            from: from.name.clone(),
+            to: to.name().to_owned(),
+            cause,
+        });
     }
 }

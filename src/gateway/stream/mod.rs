@@ -46,70 +46,53 @@ async fn read_in_time(
     reader: &mut Reader,
     mut pass_on: impl FnMut(Vec<u8>),
 ) -> Result<Answer, Failure> {
-    let failed = |fault| Failure::of_fault(fault, endpoint);
+    let failed = |error| Failure::of_decode_error(error, endpoint);
     let mut deadline = endpoint.first_byte_timeout;
-    let Incoming { content_type, body } = clock
-        .timeout_at(deadline, reply)
-        .await
-        .map_err(|_| Failure::Silent)??;
+    let Ok(reply) = clock.timeout_at(deadline, reply).await else {
+        return Err(Failure::Silent);
+    };
+    let Incoming { content_type, body } = reply?;
     // Some servers stream, or do not, whatever they were asked.
     if !content_type.contains("event-stream") && (content_type.contains("json") || !streams) {
-        let body = clock
-            .timeout_at(deadline, collect(body))
-            .await
-            .map_err(|_| Failure::Silent)??;
-        return reader
-            .whole(&body)
-            .and_then(|()| reader.finish())
-            .map_err(failed);
+        let Ok(body) = clock.timeout_at(deadline, collect(body)).await else {
+            return Err(Failure::Silent);
+        };
+        reader.whole(&body?).map_err(failed)?;
+        return reader.finish().map_err(failed);
     }
     let mut events = SseStream::from_bytes_stream(tidy(body));
-    let state = |reader: &Reader| {
-        (
-            reader.progress(),
-            reader.has_stopped() && reader.prompt_tokens() > 0,
-        )
-    };
     while !reader.is_over() {
         let event = match clock.timeout_at(deadline, events.next()).await {
             Ok(Some(Ok(event))) => event,
             Ok(None) => break,
             _ if reader.has_stopped() => break,
             Ok(Some(Err(error))) => return Err(Failure::Broken(root_cause(&error))),
-            Err(_) => {
-                return Err(if reader.progress() == 0 {
-                    Failure::Silent
-                } else {
-                    Failure::Stalled
-                });
-            }
+            Err(_) if reader.progress() == 0 => return Err(Failure::Silent),
+            Err(_) => return Err(Failure::Stalled),
         };
-        let before = state(reader);
-        reader
-            .event(
-                event.event.as_deref(),
-                event.data.as_deref().unwrap_or_default(),
-            )
-            .map_err(failed)?;
-        if let now @ (_, has_said_all) = state(reader)
-            && now != before
-        {
-            deadline = clock.elapsed()
-                + if has_said_all && !before.1 {
-                    LINGER
-                } else {
-                    endpoint.stall_timeout
-                };
+        let progress_before = reader.progress();
+        let was_complete = is_complete(reader);
+        let data = event.data.as_deref().unwrap_or_default();
+        reader.event(event.event.as_deref(), data).map_err(failed)?;
+        if is_complete(reader) && !was_complete {
+            deadline = clock.elapsed() + LINGER;
+        } else if reader.progress() != progress_before || is_complete(reader) != was_complete {
+            deadline = clock.elapsed() + endpoint.stall_timeout;
         }
         pass_on(reader.take_events());
     }
-    // Read to its end, the connection returns to the pool.
+    // A connection returns to the pool only once it has been read to its end.
     tokio::spawn(deadline::timeout(LINGER, events.count()));
     reader.finish().map_err(failed)
 }
 
-/// Mends what a strict parser would drop: a last event with no blank line after it, and the `error:` field in which
-/// older builds of llama.cpp report a failure.
+/// Whether the server has given both the stop reason and the usage.
+fn is_complete(reader: &Reader) -> bool {
+    reader.has_stopped() && reader.prompt_tokens() > 0
+}
+
+/// Mends what a strict parser would drop: a last event with no blank line after it, and the
+/// `error:` field in which older builds of llama.cpp report a failure.
 fn tidy(body: Body) -> impl Stream<Item = Result<Bytes, axum::Error>> {
     let mut unfinished = Vec::new();
     body.into_data_stream()
