@@ -4,13 +4,14 @@ use std::fs::File;
 
 use anyhow::Result;
 use serde_json::Value;
-use test_support::Pinned;
+use test_support::{OtherClis, Pinned};
 
 use crate::{Machine, heading, medians, row, time};
 
 pub fn run() -> Result<()> {
     // The plain arm has no plugin to load.
-    let (mut plain, relayed) = (Machine::new(false)?, Machine::new(true)?);
+    let mut plain = Machine::new(false)?;
+    let relayed = Machine::new(true)?;
     plain.scratch.play_claude_at(&plain.worker.url);
     heading("claude -p", "relay cheap");
     for (what, task, rounds) in [

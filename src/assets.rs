@@ -10,7 +10,7 @@ pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 pub const MANIFEST: &str = ".claude-plugin/plugin.json";
 pub const LAUNCHER: &str = "plugin/bin/relay";
 pub const CONFIG_TEMPLATE: &str = include_str!("../plugin/config-template.yaml");
-/// Each by its name.
+/// The skills that Codex and Gemini get, each with its name.
 pub const SKILLS_FOR_OTHER_CLIS: [(&str, &str); 3] = [
     (PLUGIN, include_str!("../plugin/other-clis/SKILL.md")),
     (
@@ -62,6 +62,7 @@ pub fn shipped(path: &Path) -> Option<&'static str> {
     SHIPPED.get_file(path)?.contents_utf8()
 }
 
+/// The names of the files in a folder under `plugin/`.
 pub fn names_in(folder: &str) -> impl Iterator<Item = &'static str> {
     SHIPPED
         .get_dir(folder)

@@ -71,38 +71,35 @@ pub fn each<T: Debug>(mut make: impl FnMut(&mut Rng) -> T, mut check: impl FnMut
     }
 }
 
+/// Calls `check` with many mutations of the samples.
 pub fn texts(samples: &[&str], mut check: impl FnMut(&str)) {
-    each(|random| text(samples, random), |it| check(it));
+    each(|random| text(samples, random), |input| check(input));
 }
 
 /// One of the samples, after a few cuts, insertions and splices.
 pub fn text(samples: &[&str], random: &mut Rng) -> String {
     let mut text = random.choice(samples).unwrap().to_string();
     for _ in 0..random.usize(1..5) {
-        let (sample, gap) = (*random.choice(samples).unwrap(), stretch(&text, random));
+        let sample = *random.choice(samples).unwrap();
+        let gap = stretch(&text, random);
         let new = match random.u8(..4) {
             0 => "",
             1 => &sample[stretch(sample, random)],
             _ => random.choice(PIECES).unwrap(),
         };
-        text.replace_range(
-            if new.is_empty() || random.bool() {
-                gap
-            } else {
-                gap.start..gap.start
-            },
-            new,
-        );
+        if new.is_empty() || random.bool() {
+            text.replace_range(gap, new);
+        } else {
+            text.insert_str(gap.start, new);
+        }
     }
     text
 }
 
 fn stretch(text: &str, random: &mut Rng) -> std::ops::Range<usize> {
-    let (start, most) = (
-        random.usize(..=text.len()),
-        random.choice([2, 8, 40]).unwrap(),
-    );
-    text.floor_char_boundary(start)..text.floor_char_boundary(start + random.usize(..most))
+    let start = random.usize(..=text.len());
+    let max_length = random.choice([2, 8, 40]).unwrap();
+    text.floor_char_boundary(start)..text.floor_char_boundary(start + random.usize(..max_length))
 }
 
 /// The sample, with a few of its parts removed, repeated, or replaced by another part or by one of
@@ -110,14 +107,12 @@ fn stretch(text: &str, random: &mut Rng) -> std::ops::Range<usize> {
 pub fn json(sample: &Value, random: &mut Rng) -> Value {
     let mut value = sample.clone();
     for _ in 0..random.usize(1..5) {
-        let (other, target) = (
-            part(&mut sample.clone(), random).take(),
-            part(&mut value, random),
-        );
+        let other = part(&mut sample.clone(), random).take();
+        let target = part(&mut value, random);
         match (random.u8(..4), target) {
             (0, Value::Object(fields)) => fields.retain(|_, _| random.u8(..4) > 0),
             (0, Value::Array(items)) if !items.is_empty() => {
-                drop(items.remove(random.usize(..items.len())))
+                items.remove(random.usize(..items.len()));
             }
             (1, Value::Array(items)) if !items.is_empty() => {
                 items.insert(
@@ -154,7 +149,7 @@ fn part<'a>(value: &'a mut Value, random: &mut Rng) -> &'a mut Value {
     let count = value
         .as_array()
         .map(Vec::len)
-        .or(value.as_object().map(|it| it.len()))
+        .or(value.as_object().map(serde_json::Map::len))
         .unwrap_or(0);
     if count == 0 || random.u8(..8) == 0 {
         return value;

@@ -9,11 +9,15 @@ use serde_json::{Map, Value};
 
 use crate::text::one_line;
 
-/// No `$ref` and no `null`, which some providers refuse, and nothing else that a model would pay
-/// for without use.
+/// The schema of a type.
+///
+/// It has no `$ref` and no `null`, which some providers refuse, and nothing else that a model would
+/// pay for without use.
 pub fn of<T: JsonSchema>() -> Map<String, Value> {
-    let settings = SchemaSettings::draft2020_12()
-        .with(|it| (it.inline_subschemas, it.meta_schema) = (true, None));
+    let settings = SchemaSettings::draft2020_12().with(|settings| {
+        settings.inline_subschemas = true;
+        settings.meta_schema = None;
+    });
     let schema = settings
         .with_transform(RecursiveTransform(simplify))
         .into_generator()
@@ -40,7 +44,8 @@ fn simplify(schema: &mut Schema) {
 
 /// The last JSON object in a text, whatever words or fences are around it.
 pub fn json_in(text: &str) -> Option<Value> {
-    let (mut rest, mut last) = (text, None);
+    let mut rest = text;
+    let mut last = None;
     while let Some(start) = rest.find('{') {
         let mut values = serde_json::Deserializer::from_str(&rest[start..]).into_iter::<Value>();
         let length = match values.next() {
@@ -57,7 +62,7 @@ pub fn json_in(text: &str) -> Option<Value> {
     last
 }
 
-/// The error names the field.
+/// Reads a model's JSON as a type. The error names the field that is wrong.
 pub fn read<T: DeserializeOwned>(json: Value) -> Result<T, String> {
     serde_path_to_error::deserialize(json).map_err(|error| {
         let place = if error.path().iter().len() == 0 {

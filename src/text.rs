@@ -1,10 +1,13 @@
 //! Making other people's text safe to show or send.
 
+use std::fmt;
+
 use sha2::{Digest, Sha256};
 
 /// Replaces the control characters that a terminal would act on with their visible symbols.
 pub fn printable(text: &str) -> String {
-    let (mut shown, mut from) = (String::with_capacity(text.len()), 0);
+    let mut shown = String::with_capacity(text.len());
+    let mut from = 0;
     for (at, control) in text
         .char_indices()
         .filter(|(_, c)| c.is_control() && !matches!(c, '\n' | '\t'))
@@ -20,36 +23,31 @@ pub fn printable(text: &str) -> String {
     shown + &text[from..]
 }
 
-/// Printable, on one line, and cut to `most` characters.
-pub fn one_line(text: &str, most: usize) -> String {
+/// A text made printable, put on one line, and cut to `max_chars`.
+pub fn one_line(text: &str, max_chars: usize) -> String {
     let mut chars = text
         .split_whitespace()
         .flat_map(|word| " ".chars().chain(word.chars()))
         .skip(1);
-    let mut line: String = chars.by_ref().take(most).collect();
+    let mut line: String = chars.by_ref().take(max_chars).collect();
     if chars.next().is_some() {
         line.push('…');
     }
     printable(&line)
 }
 
-/// Cut to about `most` bytes, keeping its two ends, which say the most. Gives the number of
-/// characters that are lost, too.
-pub fn without_middle(text: &str, most: usize) -> (String, usize) {
-    if text.len() <= most {
+/// A text cut to about `max_bytes`, and the number of characters that are lost.
+///
+/// Its two ends are kept, since they say the most.
+pub fn without_middle(text: &str, max_bytes: usize) -> (String, usize) {
+    if text.len() <= max_bytes {
         return (text.to_owned(), 0);
     }
-    let (start, end) = (
-        text.floor_char_boundary(most / 2),
-        text.ceil_char_boundary(text.len() - most / 2),
-    );
-    let lost = text[start..end].chars().count();
+    let (head, rest) = text.split_at(text.floor_char_boundary(max_bytes / 2));
+    let (middle, tail) = rest.split_at(rest.ceil_char_boundary(rest.len() - max_bytes / 2));
+    let lost = middle.chars().count();
     (
-        format!(
-            "{}\n[{lost} characters are left out]\n{}",
-            &text[..start],
-            &text[end..]
-        ),
+        format!("{head}\n[{lost} characters are left out]\n{tail}"),
         lost,
     )
 }
@@ -64,10 +62,13 @@ pub fn variant_name(variant: &impl serde::Serialize) -> String {
 
 /// Eight hex digits that stand for a text.
 pub fn digest(text: &str) -> String {
-    Sha256::digest(text)[..4]
-        .iter()
-        .map(|byte| format!("{byte:02x}"))
-        .collect()
+    hex(&Sha256::digest(text)[..4])
+}
+
+/// Two digits for each byte, in lower case.
+pub(crate) fn hex(bytes: &[u8]) -> String {
+    let digits = fmt::from_fn(|f| bytes.iter().try_for_each(|byte| write!(f, "{byte:02x}")));
+    digits.to_string()
 }
 
 /// JSON that fits in an HTTP header.

@@ -10,6 +10,7 @@ use serde_json::Value;
 use super::{plugins, settings};
 use crate::config::Source;
 
+/// The agent types that Claude Code has without a file.
 pub const BUILT_IN: [&str; 8] = [
     "claude",
     "claude-code-guide",
@@ -50,7 +51,7 @@ impl Definition {
         }
     }
 
-    /// The one in the user's own folder.
+    /// The definition in the user's own folder.
     pub fn find_users(agent_type: &str) -> Option<Self> {
         Self::find_in(super::folder(), agent_type)
     }
@@ -79,37 +80,18 @@ impl Definition {
             })
     }
 
-    /// As Claude Code (2.1.358) does, it reads YAML, and failing that lines: many descriptions are
-    /// not valid YAML.
+    /// `None` for a text with no front matter.
     pub fn parse(text: &str) -> Option<Self> {
         let text = with_plain_lines(text);
         let mut lines = text.lines();
         lines.next().filter(|first| first.trim() == "---")?;
-        let (lines, body): (Vec<_>, Vec<_>) = (
-            lines
-                .by_ref()
-                .take_while(|line| line.trim() != "---")
-                .collect(),
-            lines.collect(),
-        );
-        let yaml = Source {
-            path: PathBuf::new(),
-            text: lines.join("\n"),
-        }
-        .parse::<IndexMap<String, Value>>();
-        let front_matter = match yaml {
-            Ok(fields) => fields
-                .into_iter()
-                .map(|(key, it)| (key, it.as_str().map_or_else(|| it.to_string(), Into::into)))
-                .collect(),
-            Err(_) => lines
-                .iter()
-                .filter_map(|line| line.split_once(':'))
-                .map(|(key, value)| (key.trim_end().into(), plain_value(value).into()))
-                .collect(),
-        };
+        let head: Vec<_> = lines
+            .by_ref()
+            .take_while(|line| line.trim() != "---")
+            .collect();
+        let body: Vec<_> = lines.collect();
         Some(Self {
-            front_matter,
+            front_matter: parse_front_matter(&head),
             instructions: body.join("\n").trim().to_owned(),
             ..Self::default()
         })
@@ -133,7 +115,30 @@ impl Definition {
     }
 }
 
-/// From its first word, with LF for each line end.
+/// As Claude Code (2.1.358) does, this reads YAML, and failing that lines: many descriptions are
+/// not valid YAML.
+fn parse_front_matter(lines: &[&str]) -> IndexMap<String, String> {
+    let source = Source {
+        path: PathBuf::new(),
+        text: lines.join("\n"),
+    };
+    let Ok(fields) = source.parse::<IndexMap<String, Value>>() else {
+        return lines
+            .iter()
+            .filter_map(|line| line.split_once(':'))
+            .map(|(key, value)| (key.trim_end().into(), plain_value(value).into()))
+            .collect();
+    };
+    fields
+        .into_iter()
+        .map(|(key, value)| match value {
+            Value::String(text) => (key, text),
+            other => (key, other.to_string()),
+        })
+        .collect()
+}
+
+/// A text from its first word, with LF for each line end.
 fn with_plain_lines(text: &str) -> String {
     text.trim_start_matches('\u{feff}')
         .trim_start()
@@ -141,7 +146,7 @@ fn with_plain_lines(text: &str) -> String {
         .replace('\r', "\n")
 }
 
-/// Without its quotes, and any comment after it.
+/// A value without its quotes, and any comment after it.
 fn plain_value(value: &str) -> &str {
     let comment = [" #", "\t#"]
         .into_iter()

@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::settings::Settings;
 use crate::os::environment;
 
+/// The variables from which Claude Code takes a credential.
 pub const CREDENTIAL_VARIABLES: [&str; 7] = [
     "ANTHROPIC_API_KEY",
     "ANTHROPIC_AUTH_TOKEN",
@@ -40,7 +41,7 @@ pub fn files() -> Vec<PathBuf> {
         .collect()
 }
 
-/// What one of those files holds.
+/// The credentials, the account and the servers in one of Claude Code's files.
 pub struct Identity {
     /// Tokens, keys and ids.
     pub values: Vec<String>,

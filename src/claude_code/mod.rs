@@ -3,6 +3,7 @@
 pub mod agents;
 pub mod identity;
 pub mod plugins;
+mod project_env;
 pub mod rules;
 pub mod settings;
 pub mod transcripts;
@@ -16,6 +17,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+pub use self::project_env::set_by_project;
 use crate::git;
 use crate::os::{environment, files};
 
@@ -34,6 +36,7 @@ fn global_config() -> Result<PathBuf> {
         .join(".claude.json"))
 }
 
+/// Whether a release of Claude Code is new enough.
 pub fn is_supported(version: &str) -> bool {
     let numbers = |version: &str| {
         version
@@ -46,16 +49,14 @@ pub fn is_supported(version: &str) -> bool {
 
 /// Whether Anthropic's rollout switch for mods was off when Claude Code last looked.
 pub fn has_mods_switched_off() -> bool {
-    let config: Value = global_config()
-        .map(|path| read_json(&path))
-        .unwrap_or_default();
+    let config: Value = global_config().map_or_default(|path| read_json(&path));
     // With this variable set, as it is for relay's own probe, Claude Code (2.1.358) does not
     // consult the switch.
     config["cachedGrowthBookFeatures"]["tengu_plugin_hooks_modules"] == false
         && !environment::is_on("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC")
 }
 
-/// Only this is kept of a file that grows to megabytes.
+/// The trusted folders: all that is parsed of a file that grows to megabytes.
 #[derive(Default, Deserialize)]
 struct Trust {
     projects: HashMap<PathBuf, Option<Project>>,
@@ -71,10 +72,11 @@ struct Project {
 /// Whether the user has accepted Claude Code's trust dialog for `folder`, or for a parent within
 /// its repository.
 pub fn trusts(folder: &Path) -> bool {
-    let Trust { projects } = global_config()
-        .map(|path| read_json(&path))
-        .unwrap_or_default();
-    let is_accepted = |folder: &Path| matches!(projects.get(folder), Some(Some(it)) if it.has_trust_dialog_accepted == true);
+    let Trust { projects } = global_config().map_or_default(|path| read_json(&path));
+    let is_accepted = |folder: &Path| {
+        let project = projects.get(folder).and_then(Option::as_ref);
+        project.is_some_and(|project| project.has_trust_dialog_accepted == true)
+    };
     let top = git::checkout_of(folder);
     let mut within_repository = folder
         .ancestors()
@@ -106,6 +108,12 @@ pub fn how_to_trust(file: &Path) -> String {
 
 /// A missing or damaged file reads as empty: reporting it is Claude Code's job.
 fn read_json<T: DeserializeOwned + Default>(path: &Path) -> T {
-    let text = fs::read_to_string(path).unwrap_or_default();
-    serde_json::from_str(text.trim_start_matches('\u{feff}')).unwrap_or_default()
+    let Ok(text) = fs::read_to_string(path) else {
+        return T::default();
+    };
+    serde_json::from_str(text.trim_start_matches('\u{feff}')).unwrap_or_else(|error| {
+// The error's own text may quote a value, and these files hold keys.
+tracing::debug!(file = %path.display(), line = error.line(), "a file of Claude Code's is not in the form that relay expects, so it counts as empty");
+T::default()
+})
 }

@@ -14,6 +14,7 @@ pub struct Plugin {
     /// `<name>@<marketplace>`, as `claude plugin` commands take it.
     pub id: String,
     pub folder: PathBuf,
+    is_for_all_projects: bool,
 }
 
 impl Plugin {
@@ -34,44 +35,38 @@ impl Plugin {
 
 #[derive(Default, Deserialize)]
 struct Installed {
-    plugins: BTreeMap<String, Vec<Copy>>,
+    plugins: BTreeMap<String, Vec<InstalledCopy>>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Copy {
+struct InstalledCopy {
     install_path: PathBuf,
     scope: Option<String>,
 }
 
-/// The marketplace copies of a plugin, each with whether it serves all of the user's projects.
-fn copies(name: &str) -> Result<Vec<(Plugin, bool)>> {
+/// The marketplace copies of a plugin.
+fn copies(name: &str) -> Result<Vec<Plugin>> {
     let installed: Installed =
         super::read_json(&super::folder()?.join("plugins/installed_plugins.json"));
-    let named = installed
-        .plugins
-        .into_iter()
-        .filter(|(id, _)| id.split('@').next() == Some(name));
-    let copies = named.flat_map(|(id, copies)| {
-        copies.into_iter().map(move |copy| {
-            let everywhere = !matches!(copy.scope.as_deref(), Some("project" | "local"));
-            (
-                Plugin {
-                    id: id.clone(),
-                    folder: copy.install_path,
-                },
-                everywhere,
-            )
-        })
-    });
-    Ok(copies.collect())
+    let mut plugins = Vec::new();
+    for (id, copies) in installed.plugins {
+        if id.split('@').next() == Some(name) {
+            plugins.extend(copies.into_iter().map(|copy| Plugin {
+                id: id.clone(),
+                folder: copy.install_path,
+                is_for_all_projects: !matches!(copy.scope.as_deref(), Some("project" | "local")),
+            }));
+        }
+    }
+    Ok(plugins)
 }
 
 /// The copy that the user installed from a marketplace for all projects.
 pub fn from_marketplace(name: &str) -> Result<Option<Plugin>> {
     Ok(copies(name)?
         .into_iter()
-        .find_map(|(plugin, everywhere)| everywhere.then_some(plugin)))
+        .find(|plugin| plugin.is_for_all_projects))
 }
 
 /// The place from which Claude Code loads a plugin with no marketplace and no entry in its
@@ -80,13 +75,14 @@ pub fn in_skills_folder(name: &str) -> Result<Plugin> {
     Ok(Plugin {
         id: format!("{name}@skills-dir"),
         folder: super::folder()?.join("skills").join(name),
+        is_for_all_projects: true,
     })
 }
 
 /// Every folder that may hold the plugin, in Claude Code's order of precedence.
 pub fn folders(name: &str) -> Result<Vec<PathBuf>> {
-    let copies = copies(name)?.into_iter().map(|(plugin, _)| plugin);
-    Ok(copies
+    Ok(copies(name)?
+        .into_iter()
         .chain([in_skills_folder(name)?])
         .map(|plugin| plugin.folder)
         .collect())

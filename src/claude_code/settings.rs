@@ -8,6 +8,9 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::os::{environment, files};
+
+/// The parts of one settings file that relay heeds.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Settings {
@@ -18,7 +21,9 @@ pub struct Settings {
     hooks: Value,
 }
 
-/// Written out, or collected from several files, it has only the rules that restrict.
+/// The permission rules in Claude Code's settings.
+///
+/// When they are written out, or collected from several files, only those that restrict are kept.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Permissions {
@@ -30,12 +35,12 @@ pub struct Permissions {
 
 impl FromIterator<Settings> for Permissions {
     fn from_iter<I: IntoIterator<Item = Settings>>(all: I) -> Self {
-        all.into_iter()
-            .fold(Self::default(), |mut rules, mut settings| {
-                rules.deny.append(&mut settings.permissions.deny);
-                rules.ask.append(&mut settings.permissions.ask);
-                rules
-            })
+        let mut rules = Self::default();
+        for settings in all {
+            rules.deny.extend(settings.permissions.deny);
+            rules.ask.extend(settings.permissions.ask);
+        }
+        rules
     }
 }
 
@@ -67,7 +72,7 @@ impl Settings {
 /// The model that a new session would have.
 pub fn usual_model() -> String {
     let saved = || Settings::read(&Settings::user_path().ok()?).model;
-    crate::os::environment::text("ANTHROPIC_MODEL")
+    environment::text("ANTHROPIC_MODEL")
         .or_else(saved)
         .unwrap_or_else(|| "default".into())
 }
@@ -78,7 +83,7 @@ pub fn project_folders(folder: &Path) -> impl Iterator<Item = PathBuf> {
     let real = |path: PathBuf| path.exists().then(|| fs::canonicalize(path).ok())?;
     let users = [
         super::folder(),
-        crate::os::files::home().map(|home| home.join(".claude")),
+        files::home().map(|home| home.join(".claude")),
     ]
     .map(|path| real(path.ok()?));
     folder

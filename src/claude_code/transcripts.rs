@@ -12,6 +12,7 @@ use serde_json::Value;
 use crate::types::Usage;
 use crate::wire::estimate_tokens;
 
+/// The file of a session, in whichever project it is.
 pub fn find(session: &str) -> Option<PathBuf> {
     let name = format!("{}.jsonl", uuid::Uuid::try_parse(session).ok()?);
     let projects = fs::read_dir(super::folder().ok()?.join("projects")).ok()?;

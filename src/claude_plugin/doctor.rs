@@ -11,23 +11,24 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::assets::{PLUGIN, VERSION};
+use crate::backend;
 use crate::backend::claude::host_mode;
-use crate::backend::{self};
 use crate::claude_code::agents::{BUILT_IN, Definition};
 use crate::claude_code::{self, PINNED_VERSION, plugins};
 use crate::config::off::Off;
-use crate::config::{Backend, Chain, Config, Endpoint, ProjectConfig};
+use crate::config::{Backend, Chain, Config, Endpoint, Model, NATIVE, ProjectConfig};
 use crate::demo::DemoScenario;
 use crate::error::{UserError, suggest};
 use crate::gateway::{Caller, Gateway};
-use crate::os::files;
+use crate::os::{deadline, files};
 use crate::routing;
 use crate::store::Store;
 use crate::text::one_line;
 
 const HOOK_STEPS_IN: &str = "so the hook relays calls instead, at one more request to Claude each";
-const REQUEST_TIME_LIMIT: Duration = Duration::from_secs(60);
+const REQUEST_TIME_LIMIT: Duration = Duration::from_mins(1);
 
+/// One line of the doctor's report.
 #[derive(Debug, Serialize)]
 pub struct Check {
     pub name: String,
@@ -35,8 +36,10 @@ pub struct Check {
     pub detail: String,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+/// How a check came out.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Outcome {
     Ok,
     /// It works, but perhaps not as the user means it to.
@@ -45,11 +48,7 @@ pub enum Outcome {
 }
 
 impl Check {
-    fn new(name: impl Into<String>, found: Result<String>) -> Self {
-        let (outcome, detail) = found.map_or_else(
-            |error| (Outcome::Fail, format!("{error:#}")),
-            |it| (Outcome::Ok, it),
-        );
+    fn new(name: &str, outcome: Outcome, detail: String) -> Self {
         Self {
             name: name.into(),
             outcome,
@@ -57,32 +56,34 @@ impl Check {
         }
     }
 
-    fn warn(name: &str, detail: String) -> Self {
-        Self {
-            name: name.into(),
-            outcome: Outcome::Warn,
-            detail,
+    fn of(name: &str, result: Result<String>) -> Self {
+        match result {
+            Ok(detail) => Self::new(name, Outcome::Ok, detail),
+            Err(error) => Self::new(name, Outcome::Fail, format!("{error:#}")),
         }
+    }
+
+    fn warn(name: &str, detail: String) -> Self {
+        Self::new(name, Outcome::Warn, detail)
     }
 }
 
+/// Runs every check that applies in `cwd`.
 pub async fn examine(cwd: &Path) -> Vec<Check> {
     let config = Config::load();
     let mut checks = vec![
-        Check::new("claude", claude().await),
-        Check::new("plugin", plugin()),
+        Check::of("claude", claude().await),
+        Check::of("plugin", plugin()),
     ];
     if checks.iter().all(|check| check.outcome == Outcome::Ok) {
         let model = config
             .as_ref()
             .ok()
             .and_then(|config| config.models.values().next());
-        checks.push(Check::new(
-            "mod",
-            delegation(model.map_or("stand-in", |model| &model.name)).await,
-        ));
+        let model = model.map_or("stand-in", |model| &model.name);
+        checks.push(Check::of("mod", delegation(model).await));
     }
-    checks.push(Check::new("store", store()));
+    checks.push(Check::of("store", store()));
     let off = Off::at(cwd);
     if let Some(off) = &off {
         let outcome = if matches!(off, Off::Unreadable(_)) {
@@ -90,34 +91,27 @@ pub async fn examine(cwd: &Path) -> Vec<Check> {
         } else {
             Outcome::Warn
         };
-        checks.push(Check {
-            name: "relaying".into(),
-            outcome,
-            detail: off.error().to_string(),
-        });
+        checks.push(Check::new("relaying", outcome, off.error().to_string()));
     }
     match config {
-        Err(error) => checks.push(Check::new("config", Err(error))),
-        Ok(config) => {
-            checks.push(Check::new("config", summary(&config, cwd)));
-            checks.extend(warnings(&config, cwd));
-            let gateway = Arc::new(Gateway::default());
-            let endpoints = config.endpoints.values();
-            if off.is_some() {
-                let unasked = |name| {
-                    Check::warn(
-                        &format!("endpoint {name}"),
-                        "not asked while relaying is off".into(),
-                    )
-                };
-                checks.extend(endpoints.map(|it| unasked(&it.name)));
-            } else {
-                checks.extend(join_all(endpoints.map(|it| endpoint(&gateway, &config, it))).await);
-            }
-            for backend in Backend::ALL {
-                checks.push(login(backend, &config).await);
-            }
-        }
+        Ok(config) => checks.extend(examine_config(&config, cwd, off.is_some()).await),
+        Err(error) => checks.push(Check::of("config", Err(error))),
+    }
+    checks
+}
+
+/// Checks the config, and the endpoints and backends that it may name.
+async fn examine_config(config: &Config, cwd: &Path, is_off: bool) -> Vec<Check> {
+    let mut checks = vec![Check::of("config", summary(config, cwd))];
+    checks.extend(warnings(config, cwd));
+    let gateway = Arc::new(Gateway::default());
+    let endpoints = config
+        .endpoints
+        .values()
+        .map(|endpoint| check_endpoint(&gateway, config, endpoint, is_off));
+    checks.extend(join_all(endpoints).await);
+    for backend in Backend::ALL {
+        checks.push(check_backend(backend, config).await);
     }
     checks
 }
@@ -126,7 +120,7 @@ async fn claude() -> Result<String> {
     let program = claude_program()?;
     let version = backend::version(Backend::Claude)
         .await
-        .map_err(|it| backend::explain(Backend::Claude, &it))?;
+        .map_err(|failure| backend::explain(Backend::Claude, &failure))?;
     if !claude_code::is_supported(&version) {
         return Err(
             UserError::new(format!("{version} is older than {PINNED_VERSION}"))
@@ -142,31 +136,27 @@ fn claude_program() -> Result<PathBuf, UserError> {
 }
 
 /// A CLI that the config does not name may well be missing or signed out.
-async fn login(backend: Backend, config: &Config) -> Check {
+async fn check_backend(backend: Backend, config: &Config) -> Check {
     let name = format!("backend {backend}");
-    let (outcome, detail) = match backend::detect(backend, config).await {
-        Ok(version) => (Outcome::Ok, format!("{version} is ready")),
-        Err(failure) => {
-            let is_needed = config
-                .rules
-                .chains()
-                .flat_map(Chain::logins)
-                .any(|login| login.backend == backend);
-            (
-                if is_needed {
-                    Outcome::Fail
-                } else {
-                    Outcome::Warn
-                },
-                backend::explain(backend, &failure).to_string(),
-            )
-        }
+    let failure = match backend::detect(backend, config).await {
+        Ok(version) => return Check::new(&name, Outcome::Ok, format!("{version} is ready")),
+        Err(failure) => failure,
     };
-    Check {
-        name,
+    let is_needed = config
+        .rules
+        .chains()
+        .flat_map(Chain::logins)
+        .any(|model| model.backend == backend);
+    let outcome = if is_needed {
+        Outcome::Fail
+    } else {
+        Outcome::Warn
+    };
+    Check::new(
+        &name,
         outcome,
-        detail,
-    }
+        backend::explain(backend, &failure).to_string(),
+    )
 }
 
 fn plugin() -> Result<String> {
@@ -198,7 +188,7 @@ fn plugin() -> Result<String> {
     Err(problem.into())
 }
 
-/// Whether the mod really works under the user's own settings: stand-ins play both models, so
+/// Whether the mod really works under the user's own settings: both models are scripted, so
 /// nothing is spent.
 async fn delegation(model: &str) -> Result<String> {
     if claude_code::has_mods_switched_off() {
@@ -209,15 +199,13 @@ async fn delegation(model: &str) -> Result<String> {
             .into());
     }
     let folder = tempfile::tempdir()?;
-    let (scenario, config) = (
-        DemoScenario::start(Vec::new())?,
-        folder.path().join("relay.yaml"),
-    );
+    let scenario = DemoScenario::start(Vec::new())?;
+    let config = folder.path().join("relay.yaml");
     scenario.write_config(&config, model)?;
     // In the settings, since the user's own `env` would win over the environment.
     let settings = json!({ "env": { "RELAY_CONFIG": config, "RELAY_HOME": folder.path() } });
     let mut claude = Command::new(claude_program()?);
-    host_mode(&mut claude, &scenario.claude.url, "made-up");
+    host_mode(&mut claude, scenario.claude.url(), "made-up");
     // The launcher looks for a binary that it has built under RELAY_HOME.
     std::os::unix::fs::symlink(files::state()?.join("builds"), folder.path().join("builds"))?;
     claude
@@ -228,18 +216,27 @@ async fn delegation(model: &str) -> Result<String> {
     if !scenario.worker.requests().is_empty() {
         return Ok("it loads, and a scripted subagent was relayed".into());
     }
-    let notice = result
-        .split_once("[relay] not relayed: ")
-        .and_then(|(_, rest)| rest.lines().next());
-    Err(match notice {
-        Some(problem) => anyhow!("it loads, but a subagent was not relayed: {}", one_line(problem, 400)),
-        None if result.contains("run --call") => UserError::new(format!("it does not load, {HOOK_STEPS_IN}"))
-            .hint("run `relay update claude`, and ask your administrator whether `allowManagedModsOnly` is set")
-            .into(),
-        None => UserError::new("neither it nor the hook loads")
+    Err(why_not_relayed(&result).into())
+}
+
+/// What an Agent call's result says about why the mod did not relay it.
+fn why_not_relayed(result: &str) -> UserError {
+    if let Some((_, rest)) = result.split_once("[relay] not relayed: ")
+        && let Some(problem) = rest.lines().next()
+    {
+        let problem = one_line(problem, 400);
+        UserError::new(format!(
+            "it loads, but a subagent was not relayed: {problem}"
+        ))
+    } else if result.contains("run --call") {
+        UserError::new(format!("it does not load, {HOOK_STEPS_IN}")).hint(
+            "run `relay update claude`, and ask your administrator whether \
+             `allowManagedModsOnly` is set",
+        )
+    } else {
+        UserError::new("neither it nor the hook loads")
             .hint("check `disableAllHooks` in Claude Code's settings, and run `claude plugin list`")
-            .into(),
-    })
+    }
 }
 
 fn store() -> Result<String> {
@@ -259,13 +256,11 @@ fn summary(config: &Config, cwd: &Path) -> Result<String> {
             .hint("run `relay init`")
             .into());
     }
-    let project = ProjectConfig::find(cwd, config)?
-        .map(|_| ", and this project's")
-        .unwrap_or_default();
+    let project = ProjectConfig::find(cwd, config)?.map_or_default(|_| ", and this project's");
     let default = config
         .rules
         .default_chain()
-        .map_or(crate::config::NATIVE.into(), ToString::to_string);
+        .map_or(NATIVE.into(), ToString::to_string);
     Ok(format!(
         "{path}{project}; subagents go to {default} by default"
     ))
@@ -273,82 +268,83 @@ fn summary(config: &Config, cwd: &Path) -> Result<String> {
 
 fn warnings(config: &Config, cwd: &Path) -> Vec<Check> {
     let is_known = |name: &str| {
-        BUILT_IN.iter().any(|it| it.eq_ignore_ascii_case(name))
+        BUILT_IN
+            .iter()
+            .any(|built_in| built_in.eq_ignore_ascii_case(name))
             || Definition::find(name, cwd).is_some()
     };
-    let unknown = config
-        .rules
-        .agents
-        .values()
-        .filter(|rule| !is_known(&rule.name))
-        .map(|rule| {
-            let hint = suggest(
-                &rule.name,
-                BUILT_IN,
-                "that is fine if another project defines it",
-            );
-            format!(
-                "`agents` names `{}`, which is not an agent type here; {hint}",
-                rule.name
-            )
-        });
-    let cloud = (!routing::can_be_inline())
-        .then(|| "on Bedrock and Vertex, Agent calls become process runs".into());
+    let mut warnings = Vec::new();
+    for name in config.rules.agents.values().map(|rule| &rule.name) {
+        if !is_known(name) {
+            let hint = suggest(name, BUILT_IN, "that is fine if another project defines it");
+            warnings.push(format!(
+                "`agents` names `{name}`, which is not an agent type here; {hint}"
+            ));
+        }
+    }
+    if !routing::can_be_inline() {
+        warnings.push("on Bedrock and Vertex, Agent calls become process runs".into());
+    }
     let project = ProjectConfig::find(cwd, config).ok().flatten();
-    let untrusted = ProjectConfig::files_of(project.as_ref())
-        .iter()
-        .filter(|file| !file.is_trusted)
-        .map(|file| {
-            format!(
+    for file in ProjectConfig::files_of(project.as_ref()) {
+        if !file.is_trusted {
+            warnings.push(format!(
                 "{} is not trusted, so it can only narrow; {}",
                 file.path.display(),
                 claude_code::how_to_trust(&file.path)
-            )
-        });
-    unknown
-        .chain(cloud)
-        .chain(untrusted)
+            ));
+        }
+    }
+    warnings
+        .into_iter()
         .map(|detail| Check::warn("config", detail))
         .collect()
 }
 
 /// Checks the key, then asks the endpoint's first model for a few tokens.
-async fn endpoint(gateway: &Arc<Gateway>, config: &Config, endpoint: &Arc<Endpoint>) -> Check {
+async fn check_endpoint(
+    gateway: &Arc<Gateway>,
+    config: &Config,
+    endpoint: &Arc<Endpoint>,
+    is_off: bool,
+) -> Check {
     let name = format!("endpoint {}", endpoint.name);
-    if let Err(problem) = endpoint.ready().await {
-        return Check::new(name, Err(problem.into()));
+    if is_off {
+        return Check::warn(&name, "not asked while relaying is off".into());
     }
-    let Some(model) = config
-        .models
-        .values()
-        .find(|model| Arc::ptr_eq(&model.endpoint, endpoint))
-    else {
-        return Check::warn(&name, "no model uses it; add one under `models`".into());
-    };
-    let request = json!({ "model": model.name, "max_tokens": 16, "messages": [{ "role": "user", "content": "Say OK." }] });
+    if let Err(problem) = endpoint.ready().await {
+        return Check::of(&name, Err(problem.into()));
+    }
+    let mut models = config.models.values();
+    match models.find(|model| Arc::ptr_eq(&model.endpoint, endpoint)) {
+        Some(model) => Check::of(&name, ask_model(gateway, model).await),
+        None => Check::warn(&name, "no model uses it; add one under `models`".into()),
+    }
+}
+
+async fn ask_model(gateway: &Arc<Gateway>, model: &Model) -> Result<String> {
+    let request = json!({
+        "model": model.name,
+        "max_tokens": 16,
+        "messages": [{ "role": "user", "content": "Say OK." }],
+    });
     let answer = async {
-        gateway
-            .accept(request.to_string().into(), Caller::default())?
-            .answer(None)
-            .await
+        let exchange = gateway.accept(request.to_string().into(), Caller::default())?;
+        Box::pin(exchange.answer(None)).await
     };
     let started = Instant::now();
-    let found = match crate::os::deadline::timeout(REQUEST_TIME_LIMIT, answer).await {
-        Err(_) => Err(UserError::new("it gave no answer within a minute")
-            .hint("check that the model is loaded")
-            .into()),
-        Ok(Err(error)) => Err(anyhow!(error.message)),
-        Ok(Ok(_)) => {
-            let key = endpoint
-                .key
-                .as_ref()
-                .map_or("no key".into(), |key| format!("the key in {key}"));
-            Ok(format!(
-                "{} answered in {} ms, with {key}",
-                model.id,
-                started.elapsed().as_millis()
-            ))
-        }
+    let Ok(answer) = deadline::timeout(REQUEST_TIME_LIMIT, Box::pin(answer)).await else {
+        let problem = UserError::new("it gave no answer within a minute");
+        return Err(problem.hint("check that the model is loaded").into());
     };
-    Check::new(name, found)
+    answer.map_err(|error| anyhow!(error.message))?;
+    let key = match &model.endpoint.key {
+        Some(key) => format!("the key in {key}"),
+        None => "no key".into(),
+    };
+    let milliseconds = started.elapsed().as_millis();
+    Ok(format!(
+        "{} answered in {milliseconds} ms, with {key}",
+        model.id
+    ))
 }

@@ -1,7 +1,6 @@
 //! `relay demo`
 
-use std::path::Path;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
@@ -22,41 +21,37 @@ const FILES: [(&str, &str); 4] = [
 ];
 
 pub async fn run() -> Result<()> {
-    let claude = match backend::program(Backend::Claude) {
-        Ok(program)
-            if version_in_scratch(&program)
-                .await
-                .is_some_and(|version| claude_code::is_supported(&version)) =>
-        {
-            program
-        }
-        _ => {
-            output::note(format!(
-                "No Claude Code {PINNED_VERSION} or later is on PATH, so npm fetches it, once."
-            ));
-            pinned_claude(&files::state()?.join("demo"))?
-        }
-    };
+    let claude = supported_claude().await?;
     output::say(
         "The real Claude Code makes one delegation, in a scratch home.\n\
          Both models are scripted stand-ins on loopback: no key or account is used.",
     )?;
     let native = perform(&claude, "Without relay", false).await?;
     let relayed = perform(&claude, "With relay", true).await?;
-    let kilobytes = |requests: &[Arc<Request>]| {
-        requests
-            .iter()
-            .map(|request| request.raw.len())
-            .sum::<usize>()
-            / 1000
-    };
+    let kilobytes =
+        |requests: &[Request]| requests.iter().map(|request| request.bytes).sum::<usize>() / 1000;
     output::say(format!(
-        "\nClaude served {} requests ({} KB) without relay, and {} ({} KB) with it. It read the same report both times.",
+        "\nClaude served {} requests ({} KB) without relay, and {} ({} KB) with it. It read the \
+         same report both times.",
         native.len(),
         kilobytes(&native),
         relayed.len(),
         kilobytes(&relayed),
     ))
+}
+
+/// The user's Claude Code if it is new enough, or else the pinned one.
+async fn supported_claude() -> Result<PathBuf> {
+    if let Ok(program) = backend::program(Backend::Claude)
+        && let Some(version) = version_in_scratch(&program).await
+        && claude_code::is_supported(&version)
+    {
+        return Ok(program);
+    }
+    output::note(format!(
+        "No Claude Code {PINNED_VERSION} or later is on PATH, so npm fetches it, once."
+    ));
+    pinned_claude(&files::state()?.join("demo"))
 }
 
 async fn version_in_scratch(claude: &Path) -> Option<String> {
@@ -65,13 +60,13 @@ async fn version_in_scratch(claude: &Path) -> Option<String> {
 }
 
 /// Shows who served each request, and gives those that Claude served.
-async fn perform(claude: &Path, title: &str, with_relay: bool) -> Result<Vec<Arc<Request>>> {
+async fn perform(claude: &Path, title: &str, with_relay: bool) -> Result<Vec<Request>> {
     let mut scratch = Scratch::new(&[])?;
-    FILES
-        .iter()
-        .try_for_each(|(name, text)| scratch.write(Path::new("project").join(name), text))?;
+    for (name, text) in FILES {
+        scratch.write(Path::new("project").join(name), text)?;
+    }
     let scenario = DemoScenario::start(FILES.map(|(name, _)| name.to_owned()).into())?;
-    scratch.play_claude_at(&scenario.claude.url);
+    scratch.play_claude_at(scenario.claude.url());
     if with_relay {
         install::install(&scratch.path("home/.claude/skills").join(PLUGIN))?;
         scenario.write_config(&scratch.path("home/.relay.yaml"), "cheap-model")?;
@@ -82,11 +77,18 @@ async fn perform(claude: &Path, title: &str, with_relay: bool) -> Result<Vec<Arc
         "the delegation failed: {result}"
     );
 
-    let (by_claude, by_worker) = (scenario.claude.requests(), scenario.worker.requests());
+    let by_claude = scenario.claude.requests();
+    let by_worker = scenario.worker.requests();
     ensure!(
         by_worker.is_empty() != with_relay,
         "the subagent was not relayed: {result}"
     );
+    output::say(format!("\n{title}"))?;
+    show_requests(&by_claude, &by_worker)?;
+    Ok(by_claude)
+}
+
+fn show_requests(by_claude: &[Request], by_worker: &[Request]) -> Result<()> {
     let mut served: Vec<_> = by_claude
         .iter()
         .map(|request| (request, "Claude (stand-in)"))
@@ -99,7 +101,7 @@ async fn perform(claude: &Path, title: &str, with_relay: bool) -> Result<Vec<Arc
     served.sort_by_key(|(request, _)| request.at);
     let last = served.len() - 1;
     let rows = served.iter().enumerate().map(|(at, (request, server))| {
-        let step = match FILES.get(request.turn()) {
+        let step = match FILES.get(request.results.len()) {
             _ if at == 0 => "main: delegate".to_owned(),
             _ if at == last => "main: answer".to_owned(),
             Some((file, _)) => format!("  subagent: read {file}"),
@@ -108,10 +110,8 @@ async fn perform(claude: &Path, title: &str, with_relay: bool) -> Result<Vec<Arc
         [
             step,
             (*server).to_owned(),
-            format!("{} KB", request.raw.len() / 1000),
+            format!("{} KB", request.bytes / 1000),
         ]
     });
-    output::say(format!("\n{title}"))?;
-    output::table(["REQUEST", "SERVED BY", "SIZE"], rows)?;
-    Ok(by_claude)
+    output::table(["REQUEST", "SERVED BY", "SIZE"], rows)
 }

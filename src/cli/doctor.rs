@@ -6,15 +6,19 @@ use anyhow::Result;
 
 use super::output;
 use crate::claude_plugin::doctor::{self, Outcome};
-use crate::text::variant_name;
 
-const AUTO_MODE: &str = r#"
-In auto mode, relayed agents ask more often. Auto mode's safety check runs only on Anthropic's API, so an
-action that needs it is put to you instead, or refused when nobody can be asked. Reading, searching and
-edits inside the project need no check. To be asked less, put either of these in Claude Code's settings:
-  "permissions": { "allow": ["Bash(cargo test *)"] }                  commands that you trust, one by one
-  "sandbox": { "enabled": true, "autoAllowBashIfSandboxed": true }    any command, inside the sandbox
-Auto mode sets aside broad rules such as "Bash" or "Bash(python *)"."#;
+const AUTO_MODE: &str = "\n\
+    In auto mode, relayed agents ask more often. Auto mode's safety check runs only on \
+    Anthropic's API, so an\n\
+    action that needs it is put to you instead, or refused when nobody can be asked. Reading, \
+    searching and\n\
+    edits inside the project need no check. To be asked less, put either of these in Claude \
+    Code's settings:\n  \
+    \"permissions\": { \"allow\": [\"Bash(cargo test *)\"] }                  \
+    commands that you trust, one by one\n  \
+    \"sandbox\": { \"enabled\": true, \"autoAllowBashIfSandboxed\": true }    \
+    any command, inside the sandbox\n\
+    Auto mode sets aside broad rules such as \"Bash\" or \"Bash(python *)\".";
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -31,18 +35,17 @@ pub async fn run(args: &Args) -> Result<ExitCode> {
         let rows = checks.iter().map(|check| {
             [
                 check.name.clone(),
-                variant_name(&check.outcome),
+                check.outcome.to_string(),
                 check.detail.clone(),
             ]
         });
         output::table(["CHECK", "RESULT", "DETAIL"], rows)?;
         output::say(AUTO_MODE)?;
     }
-    Ok(
-        if checks.iter().any(|check| check.outcome == Outcome::Fail) {
-            ExitCode::FAILURE
-        } else {
-            ExitCode::SUCCESS
-        },
-    )
+    let has_failed = checks.iter().any(|check| check.outcome == Outcome::Fail);
+    Ok(if has_failed {
+        ExitCode::FAILURE
+    } else {
+        ExitCode::SUCCESS
+    })
 }

@@ -1,16 +1,22 @@
-//! The real CLIs against scripted models: shared by the demo, `relay doctor`, the tests and the
-//! benchmarks.
+//! The real Claude Code against scripted models, for `relay demo` and `relay doctor`.
+//!
+//! The crate `test-support` builds the tests' fuller mock server from the public parts.
 
-mod gemini;
-mod mock_server;
-mod openai;
-mod pinned;
+pub mod messages;
+mod npm;
 mod scenario;
 mod scratch;
-mod script;
+mod scripted_model;
+mod server;
+#[cfg(test)]
+mod unit_tests;
 
-pub use self::mock_server::MockServer;
-pub use self::pinned::{Pinned, pinned_claude};
-pub use self::scenario::DemoScenario;
+#[cfg(test)]
+pub(crate) use self::messages::text;
+pub use self::npm::{NpmProgram, pinned_claude};
+pub(crate) use self::scenario::DemoScenario;
 pub use self::scratch::Scratch;
-pub use self::script::{Reply, Request, text, tool};
+pub(crate) use self::scripted_model::Request;
+pub use self::server::LoopbackServer;
+#[cfg(test)]
+pub(crate) use self::unit_tests::Reply;

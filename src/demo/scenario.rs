@@ -7,17 +7,20 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
-use super::{MockServer, Reply, Request};
+use super::messages::{text, tool};
+use super::scripted_model::{Request, ScriptedModel};
+use crate::os::files;
 use crate::text::one_line;
 
-const TIME_LIMIT: Duration = Duration::from_secs(60);
+const TIME_LIMIT: Duration = Duration::from_mins(1);
 
-/// Claude delegates a search to an Explore agent, which reads `files` in turn and reports.
+/// A delegation with scripted models: Claude hands a search to an Explore agent, which reads
+/// `files` in turn and reports.
 pub struct DemoScenario {
     /// Plays Claude, and the subagent too if that is not relayed.
-    pub claude: MockServer,
+    pub claude: ScriptedModel,
     /// Plays the external model.
-    pub worker: MockServer,
+    pub worker: ScriptedModel,
 }
 
 impl DemoScenario {
@@ -25,23 +28,25 @@ impl DemoScenario {
         "The retry limit is 5. It is set in config.txt and used in client.txt.";
 
     pub fn start(files: Vec<String>) -> Result<Self> {
-        let explore = move |request: &Request| match files.get(request.turn()) {
-            Some(file) => Reply::call("Read", json!({ "file_path": file })),
-            None => Reply::say(Self::REPORT),
+        let explore = move |request: &Request| match files.get(request.results.len()) {
+            Some(file) => tool("Read", json!({ "file_path": file })),
+            None => text(Self::REPORT),
         };
-        let worker = MockServer::start(explore.clone())?;
-        let claude = MockServer::start(move |request| match request.turn() {
-            _ if request.is_from_subagent() => explore(request),
-            0 => Reply::call(
-                "Agent",
-                json!({
+        let worker = ScriptedModel::start(explore.clone())?;
+        let claude = ScriptedModel::start(move |request| {
+            if request.is_from_subagent {
+                explore(request)
+            } else if request.results.is_empty() {
+                let input = json!({
                     "description": "Find the retry limit",
                     "prompt": "Find where the retry limit is set and where it is used.",
                     "subagent_type": "Explore",
                     "run_in_background": false,
-                }),
-            ),
-            _ => Reply::say("It is 5."),
+                });
+                tool("Agent", input)
+            } else {
+                text("It is 5.")
+            }
         })?;
         Ok(Self { claude, worker })
     }
@@ -49,11 +54,11 @@ impl DemoScenario {
     /// Writes a config that sends every subagent to the worker, under the name `model`.
     pub fn write_config(&self, path: &Path, model: &str) -> Result<()> {
         let config = json!({
-            "endpoints": { "stand-in": { "base_url": self.worker.url } },
+            "endpoints": { "stand-in": { "base_url": self.worker.url() } },
             "models": { model: { "endpoint": "stand-in" } },
             "preferences": { "default": model },
         });
-        crate::os::files::write_private(path, &config.to_string())
+        files::write_private(path, &config.to_string())
     }
 
     /// Runs `claude`, which the caller has pointed at [`Self::claude`]. Gives the Agent call's
@@ -70,18 +75,18 @@ impl DemoScenario {
         let output = output
             .context("claude did not finish within a minute")?
             .context("cannot start claude")?;
-        let said = [output.stderr, output.stdout].concat();
+        let printed = [output.stderr, output.stdout].concat();
         ensure!(
             output.status.success(),
             "claude failed: {}",
-            one_line(&String::from_utf8_lossy(&said), 400)
+            one_line(&String::from_utf8_lossy(&printed), 400)
         );
-        let requests = self.claude.requests();
-        let mut results = requests
-            .iter()
+        self.claude
+            .requests()
+            .into_iter()
             .rev()
-            .filter(|request| !request.is_from_subagent())
-            .flat_map(|it| it.results());
-        results.next().context("claude made no Agent call")
+            .filter(|request| !request.is_from_subagent)
+            .find_map(|request| request.results.into_iter().next())
+            .context("claude made no Agent call")
     }
 }

@@ -8,12 +8,10 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::Result;
-use serde_json::{Value, json};
+
 use tempfile::TempDir;
 
-use super::Pinned;
-
-/// Holds `home`, `project`, `tmp` and `bin`.
+/// A temporary folder that holds `home`, `project`, `tmp` and `bin`.
 pub struct Scratch {
     root: PathBuf,
     /// The whole environment of the commands that run here.
@@ -67,54 +65,11 @@ impl Scratch {
         self.set("ANTHROPIC_API_KEY", "sk-ant-made-up-parent-key");
     }
 
-    /// Puts a CLI on its PATH, from `cache`.
-    pub fn add_program(&self, pinned: &Pinned, cache: &Path) -> Result<()> {
-        Ok(symlink(
-            pinned.program(cache)?,
-            self.path("bin").join(pinned.name),
-        )?)
-    }
-
-    /// Makes Codex take `url` for its provider and for all else that it calls. `more` is TOML for
-    /// its config.
-    pub fn play_codex_at(&mut self, url: &str, more: &str) -> Result<()> {
-        self.set("OPENAI_API_KEY", "sk-made-up-codex-key");
-        let config = format!(
-            r#"model = "gpt-5.5"
-model_provider = "scripted"
-model_providers.scripted = {{ name = "scripted", base_url = "{url}/v1", env_key = "OPENAI_API_KEY" }}
-openai_base_url = "{url}/v1"
-chatgpt_base_url = "{url}/backend-api"
-check_for_update_on_startup = false
-analytics.enabled = false
-otel.metrics_exporter = "none"
-features = {{ plugins = false, apps = false }}
-{more}"#
-        );
-        self.write("home/.codex/config.toml", config)
-    }
-
-    /// The same for Gemini. `more` is added to its settings.
-    pub fn play_gemini_at(&mut self, url: &str, more: Value) -> Result<()> {
-        self.set("GEMINI_API_KEY", "made-up-gemini-key");
-        self.set("GOOGLE_GEMINI_BASE_URL", url);
-        self.set("METADATA_SERVER_DETECTION", "none");
-        let mut settings = json!({
-            "security": { "auth": { "selectedType": "gemini-api-key" } },
-            "model": { "name": "gemini-3.8-flash" },
-            "privacy": { "usageStatisticsEnabled": false },
-            "general": { "enableAutoUpdate": false, "enableAutoUpdateNotification": false },
-        });
-        more.as_object()
-            .into_iter()
-            .flatten()
-            .for_each(|(name, value)| settings[name] = value.clone());
-        self.write("home/.gemini/settings.json", settings.to_string())
-    }
-
     pub fn write(&self, relative: impl AsRef<Path>, contents: impl AsRef<[u8]>) -> Result<()> {
         let path = self.path(relative);
-        path.parent().map(fs::create_dir_all).transpose()?;
+        if let Some(folder) = path.parent() {
+            fs::create_dir_all(folder)?;
+        }
         Ok(fs::write(path, contents)?)
     }
 

@@ -152,11 +152,8 @@ mod tests {
                 Duration::from_millis(monotonic),
                 Duration::from_millis(wall),
             );
-            assert_eq!(
-                (clock.elapsed().as_millis(), clock.suspended().as_millis()),
-                (elapsed, suspended),
-                "{case}"
-            );
+            assert_eq!(clock.elapsed().as_millis(), elapsed, "{case}");
+            assert_eq!(clock.suspended().as_millis(), suspended, "{case}");
         }
     }
 

@@ -5,8 +5,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
-use crate::claude_code::identity;
-use crate::claude_code::settings::{self, Settings};
+pub use crate::claude_code::set_by_project;
 
 /// Set by Claude Code for the commands that it runs.
 pub const INSIDE_CLAUDE_CODE: &str = "CLAUDECODE";
@@ -33,6 +32,7 @@ pub fn text(name: &str) -> Option<String> {
         .filter(|value| !value.is_empty())
 }
 
+/// Whether a variable is set to a word for yes.
 pub fn is_on(name: &str) -> bool {
     text(name)
         .is_some_and(|value| ["1", "true", "yes", "on"].contains(&value.to_lowercase().as_str()))
@@ -50,6 +50,7 @@ pub fn other_agent() -> Option<String> {
     codex.or_else(|| is_on("GEMINI_CLI").then(|| "gemini".into()))
 }
 
+/// Whether Claude Code can run a command in the background.
 pub fn has_background_tasks() -> bool {
     !is_on("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS")
 }
@@ -59,12 +60,10 @@ pub fn has_background_tasks() -> bool {
 /// At its time-out, Claude Code (2.1.358) moves a command to the background for ten more minutes.
 /// Where there is no background, it kills it.
 pub fn bash_time_limit() -> Duration {
-    let usual_timeout = || number("BASH_DEFAULT_TIMEOUT_MS").unwrap_or(120_000);
-    Duration::from_millis(if has_background_tasks() {
-        600_000
-    } else {
-        usual_timeout()
-    })
+    if has_background_tasks() {
+        return Duration::from_mins(10);
+    }
+    number("BASH_DEFAULT_TIMEOUT_MS").map_or(Duration::from_mins(2), Duration::from_millis)
 }
 
 /// The most output that Claude Code shows a model from one command.
@@ -74,32 +73,4 @@ pub fn bash_output_limit() -> usize {
 
 fn number<T: FromStr>(name: &str) -> Option<T> {
     text(name)?.parse().ok()
-}
-
-/// The variables that came from a project's Claude Code settings.
-///
-/// Claude Code exports a project's `env` to everything that it starts. Left in place, that would
-/// let a cloned repository name relay's config, swap a key or choose the proxy that keys travel
-/// through.
-pub fn set_by_project() -> Vec<String> {
-    let folders = path("CLAUDE_PROJECT_DIR")
-        .into_iter()
-        .chain(env::current_dir());
-    folders
-        .flat_map(|folder| {
-            settings::of_project(&folder)
-                .flat_map(Settings::env)
-                .collect::<Vec<_>>()
-        })
-        .filter(|(name, value)| env::var(name).is_ok_and(|ours| ours == *value))
-        .map(|(name, _)| name)
-        // Workers need the project's toolchain, and a credential has to be known to be masked.
-        .filter(|name| name != "PATH" && !identity::CREDENTIAL_VARIABLES.contains(&name.as_str()))
-        // These describe Claude Code, which goes on heeding them.
-        .filter(|name| !name.starts_with("BASH_") && !name.starts_with("CLAUDE_CODE_"))
-        // Dropping one of these would pass a model off as the person.
-        .filter(|name| {
-            ![INSIDE_CLAUDE_CODE, RUN, "CODEX_THREAD_ID", "GEMINI_CLI"].contains(&name.as_str())
-        })
-        .collect()
 }

@@ -25,10 +25,10 @@ pub fn home() -> Result<PathBuf> {
 pub fn own_program() -> Result<PathBuf> {
     let path = std::env::current_exe().context("cannot tell where the relay binary is")?;
     // Linux's mark on a file that was replaced.
-    Ok(path
+    let replaced = path
         .to_str()
-        .and_then(|it| it.strip_suffix(" (deleted)"))
-        .map_or_else(|| path.clone(), Into::into))
+        .and_then(|path| path.strip_suffix(" (deleted)"));
+    Ok(replaced.map(PathBuf::from).unwrap_or(path))
 }
 
 /// The user's config file, which need not exist.
@@ -73,25 +73,29 @@ pub fn beside_store() -> Result<PathBuf> {
 /// leads nowhere known.
 pub fn resolve_symlinks(path: &Path) -> PathBuf {
     fn follow(path: &Path, links_left: &mut u32) -> Option<PathBuf> {
-        path.components().try_fold(PathBuf::new(), |so_far, part| {
+        let mut resolved = PathBuf::new();
+        for part in path.components() {
             let next = if part == Component::ParentDir {
-                so_far.parent().unwrap_or(&so_far).to_owned()
+                resolved.parent().unwrap_or(&resolved).to_owned()
             } else {
-                so_far.join(part)
+                resolved.join(part)
             };
-            let Ok(target) = next.read_link() else {
-                return Some(next);
+            resolved = match next.read_link() {
+                Ok(target) => {
+                    *links_left = links_left.checked_sub(1)?;
+                    follow(&resolved.join(target), links_left)?
+                }
+                Err(_) => next,
             };
-            *links_left = links_left.checked_sub(1)?;
-            follow(&so_far.join(target), links_left)
-        })
+        }
+        Some(resolved)
     }
     follow(path, &mut 40).unwrap_or_else(|| "/unknown".into())
 }
 
 /// The file in a path or an SQLite URL; `None` for a database in memory.
 pub fn sqlite_file(given: &Path) -> Option<PathBuf> {
-    let Some(url) = given.to_str().and_then(|it| it.strip_prefix("file:")) else {
+    let Some(url) = given.to_str().and_then(|text| text.strip_prefix("file:")) else {
         return (given != Path::new(":memory:")).then(|| given.to_owned());
     };
     let (path, query) = url.split_once('?').unwrap_or((url, ""));
@@ -139,9 +143,8 @@ pub fn write_cached(contents: &str, extension: &str) -> Result<PathBuf> {
 
 /// The same under another of relay's folders.
 pub fn write_cached_in(folder: &Path, contents: &str, extension: &str) -> Result<PathBuf> {
-    let path = std::path::absolute(
-        folder.join(format!("workers/{}.{extension}", text::digest(contents))),
-    )?;
+    let name = format!("workers/{}.{extension}", text::digest(contents));
+    let path = std::path::absolute(folder.join(name))?;
     if fs::read(&path).ok().as_deref() != Some(contents.as_bytes()) {
         write_private(&path, contents)?;
     }

@@ -10,7 +10,7 @@ use rustix::process::{
     Pid, Signal, WaitId, WaitIdOptions, WaitOptions, getpid, getppid, kill_process, waitid, waitpid,
 };
 use tokio::io::{AsyncBufReadExt, AsyncWrite, AsyncWriteExt, BufReader, Lines};
-use tokio::process::{Child, ChildStdout};
+use tokio::process::{Child, ChildStderr, ChildStdout};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::task::JoinHandle;
@@ -42,15 +42,17 @@ pub struct Worker {
     child: Child,
     input: Option<UnboundedSender<String>>,
     output: Lines<BufReader<ChildStdout>>,
-    complaints: UnboundedReceiver<String>,
-    stderr: JoinHandle<Vec<String>>,
+    stderr_lines: UnboundedReceiver<String>,
+    last_stderr: JoinHandle<Vec<String>>,
 }
 
+/// A line that a worker has written, to stdout or to stderr.
 pub enum Output {
     Line(String),
     Stderr(String),
 }
 
+/// How a worker ended.
 pub struct Exit {
     pub status: ExitStatus,
     pub last_stderr: Vec<String>,
@@ -72,38 +74,28 @@ impl Worker {
         else {
             unreachable!("all three were piped")
         };
-        let (complain, complaints) = unbounded_channel();
-        let stderr = tokio::spawn(async move {
-            let (mut lines, mut last) = (BufReader::new(stderr).split(b'\n'), Vec::new());
-            while let Ok(Some(line)) = lines.next_segment().await {
-                let line = String::from_utf8_lossy(&line).into_owned();
-                let _ = complain.send(line.clone());
-                last.push(line);
-                last.drain(..last.len().saturating_sub(STDERR_LINES_KEPT));
-            }
-            last
-        });
+        let (sender, stderr_lines) = unbounded_channel();
         Ok(Self {
             child,
             input: Some(feed(stdin)),
             output: BufReader::new(stdout).lines(),
-            complaints,
-            stderr,
+            stderr_lines,
+            last_stderr: tokio::spawn(read_stderr(stderr, sender)),
         })
     }
 
-    /// A worker that has gone is noticed by the end of its output.
+    /// Sends a line. A worker that has gone is noticed by the end of its output.
     pub fn send(&self, line: &impl ToString) {
-        self.input
-            .as_ref()
-            .map(|input| input.send(line.to_string() + "\n"));
+        if let Some(input) = &self.input {
+            let _ = input.send(line.to_string() + "\n");
+        }
     }
 
     /// `None` once its output has ended. Safe to cancel.
     pub async fn output(&mut self) -> Option<Output> {
         tokio::select! {
             line = self.output.next_line() => line.ok().flatten().map(Output::Line),
-            Some(line) = self.complaints.recv() => Some(Output::Stderr(line)),
+            Some(line) = self.stderr_lines.recv() => Some(Output::Stderr(line)),
         }
     }
 
@@ -121,10 +113,10 @@ impl Worker {
         self.stop_only_it().await
     }
 
-    /// For a process that has other children.
+    /// Ends only the worker, for a process that has other children.
     pub async fn stop_only_it(mut self) -> Result<Exit> {
         let status = self.end().await?;
-        let last_stderr = timeout(GRACE, self.stderr)
+        let last_stderr = timeout(GRACE, self.last_stderr)
             .await
             .ok()
             .and_then(Result::ok)
@@ -144,6 +136,10 @@ impl Worker {
         {
             let _ = kill_process(pid, Signal::TERM);
             if timeout(GRACE, self.child.wait()).await.is_err() {
+                tracing::info!(
+                    pid = pid.as_raw_pid(),
+                    "the worker did not end on SIGTERM, so it is killed"
+                );
                 self.child.kill().await?;
             }
         }
@@ -151,8 +147,21 @@ impl Worker {
     }
 }
 
-/// Writes from a task of its own: a long line must not keep the other side's output from being
-/// read.
+/// Passes each line on, and gives the last few.
+async fn read_stderr(stderr: ChildStderr, sender: UnboundedSender<String>) -> Vec<String> {
+    let mut lines = BufReader::new(stderr).split(b'\n');
+    let mut last = Vec::new();
+    while let Ok(Some(line)) = lines.next_segment().await {
+        let line = String::from_utf8_lossy_owned(line);
+        let _ = sender.send(line.clone());
+        last.push(line);
+        last.drain(..last.len().saturating_sub(STDERR_LINES_KEPT));
+    }
+    last
+}
+
+/// Writes to `input` from a task of its own: a long line must not keep the other side's output from
+/// being read.
 pub fn feed(mut input: impl AsyncWrite + Unpin + Send + 'static) -> UnboundedSender<String> {
     let (sender, mut lines) = unbounded_channel::<String>();
     tokio::spawn(async move {
@@ -163,7 +172,7 @@ pub fn feed(mut input: impl AsyncWrite + Unpin + Send + 'static) -> UnboundedSen
     sender
 }
 
-/// Runs a command, and ends whatever it leaves running. `None` if it took longer than `patience`.
+/// Runs a command, and ends whatever it leaves running. `None` if it took longer than `time_limit`.
 pub async fn run_to_end(mut command: Command, time_limit: Duration) -> Result<Option<ExitStatus>> {
     tie_to_this_process(&mut command)?;
     let mut child = tokio::process::Command::from(command)
@@ -207,9 +216,11 @@ fn tie_to_this_process(_: &mut Command) -> Result<()> {
     Ok(())
 }
 
-/// Each orphan that ends hands its own children on, so this goes round until none is left.
+/// Ends every child of this process. Each that ends hands its own children on, so this goes round
+/// until none is left.
 pub async fn end_orphans() {
-    let (started, mut asked) = (Instant::now(), Vec::new());
+    let started = Instant::now();
+    let mut asked = Vec::new();
     loop {
         let mut orphans = children();
         orphans.retain(|pid| matches!(waitpid(Some(*pid), WaitOptions::NOHANG), Ok(None)));
@@ -220,6 +231,10 @@ pub async fn end_orphans() {
             if started.elapsed() > GRACE {
                 let _ = kill_process(pid, Signal::KILL);
             } else if !asked.contains(&pid) {
+                tracing::debug!(
+                    pid = pid.as_raw_pid(),
+                    "ending a process that was left running"
+                );
                 let _ = kill_process(pid, Signal::TERM);
                 asked.push(pid);
             }
@@ -249,11 +264,8 @@ pub fn ancestors() -> impl Iterator<Item = i32> {
 
 /// The command line of the process that started this one. Empty where there is no `/proc`.
 pub fn parent_arguments() -> Vec<String> {
-    let line = fs::read(format!(
-        "/proc/{}/cmdline",
-        std::os::unix::process::parent_id()
-    ))
-    .unwrap_or_default();
+    let parent = std::os::unix::process::parent_id();
+    let line = fs::read(format!("/proc/{parent}/cmdline")).unwrap_or_default();
     String::from_utf8_lossy(&line)
         .split_terminator('\0')
         .map(str::to_owned)

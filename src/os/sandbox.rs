@@ -8,9 +8,10 @@ use crate::text::one_line;
 
 /// No network, no sockets of the machine's services, no view of other processes, and nothing to
 /// write to but `/tmp`.
-const BUBBLEWRAP: &str = "--ro-bind / / --dev /dev --proc /proc --tmpfs /tmp --tmpfs /run \
-                          --ro-bind-try /run/current-system /run/current-system \
-                          --setenv TMPDIR /tmp --unshare-all --cap-drop ALL --new-session --die-with-parent";
+const BUBBLEWRAP: &str = "\
+    --ro-bind / / --dev /dev --proc /proc --tmpfs /tmp --tmpfs /run \
+    --ro-bind-try /run/current-system /run/current-system \
+    --setenv TMPDIR /tmp --unshare-all --cap-drop ALL --new-session --die-with-parent";
 
 /// Why Claude Code's sandbox cannot start, if it cannot.
 pub fn obstacle_for_claude() -> Option<String> {
@@ -66,13 +67,11 @@ impl View<'_> {
             .iter()
             .filter(|path| !path.starts_with(self.checkout))
         {
-            command
-                .args(if path.is_dir() {
-                    &["--tmpfs"][..]
-                } else {
-                    &["--ro-bind", "/dev/null"]
-                })
-                .arg(path);
+            if path.is_dir() {
+                command.arg("--tmpfs").arg(path);
+            } else {
+                command.args(["--ro-bind", "/dev/null"]).arg(path);
+            }
         }
         self.mount(command, "--ro-bind")
     }
@@ -86,14 +85,14 @@ impl View<'_> {
 
     fn mount(&self, mut command: Command, users_packages_mode: &str) -> Command {
         command.arg("--bind").args([self.files, self.checkout]);
+        let (git_folder, git_file) = self.git;
+        command.arg("--ro-bind").arg(git_folder).arg(GIT);
         command
             .arg("--ro-bind")
-            .arg(self.git.0)
-            .arg(GIT)
-            .arg("--ro-bind")
-            .arg(self.git.1)
+            .arg(git_file)
             .arg(self.checkout.join(".git"));
-        for folder in self.users_packages.iter().map(|it| self.checkout.join(it)) {
+        for folder in self.users_packages {
+            let folder = self.checkout.join(folder);
             command.arg(users_packages_mode).args([&folder, &folder]);
         }
         let (worktree, folders) = self.own_packages;
@@ -155,11 +154,11 @@ pub fn with_files_replaced(
 /// Codex and Claude Code guard a path that is not there with an empty, read-only file, which stays
 /// if they are killed.
 pub fn remove_if_placeholder(path: &Path) {
-    if path
+    let is_placeholder = path
         .symlink_metadata()
-        .is_ok_and(|it| it.is_file() && it.len() == 0 && it.permissions().readonly())
-    {
-        let _ = std::fs::remove_file(path);
+        .is_ok_and(|file| file.is_file() && file.len() == 0 && file.permissions().readonly());
+    if is_placeholder && let Err(error) = std::fs::remove_file(path) {
+        tracing::warn!(file = %path.display(), %error, "a sandbox's placeholder could not be removed");
     }
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 
 use serde_json::{Value, json};
-use test_support::{MockServer, Pinned, Reply};
+use test_support::{MockServer, OtherClis, Pinned, Reply};
 
 use super::{World, json_reply};
 

@@ -1,4 +1,4 @@
-//! Fetching the releases of the CLIs that relay is tested against.
+//! Fetching a pinned release of a CLI with npm.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -11,35 +11,20 @@ use crate::error::UserError;
 use crate::os::files;
 use crate::text::one_line;
 
-/// A program from npm.
-pub struct Pinned {
+/// One release of a program from npm.
+pub struct NpmProgram {
     pub name: &'static str,
-    package: &'static str,
-    version: &'static str,
+    pub package: &'static str,
+    pub version: &'static str,
 }
 
-impl Pinned {
-    pub const CODEX: Self = Self {
-        name: "codex",
-        package: "@openai/codex",
-        version: "0.177.4",
-    };
-    pub const GEMINI: Self = Self {
-        name: "gemini",
-        package: "@google/gemini-cli",
-        version: "0.72.0",
-    };
-    pub const INSPECTOR: Self = Self {
-        name: "mcp-inspector",
-        package: "@modelcontextprotocol/inspector",
-        version: "2.19.0",
-    };
-    const CLAUDE: Self = Self {
-        name: "claude",
-        package: "@anthropic-ai/claude-code",
-        version: PINNED_VERSION,
-    };
+const CLAUDE: NpmProgram = NpmProgram {
+    name: "claude",
+    package: "@anthropic-ai/claude-code",
+    version: PINNED_VERSION,
+};
 
+impl NpmProgram {
     /// Its path, after it has been fetched into `cache` unless it is there.
     pub fn program(&self, cache: &Path) -> Result<PathBuf> {
         Ok(self.modules(cache)?.join(".bin").join(self.name))
@@ -49,7 +34,8 @@ impl Pinned {
         let folder = cache.join(format!("{}-{}", self.name, self.version));
         files::create_private_folder(&folder)
             .with_context(|| format!("cannot make {}", folder.display()))?;
-        let (_one_fetch, modules) = (files::lock(&folder)?, folder.join("node_modules"));
+        let _one_fetch_at_a_time = files::lock(&folder)?;
+        let modules = folder.join("node_modules");
         if modules.exists() {
             return Ok(modules);
         }
@@ -71,8 +57,8 @@ impl Pinned {
                 UserError::new(format!("cannot run npm ({error})"))
                     .hint("install Node.js, which has it")
             })?;
-        let said = one_line(&String::from_utf8_lossy(&output.stderr), 400);
-        let failed = UserError::new(format!("npm did not fetch {} ({said})", self.package));
+        let stderr = one_line(&String::from_utf8_lossy(&output.stderr), 400);
+        let failed = UserError::new(format!("npm did not fetch {} ({stderr})", self.package));
         ensure!(
             output.status.success(),
             failed.hint("check that npm reaches its registry")
@@ -85,7 +71,7 @@ impl Pinned {
 /// The pinned `claude`, fetched with npm into `cache` unless it is there.
 pub fn pinned_claude(cache: &Path) -> Result<PathBuf> {
     // npm picks the one package that holds this platform's binary.
-    let packages = fs::read_dir(Pinned::CLAUDE.modules(cache)?.join("@anthropic-ai"))?.flatten();
+    let packages = fs::read_dir(CLAUDE.modules(cache)?.join("@anthropic-ai"))?.flatten();
     let binary = packages
         .map(|package| package.path().join("claude"))
         .find(|path| path.is_file());

@@ -1,33 +1,31 @@
 //! A scripted endpoint on loopback that records what it is sent.
 
-use std::convert::Infallible;
-use std::future::IntoFuture;
-use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use axum::body::Body;
-use axum::extract::{ConnectInfo, DefaultBodyLimit, State};
+use axum::extract::{ConnectInfo, State};
 use axum::http::{HeaderMap, StatusCode, Uri};
 use axum::response::{AppendHeaders, IntoResponse, Response};
-use axum::serve::ListenerExt;
 use axum::{Json, Router};
-use futures_util::stream::{self, Stream, StreamExt};
+use futures_util::stream::{self, StreamExt};
 use serde_json::{Value, json};
-use tokio::runtime::Runtime;
+use task_relay::config::Api;
+use task_relay::demo::LoopbackServer;
+use task_relay::demo::messages::{self, event_stream};
 
-use super::gemini;
-use super::script::{Reply, Request, clearance};
-use crate::config::Api;
-use crate::wire;
+use crate::reply::clearance;
+use crate::{Reply, Request, gemini};
 
 type Script = Arc<dyn Fn(&Request) -> Reply + Send + Sync>;
 
+/// A scripted endpoint, which answers each request in that request's dialect.
 pub struct MockServer {
     pub url: String,
     shared: Arc<Shared>,
-    runtime: Option<Runtime>,
+    _server: LoopbackServer,
 }
 
 struct Shared {
@@ -47,36 +45,19 @@ impl MockServer {
             models: Mutex::default(),
             stalled: Arc::default(),
         });
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
-        listener.set_nonblocking(true)?;
-        let url = format!("http://{}", listener.local_addr()?);
-        let runtime = tokio::runtime::Builder::new_multi_thread()
-            .worker_threads(1)
-            .enable_all()
-            .build()?;
-        let _inside = runtime.enter();
-        let listener = tokio::net::TcpListener::from_std(listener)?
-            .tap_io(|stream| drop(stream.set_nodelay(true)));
         let routes = Router::new()
             .fallback(axum::routing::post(answer).get(list))
-            .layer(DefaultBodyLimit::disable())
             .with_state(Arc::clone(&shared));
-        runtime.spawn(
-            axum::serve(
-                listener,
-                routes.into_make_service_with_connect_info::<SocketAddr>(),
-            )
-            .into_future(),
-        );
+        let server = LoopbackServer::start(routes)?;
         Ok(Self {
-            url,
+            url: server.url.clone(),
             shared,
-            runtime: Some(runtime),
+            _server: server,
         })
     }
 
     pub fn script(&self, script: impl Fn(&Request) -> Reply + Send + Sync + 'static) {
-        *self.shared.script.lock().expect("no panic holds this lock") = Arc::new(script);
+        *self.shared.script.lock().unwrap() = Arc::new(script);
     }
 
     /// Plays `replies` in order through each conversation, and stays on the last.
@@ -87,40 +68,21 @@ impl MockServer {
 
     /// Sets the entries of its list of models.
     pub fn lists(&self, models: impl IntoIterator<Item = Value>) {
-        *self.shared.models.lock().expect("no panic holds this lock") =
-            models.into_iter().collect();
+        *self.shared.models.lock().unwrap() = models.into_iter().collect();
     }
 
     pub fn requests(&self) -> Vec<Arc<Request>> {
-        self.shared
-            .requests
-            .lock()
-            .expect("no panic holds this lock")
-            .clone()
+        self.shared.requests.lock().unwrap().clone()
     }
 
     /// Gives the requests so far and forgets them.
     pub fn take_requests(&self) -> Vec<Arc<Request>> {
-        std::mem::take(
-            &mut self
-                .shared
-                .requests
-                .lock()
-                .expect("no panic holds this lock"),
-        )
+        std::mem::take(&mut self.shared.requests.lock().unwrap())
     }
 
     /// How many [`Reply::Stalls`] answers still have a listener.
     pub fn stalled(&self) -> usize {
         Arc::strong_count(&self.shared.stalled) - 1
-    }
-}
-
-impl Drop for MockServer {
-    fn drop(&mut self) {
-        if let Some(runtime) = self.runtime.take() {
-            runtime.shutdown_background();
-        }
     }
 }
 
@@ -133,7 +95,7 @@ async fn list(State(shared): State<Arc<Shared>>, headers: HeaderMap) -> (StatusC
     };
     (
         status,
-        Json(json!({ "data": *shared.models.lock().expect("no panic holds this lock") })),
+        Json(json!({ "data": *shared.models.lock().unwrap() })),
     )
 }
 
@@ -144,32 +106,23 @@ async fn answer(
     headers: HeaderMap,
     raw: String,
 ) -> Response {
-    let (at, path) = (Instant::now(), uri.path().to_owned());
-    let body = serde_json::from_str(&raw).unwrap_or_default();
     let request = Arc::new(Request {
-        at,
-        path,
+        at: Instant::now(),
+        path: uri.path().to_owned(),
         headers,
         client_port: client.port(),
+        body: serde_json::from_str(&raw).unwrap_or_default(),
         raw,
-        body,
     });
     if request.path.ends_with("/count_tokens") {
-        return Json(json!({ "input_tokens": wire::estimate_tokens(&request.body) }))
-            .into_response();
+        return Json(messages::token_count(&request.body)).into_response();
     }
-    shared
-        .requests
-        .lock()
-        .expect("no panic holds this lock")
-        .push(Arc::clone(&request));
-    let (script, given) = (
-        Arc::clone(&shared.script.lock().expect("no panic holds this lock")),
-        Arc::clone(&request),
-    );
-    let reply = tokio::task::spawn_blocking(move || script(&given)).await;
-    let mut reply =
-        reply.unwrap_or_else(|error| Reply::error(424, &format!("the script failed: {error}")));
+    shared.requests.lock().unwrap().push(Arc::clone(&request));
+    let script = Arc::clone(&shared.script.lock().unwrap());
+    let given = Arc::clone(&request);
+    let mut reply = tokio::task::spawn_blocking(move || script(&given))
+        .await
+        .unwrap_or_else(|error| Reply::error(424, &format!("the script failed: {error}")));
     let message = loop {
         match reply {
             Reply::After(pause, later) => {
@@ -201,33 +154,20 @@ async fn answer(
             }
         }
     };
-    if request.is_gemini() {
-        event_stream(stream::iter([gemini::response(&message)]))
-    } else if request.body["stream"] == true {
-        let done = (request.api() == Api::OpenaiChat).then(|| json!("[DONE]"));
-        event_stream(stream::iter(
-            Reply::events_in(request.api(), &message)
-                .into_iter()
-                .chain(done),
-        ))
-    } else {
-        Json(Reply::whole_in(request.api(), &message)).into_response()
-    }
+    deliver(&message, &request)
 }
 
-fn event_stream(events: impl Stream<Item = Value> + Send + 'static) -> Response {
-    let frame = |event: Value| match event {
-        Value::String(word) => format!("data: {word}\n\n"),
-        _ if event["type"].is_null() => format!("data: {event}\n\n"),
-        _ => format!(
-            "event: {}\ndata: {event}\n\n",
-            event["type"].as_str().unwrap_or_default()
-        ),
-    };
-    let frames = events.map(move |event| Ok::<_, Infallible>(frame(event)));
-    (
-        [("content-type", "text/event-stream")],
-        Body::from_stream(frames),
-    )
-        .into_response()
+/// Sends a message in the dialect and the form that the request asks for.
+fn deliver(message: &Value, request: &Request) -> Response {
+    if request.is_gemini() {
+        return event_stream(stream::iter([gemini::response(message)]));
+    }
+    if request.body["stream"] != true {
+        return Json(Reply::whole_in(request.api(), message)).into_response();
+    }
+    let mut events = Reply::events_in(request.api(), message);
+    if request.api() == Api::OpenaiChat {
+        events.push(json!("[DONE]"));
+    }
+    event_stream(stream::iter(events))
 }

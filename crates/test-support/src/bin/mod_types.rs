@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use test_support::{MockServer, Reply, Scratch, pinned_claude};
 
 fn main() -> Result<()> {
-    let target = Path::new(env!("CARGO_MANIFEST_DIR")).join("target");
+    let target = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../target");
     let claude = MockServer::start(|_| Reply::say("Done."))?;
     let mut scratch = Scratch::new(&[])?;
     scratch.play_claude_at(&claude.url);

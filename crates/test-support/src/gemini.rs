@@ -2,8 +2,7 @@
 //! speaks.
 
 use serde_json::{Value, json};
-
-use super::script::items;
+use task_relay::demo::messages::items;
 
 pub fn response(message: &Value) -> Value {
     let part = |block: &Value| match block["type"].as_str() {
@@ -12,24 +11,26 @@ pub fn response(message: &Value) -> Value {
         }
         _ => json!({ "text": block["text"] }),
     };
-    let content = json!({ "role": "model", "parts": items(&message["content"]).map(part).collect::<Value>() });
+    let parts: Value = items(&message["content"]).map(part).collect();
+    let content = json!({ "role": "model", "parts": parts });
     let usage = &message["usage"];
     json!({
         "candidates": [{ "index": 0, "content": content, "finishReason": "STOP" }],
-        "usageMetadata": { "promptTokenCount": usage["input_tokens"], "candidatesTokenCount": usage["output_tokens"] },
+        "usageMetadata": {
+            "promptTokenCount": usage["input_tokens"],
+            "candidatesTokenCount": usage["output_tokens"],
+        },
     })
 }
 
+/// The text of each tool result in a request.
 pub fn results(body: &Value) -> Vec<String> {
-    let parts = items(&body["contents"]).flat_map(|content| items(&content["parts"]));
-    let responses = parts
+    items(&body["contents"])
+        .flat_map(|content| items(&content["parts"]))
         .filter_map(|part| part.get("functionResponse"))
-        .map(|it| &it["response"]);
-    responses
-        .map(|it| {
-            it["output"]
-                .as_str()
-                .map_or_else(|| it.to_string(), Into::into)
+        .map(|result| match &result["response"]["output"] {
+            Value::String(output) => output.clone(),
+            _ => result["response"].to_string(),
         })
         .collect()
 }
