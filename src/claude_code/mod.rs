@@ -112,8 +112,12 @@ fn read_json<T: DeserializeOwned + Default>(path: &Path) -> T {
         return T::default();
     };
     serde_json::from_str(text.trim_start_matches('\u{feff}')).unwrap_or_else(|error| {
-// The error's own text may quote a value, and these files hold keys.
-tracing::debug!(file = %path.display(), line = error.line(), "a file of Claude Code's is not in the form that relay expects, so it counts as empty");
-T::default()
-})
+        // The error's own text may quote a value, and these files hold keys.
+        tracing::debug!(
+            file = %path.display(),
+            line = error.line(),
+            "a file of Claude Code's is not in the form that relay expects, so it counts as empty"
+        );
+        T::default()
+    })
 }

@@ -17,7 +17,10 @@ pub fn run(args: &Args) -> Result<()> {
     let cli = Cli::command();
     let mut offered = clap::Command::new("relay")
         .version(env!("CARGO_PKG_VERSION"))
-        .subcommands(cli.get_subcommands().filter(|it| !it.is_hide_set()));
+        .subcommands(
+            cli.get_subcommands()
+                .filter(|command| !command.is_hide_set()),
+        );
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut offered, "relay", &mut script);
     output::say(String::from_utf8(script)?.trim_end())

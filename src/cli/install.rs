@@ -1,5 +1,7 @@
 //! `relay install`, `relay update` and `relay uninstall`
 
+use std::path::Path;
+
 use anyhow::Result;
 
 use super::output;
@@ -27,7 +29,7 @@ pub async fn install(Args { host }: Args) -> Result<()> {
     if host != Backend::Claude {
         return for_other_cli(host, Job::Install).await;
     }
-    refresh()?;
+    sync_plugin()?;
     let config = files::config()?;
     if install::add_config_template(&config)? {
         output::say(format!(
@@ -49,7 +51,7 @@ pub async fn update(Args { host }: Args) -> Result<()> {
             .hint("run `relay install claude`")
             .into());
     }
-    refresh()
+    sync_plugin()
 }
 
 pub async fn uninstall(Args { host }: Args) -> Result<()> {
@@ -63,7 +65,7 @@ pub async fn uninstall(Args { host }: Args) -> Result<()> {
         outcome
             .changes
             .retain(|_, change| *change != Change::Removed);
-        list(&outcome)?;
+        print_changes(&outcome)?;
     } else {
         output::say(format!(
             "Nothing that `relay install` wrote is in {}.",
@@ -105,22 +107,18 @@ async fn for_other_cli(host: Backend, job: Job) -> Result<()> {
             format!("{host} has the MCP server and skills of relay {VERSION} from its next start.")
         }
     })?;
-    outcomes
-        .into_iter()
-        .try_for_each(|(folder, Outcome { previous, changes })| {
-            let kept = changes
-                .into_iter()
-                .filter(|(_, change)| matches!(change, Change::Kept | Change::KeptBesideNew));
-            list(&Outcome {
-                previous,
-                changes: kept
-                    .map(|(path, change)| (folder.join(path), change))
-                    .collect(),
-            })
-        })
+    for (folder, outcome) in outcomes {
+        for (path, change) in outcome.changes {
+            if change.is_kept() {
+                print_change(&folder.join(path), change)?;
+            }
+        }
+    }
+    Ok(())
 }
 
-fn refresh() -> Result<()> {
+/// Installs or updates Claude Code's plugin, unless a marketplace does that.
+fn sync_plugin() -> Result<()> {
     let own = plugins::in_skills_folder(PLUGIN)?;
     let place = own.folder.display();
     let plugin = if let Some(plugin) = plugins::from_marketplace(PLUGIN)? {
@@ -136,10 +134,7 @@ fn refresh() -> Result<()> {
         plugin
     } else {
         let mut outcome = install::install(&own.folder)?;
-        let is_same = outcome
-            .changes
-            .values()
-            .all(|change| matches!(change, Change::Kept | Change::KeptBesideNew));
+        let is_same = outcome.changes.values().all(|change| change.is_kept());
         output::say(match &outcome.previous {
             None => format!(
                 "Installed {PLUGIN} {VERSION} in {place}. It loads when Claude Code next starts."
@@ -150,7 +145,7 @@ fn refresh() -> Result<()> {
         outcome
             .changes
             .retain(|_, change| outcome.previous.is_some() || *change != Change::Added);
-        list(&outcome)?;
+        print_changes(&outcome)?;
         own
     };
     if plugin.is_disabled()? {
@@ -162,17 +157,22 @@ fn refresh() -> Result<()> {
     Ok(())
 }
 
-fn list(outcome: &Outcome) -> Result<()> {
-    outcome.changes.iter().try_for_each(|(path, change)| {
-        let path = path.display();
-        output::say(match change {
-            Change::Added => format!("  added    {path}"),
-            Change::Updated => format!("  updated  {path}"),
-            Change::Removed => format!("  removed  {path}"),
-            Change::Kept => format!("  kept     {path}, which is yours"),
-            Change::KeptBesideNew => {
-                format!("  kept     {path}, which is yours; compare it with {path}.new")
-            }
-        })
+fn print_changes(outcome: &Outcome) -> Result<()> {
+    for (path, change) in &outcome.changes {
+        print_change(path, *change)?;
+    }
+    Ok(())
+}
+
+fn print_change(path: &Path, change: Change) -> Result<()> {
+    let path = path.display();
+    output::say(match change {
+        Change::Added => format!("  added    {path}"),
+        Change::Updated => format!("  updated  {path}"),
+        Change::Removed => format!("  removed  {path}"),
+        Change::Kept => format!("  kept     {path}, which is yours"),
+        Change::KeptBesideNew => {
+            format!("  kept     {path}, which is yours; compare it with {path}.new")
+        }
     })
 }

@@ -4,6 +4,7 @@ use std::io::{self, IsTerminal, Write};
 
 use crate::os::environment;
 
+/// A line of progress on stderr, which is cleared when this is dropped.
 pub struct LiveLine {
     is_wanted: bool,
     drawn: Option<String>,

@@ -11,13 +11,13 @@ use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 use crate::text::printable;
 pub use crate::types::figures::{cost, count, duration};
 
-/// relay's own words, which may quote other people's.
+/// Prints relay's own words, which may quote other people's.
 pub fn say(text: impl Display) -> Result<()> {
     write_line(&printable(&text.to_string()))
 }
 
-/// A model's answer. A pipe or a file gets it unchanged, but for a line feed at its end if it has
-/// none.
+/// Prints a model's answer. A pipe or a file gets it unchanged, but for a line feed at its end if
+/// it has none.
 pub fn answer(text: &str) -> Result<()> {
     let text = if io::stdout().is_terminal() {
         printable(text)
@@ -61,7 +61,7 @@ pub fn json(value: &impl Serialize) -> Result<()> {
     })
 }
 
-/// Stdout's reader has gone.
+/// The error of a write to stdout after its reader has gone.
 #[derive(Debug)]
 pub struct Closed;
 
@@ -80,41 +80,55 @@ fn write_line(line: &str) -> Result<()> {
         })
 }
 
-/// A line on stderr. If that cannot be written, there is nowhere left to say so.
+/// Prints a line on stderr. If that cannot be written, there is nowhere left to say so.
 pub fn note(text: impl Display) {
     let _ = writeln!(io::stderr(), "{}", printable(&text.to_string()));
 }
 
-/// Rows in aligned columns under a heading.
+/// The width of the terminal that stdout goes to, if it goes to one.
+pub fn terminal_width() -> Option<usize> {
+    let size = rustix::termios::tcgetwinsize(io::stdout()).ok()?;
+    (size.ws_col > 0).then_some(size.ws_col.into())
+}
+
+/// Prints rows in aligned columns under a heading.
 pub fn table<const N: usize>(
     heading: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,
 ) -> Result<()> {
+    const GAP: usize = 2;
     let rows: Vec<_> = [heading.map(str::to_owned)]
         .into_iter()
         .chain(rows)
         .collect();
     let widths: [usize; N] =
-        std::array::from_fn(|at| rows.iter().map(|row| row[at].width()).max().unwrap_or(0));
-    let room = rustix::termios::tcgetwinsize(io::stdout())
-        .ok()
-        .map(|size| usize::from(size.ws_col));
+        std::array::from_fn(|at| rows.iter().map(|row| row[at].width()).max().unwrap_or(0) + GAP);
     // A row that wraps is harder to read than one that is cut, unless the cut would reach the other
     // columns.
-    let room = room
-        .filter(|room| *room > widths.iter().rev().skip(1).map(|width| width + 2).sum())
+    let before_last: usize = widths.iter().rev().skip(1).sum();
+    let max_width = terminal_width()
+        .filter(|width| *width > before_last)
         .unwrap_or(usize::MAX);
-    let lines = rows.iter().map(|row| {
-        let cells = row
-            .iter()
-            .zip(widths)
-            .map(|(cell, width)| format!("{cell}{}", " ".repeat(width + 2 - cell.width())));
-        let (line, mut used) = (cells.collect::<String>(), 0);
-        let fits = |c: &char| {
-            used += c.width().unwrap_or(0);
-            used <= room
-        };
-        line.trim_end().chars().take_while(fits).collect::<String>()
-    });
-    say(lines.collect::<Vec<_>>().join("\n"))
+    let mut lines = Vec::new();
+    for row in &rows {
+        let mut line = String::new();
+        for (cell, width) in row.iter().zip(widths) {
+            line += cell;
+            line += &" ".repeat(width - cell.width());
+        }
+        lines.push(cut(line.trim_end(), max_width).to_owned());
+    }
+    say(lines.join("\n"))
+}
+
+/// As much of a line as fits in `max_width` columns.
+fn cut(line: &str, max_width: usize) -> &str {
+    let mut used = 0;
+    for (at, character) in line.char_indices() {
+        used += character.width().unwrap_or(0);
+        if used > max_width {
+            return &line[..at];
+        }
+    }
+    line
 }

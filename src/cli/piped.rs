@@ -11,12 +11,12 @@ use super::output;
 use crate::error::UserError;
 
 /// Half of what the gateway takes, which leaves room for the rest of the request.
-const MAX_TASK: u64 = 32_000_000;
+const MAX_TASK_BYTES: u64 = 32_000_000;
 /// As long as `claude -p` waits: a script may hand down a pipe that it never writes to.
 const TIME_LIMIT: Duration = Duration::from_secs(3);
 
-/// A task of `-` is all of stdin. Any other is followed by what is piped in, as in `git diff |
-/// relay ...`.
+/// Adds stdin to a task. A task of `-` is all of stdin. Any other is followed by what is piped in,
+/// as in `git diff | relay ...`.
 pub fn complete(task: String) -> Result<String> {
     if task == "-" {
         return read();
@@ -25,11 +25,12 @@ pub fn complete(task: String) -> Result<String> {
     if !matches!(kind, Ok(FileType::Fifo | FileType::RegularFile)) {
         return Ok(task);
     }
-    if poll(
+    let time_limit = Timespec::try_from(TIME_LIMIT)?;
+    let ready = poll(
         &mut [PollFd::new(&io::stdin(), PollFlags::IN)],
-        Some(&Timespec::try_from(TIME_LIMIT)?),
-    )? == 0
-    {
+        Some(&time_limit),
+    )?;
+    if ready == 0 {
         output::note(
             "[relay] nothing came on stdin in 3 s, so it is left out; a task of `-` waits for it",
         );
@@ -41,12 +42,11 @@ pub fn complete(task: String) -> Result<String> {
 
 fn read() -> Result<String> {
     let mut task = Vec::new();
-    if io::stdin()
-        .take(MAX_TASK + 1)
+    io::stdin()
+        .take(MAX_TASK_BYTES + 1)
         .read_to_end(&mut task)
-        .context("cannot read the task")? as u64
-        > MAX_TASK
-    {
+        .context("cannot read the task")?;
+    if task.len() as u64 > MAX_TASK_BYTES {
         return Err(UserError::new("the task is over the limit of 32 MB")
             .hint("put it in files, and name them")
             .into());

@@ -13,7 +13,7 @@ use crate::config::{Backend, CliModel, Config, NATIVE};
 use crate::git;
 use crate::os::files;
 use crate::store::{Store, UsageRow};
-use crate::text::{one_line, variant_name};
+use crate::text::one_line;
 use crate::types::Usage;
 use crate::types::figures::{bar, tokens};
 
@@ -37,8 +37,8 @@ pub struct Args {
     json: bool,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum, serde::Serialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum, strum::Display)]
+#[strum(serialize_all = "snake_case")]
 enum Group {
     Model,
     Agent,
@@ -59,7 +59,7 @@ impl Group {
             };
             *totals.entry(name).or_default() += row.usage;
         }
-        let mut totals = Vec::from_iter(totals);
+        let mut totals: Vec<_> = totals.into_iter().collect();
         if self != Self::Day {
             totals.sort_by_key(|(_, usage)| Reverse(usage.tokens()));
         }
@@ -71,11 +71,8 @@ pub fn run(args: &Args) -> Result<()> {
     let store = Store::open()?;
     let project = match Caller::detect(&store)? {
         Caller::Worker(run) => Some(run.project.into()),
-        _ => args
-            .project
-            .then(std::env::current_dir)
-            .transpose()?
-            .map(|cwd| git::project_of(&cwd)),
+        _ if args.project => Some(git::project_of(&std::env::current_dir()?)),
+        _ => None,
     };
     let rows = store.usage(args.days, project.as_deref())?;
     let total: Usage = rows.iter().map(|row| row.usage).sum();
@@ -85,14 +82,13 @@ pub fn run(args: &Args) -> Result<()> {
         |group| vec![group],
     );
     if args.json {
-        let mut report = json!({ "days": args.days, "tokens_kept_off_claude": kept_off.tokens(), "total": view(&total) });
+        let mut report = json!({
+            "days": args.days,
+            "tokens_kept_off_claude": kept_off.tokens(),
+            "total": usage_json(&total),
+        });
         for group in groups {
-            let entries = group.totals(&rows).into_iter().map(|(name, usage)| {
-                let mut entry = view(&usage);
-                entry["name"] = Some(name).filter(|name| !name.is_empty()).into();
-                entry
-            });
-            report[format!("by_{}", variant_name(&group))] = entries.collect();
+            report[format!("by_{group}")] = totals_json(&group.totals(&rows));
         }
         return output::json(&report);
     }
@@ -104,7 +100,8 @@ pub fn run(args: &Args) -> Result<()> {
     if rows.is_empty() {
         return output::say(format!("Nothing was relayed {period}."));
     }
-    let (tokens, cost) = (tokens(&kept_off), output::cost(&kept_off));
+    let tokens = tokens(&kept_off);
+    let cost = output::cost(&kept_off);
     output::say(format!(
         "Kept off Claude {period}: {tokens} tokens in {}. Cost: {cost}",
         requests(kept_off.requests)
@@ -116,13 +113,14 @@ pub fn run(args: &Args) -> Result<()> {
     output::say(format!("\n{}", legend(&total)))
 }
 
-/// Without what ran on Claude's own login. A model of the user's may have one of its names.
+/// The usage without what ran on Claude's own login. A model of the user's may have one of its
+/// names.
 fn kept_off_claude(rows: &[UsageRow]) -> Usage {
     let config = Config::load().ok();
     let is_claudes = |name: &str| {
-        let is_login = name == NATIVE
-            || CliModel::named(name).is_some_and(|login| login.backend == Backend::Claude);
-        is_login
+        let names_claude = name == NATIVE
+            || CliModel::named(name).is_some_and(|model| model.backend == Backend::Claude);
+        names_claude
             && config
                 .as_ref()
                 .is_none_or(|config| !config.models.contains_key(name))
@@ -133,13 +131,22 @@ fn kept_off_claude(rows: &[UsageRow]) -> Usage {
         .sum()
 }
 
-/// With `cost`, which is null unless all of it is known.
-fn view(usage: &Usage) -> Value {
-    let mut view = json!(usage);
-    view["cost"] = (usage.unpriced_requests == 0)
+/// A usage as JSON, with a `cost` that is null unless all of it is known.
+fn usage_json(usage: &Usage) -> Value {
+    let mut fields = json!(usage);
+    fields["cost"] = (usage.unpriced_requests == 0)
         .then(|| usage.known_cost())
         .into();
-    view
+    fields
+}
+
+fn totals_json(totals: &[(&str, Usage)]) -> Value {
+    let entry = |(name, usage): &(&str, Usage)| {
+        let mut entry = usage_json(usage);
+        entry["name"] = (!name.is_empty()).then_some(*name).into();
+        entry
+    };
+    totals.iter().map(entry).collect()
 }
 
 fn requests(count: u64) -> String {
@@ -147,33 +154,34 @@ fn requests(count: u64) -> String {
 }
 
 fn table(group: Group, totals: &[(&str, Usage)]) -> Result<()> {
-    let most = totals
+    let is_terminal = io::stdout().is_terminal();
+    let max_tokens = totals
         .iter()
         .map(|(_, usage)| usage.tokens())
         .max()
-        .filter(|_| io::stdout().is_terminal());
+        .unwrap_or(0);
     let rows = totals.iter().map(|(name, usage)| {
         let cached = (usage.cache_read_tokens * 100)
             .checked_div(usage.prompt_tokens())
             .unwrap_or(0);
-        let chart = most
-            .map(|most| bar(usage.tokens(), most, BAR_WIDTH))
-            .unwrap_or_default();
-        let [requests, fallbacks] =
-            [usage.requests, usage.fallbacks].map(|count| count.to_string());
+        let chart = if is_terminal {
+            bar(usage.tokens(), max_tokens, BAR_WIDTH)
+        } else {
+            String::new()
+        };
         [
-            label(name, most.is_some()),
-            requests,
+            label(name, is_terminal),
+            usage.requests.to_string(),
             tokens(usage),
             format!("{cached}%"),
             output::cost(usage),
-            fallbacks,
+            usage.fallbacks.to_string(),
             chart,
         ]
     });
     output::table(
         [
-            &variant_name(&group).to_uppercase(),
+            &group.to_string().to_uppercase(),
             "REQUESTS",
             "TOKENS",
             "CACHED",
@@ -187,21 +195,21 @@ fn table(group: Group, totals: &[(&str, Usage)]) -> Result<()> {
 
 /// On a terminal, a long path keeps its end.
 fn label(name: &str, is_terminal: bool) -> String {
-    let home = files::home()
-        .map(|home| format!("{}/", home.display()))
-        .unwrap_or_else(|_| "~/".into());
-    let name = one_line(
-        &name
-            .strip_prefix(&home)
-            .map_or_else(|| name.to_owned(), |rest| format!("~/{rest}")),
-        4096,
-    );
-    match name.char_indices().rev().nth(NAME_WIDTH - 2) {
-        _ if name.is_empty() => "-".into(),
-        Some((start, _)) if is_terminal && name.chars().count() > NAME_WIDTH => {
-            format!("…{}", &name[start..])
-        }
-        _ => name,
+    let in_home = files::home()
+        .ok()
+        .and_then(|home| name.strip_prefix(&format!("{}/", home.display())));
+    let name = match in_home {
+        Some(rest) => one_line(&format!("~/{rest}"), 4096),
+        None => one_line(name, 4096),
+    };
+    let length = name.chars().count();
+    if length == 0 {
+        "-".into()
+    } else if is_terminal && length > NAME_WIDTH {
+        let end: String = name.chars().skip(length - (NAME_WIDTH - 1)).collect();
+        format!("…{end}")
+    } else {
+        name
     }
 }
 
@@ -219,18 +227,18 @@ fn legend(total: &Usage) -> String {
             requests(*estimated_requests)
         ),
     };
-    let lines = [
-        Some(counts),
-        (total.reported_cost > 0.0)
-            .then(|| "A cost with no mark is as the provider reported it.".into()),
-        (total.estimated_cost > 0.0)
-            .then(|| "A cost with ~ is an estimate from the model's `price`.".into()),
-        (*unpriced_requests > 0).then(|| {
-            format!(
-                "? is the unknown cost of {} to a model with no `price`.",
-                requests(*unpriced_requests)
-            )
-        }),
-    ];
-    lines.into_iter().flatten().collect::<Vec<_>>().join("\n")
+    let mut lines = vec![counts];
+    if total.reported_cost > 0.0 {
+        lines.push("A cost with no mark is as the provider reported it.".into());
+    }
+    if total.estimated_cost > 0.0 {
+        lines.push("A cost with ~ is an estimate from the model's `price`.".into());
+    }
+    if *unpriced_requests > 0 {
+        lines.push(format!(
+            "? is the unknown cost of {} to a model with no `price`.",
+            requests(*unpriced_requests)
+        ));
+    }
+    lines.join("\n")
 }

@@ -4,7 +4,6 @@ use std::io::{self, IsTerminal};
 
 use anyhow::Result;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::termios::tcgetwinsize;
 
 use super::output;
 use super::runs::Scope;
@@ -28,46 +27,33 @@ pub struct Args {
     watch: bool,
 }
 
-pub async fn run(
-    Args {
-        scope,
-        once,
-        json,
-        watch,
-    }: Args,
-) -> Result<()> {
+pub async fn run(args: Args) -> Result<()> {
     let store = Store::open()?;
-    let (caller, scope) = (Caller::detect(&store)?, scope.project(&store)?);
     let watcher = Watcher::new(Source {
-        store,
-        caller,
-        scope,
+        caller: Caller::detect(&store)?,
+        scope: args.scope.project(&store)?,
         config: Config::load()?,
         cwd: std::env::current_dir()?,
+        store,
     })?;
     let is_interactive = io::stdin().is_terminal()
         && io::stdout().is_terminal()
         && std::env::var_os("TERM").is_none_or(|name| name != "dumb");
-    if watch {
-        let (mut stdin, mut sink) = (tokio::io::stdin(), tokio::io::sink());
+    if args.watch {
+        let mut stdin = tokio::io::stdin();
+        let mut sink = tokio::io::sink();
         tokio::select! {
             biased;
             outcome = print_changes(watcher) => outcome,
             _ = tokio::io::copy(&mut stdin, &mut sink) => Ok(()),
         }
-    } else if json {
+    } else if args.json {
         output::json(&watcher.snapshot)
-    } else if is_interactive && !once {
+    } else if is_interactive && !args.once {
         tui::show(watcher).await
     } else {
-        let width = tcgetwinsize(io::stdout())
-            .ok()
-            .map(|size| size.ws_col)
-            .filter(|width| *width > 0);
-        output::say(tui::plain(
-            &watcher.snapshot,
-            width.map_or(usize::MAX, usize::from),
-        ))
+        let width = output::terminal_width().unwrap_or(usize::MAX);
+        output::say(tui::plain(&watcher.snapshot, width))
     }
 }
 
@@ -83,7 +69,8 @@ async fn print_changes(mut watcher: Watcher) -> Result<()> {
             tokio::time::sleep(CHECK_INTERVAL).await;
             if is_stdout_closed() {
                 return Ok(());
-            } else if watcher.refresh()? {
+            }
+            if watcher.refresh()? {
                 break;
             }
         }

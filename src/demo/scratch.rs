@@ -8,7 +8,6 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::Result;
-
 use tempfile::TempDir;
 
 /// A temporary folder that holds `home`, `project`, `tmp` and `bin`.

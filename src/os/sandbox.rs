@@ -38,9 +38,8 @@ pub fn obstacle() -> Option<String> {
 }
 
 /// A worktree, as a command is to see it: in the place of the user's checkout, with the installed
-/// packages.
-/// Otherwise a workspace's links or an editable install would lead the command to the user's own
-/// code.
+/// packages. Otherwise a workspace's links or an editable install would lead the command to the
+/// user's own code.
 pub struct View<'a> {
     /// The worktree that is shown.
     pub files: &'a Path,
@@ -158,7 +157,8 @@ pub fn remove_if_placeholder(path: &Path) {
         .symlink_metadata()
         .is_ok_and(|file| file.is_file() && file.len() == 0 && file.permissions().readonly());
     if is_placeholder && let Err(error) = std::fs::remove_file(path) {
-        tracing::warn!(file = %path.display(), %error, "a sandbox's placeholder could not be removed");
+        let file = path.display();
+        tracing::warn!(%file, %error, "a sandbox's placeholder could not be removed");
     }
 }
 

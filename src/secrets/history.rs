@@ -86,7 +86,10 @@ pub fn changes(checkout: &Path, globs: &[String]) -> String {
         bytes
     });
     if finished.recv_timeout(TIME_LIMIT).is_err() {
-        tracing::warn!(checkout = %checkout.display(), "git's log took too long, so only its newest commits were searched");
+        tracing::warn!(
+            checkout = %checkout.display(),
+            "git's log took too long, so only its newest commits were searched"
+        );
     }
     let _ = child.kill();
     let _ = child.wait();

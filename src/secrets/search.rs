@@ -91,7 +91,12 @@ impl Secrets {
             return Err(UserError::new(problem).hint("work in a smaller checkout"));
         }
         let samples = checkout.map_or_default(|checkout| samples_among(&listing.files, checkout));
-        tracing::debug!(folder = %root.display(), files = listing.files.len(), samples = samples.len(), "searched for credential files");
+        tracing::debug!(
+            folder = %root.display(),
+            files = listing.files.len(),
+            samples = samples.len(),
+            "searched for credential files"
+        );
         let project = git::project_of(folder);
         // Tools look for `.env` in the folders above too.
         let above = root

@@ -3,29 +3,30 @@
 use anyhow::Result;
 
 use super::TaskStatus::InProgress;
-use super::moves::credit;
+use super::moves::add_contributor;
 use super::{Actor, Assignment, Board, Lookup, NONE, Outcome, TaskDetails, TaskId, rules};
 use crate::error::UserError;
 use crate::store::{Run, Task};
 use crate::text::one_line;
-use crate::types::RunId;
+use crate::types::{RunId, SessionId};
 
 impl Board<'_> {
     pub fn assign(&self, Assignment { task_id, agent_id }: Assignment) -> Result<Outcome> {
         self.change(task_id, |task| {
             self.check_not_held(task, self.actor.session())?;
             if agent_id == NONE {
-                return task.agent.take().map_or(Ok(()), |agent| {
-                    self.note(task_id, format!("unassigned {agent}"))
-                });
+                if let Some(agent) = task.agent.take() {
+                    self.add_note(task_id, format!("unassigned {agent}"))?;
+                }
+                return Ok(());
             }
             let session = self
                 .session_of(&agent_id)?
                 .ok_or_else(|| unknown_agent(&agent_id))?;
             super::edit::check_open(task)?;
             self.check_may_hand_over(task_id)?;
-            give(task, &session);
-            self.note(task_id, format!("assigned to {session}"))
+            assign_to(task, &session);
+            self.add_note(task_id, format!("assigned to {session}"))
         })
     }
 
@@ -37,10 +38,10 @@ impl Board<'_> {
     }
 
     /// Takes a task to in_progress for a recorded run. That is the session's work, not the actor's.
-    pub fn claim(&self, task_id: TaskId, run_id: &RunId, session: &str) -> Result<()> {
-        let claimed = self.change(task_id, |task| {
+    pub fn claim(&self, task_id: TaskId, run_id: &RunId, session: &SessionId) -> Result<()> {
+        self.change(task_id, |task| {
             self.check_claimable(task, Some(session))?;
-            give(task, session);
+            assign_to(task, session);
             task.run = Some(run_id.to_owned());
             self.enter(
                 task,
@@ -48,8 +49,8 @@ impl Board<'_> {
                 self.actor.to_string(),
                 Some(format!("claimed by {run_id}")),
             )
-        });
-        claimed.map(drop)
+        })?;
+        Ok(())
     }
 
     fn check_claimable(&self, task: &Task, session: Option<&str>) -> Result<()> {
@@ -91,9 +92,10 @@ impl Board<'_> {
     }
 
     pub(super) fn linked_run(&self, task: &Task) -> Result<Option<Run>> {
-        task.run
-            .as_ref()
-            .map_or(Ok(None), |id| self.store.find_run(id))
+        match &task.run {
+            Some(id) => self.store.find_run(id),
+            None => Ok(None),
+        }
     }
 
     /// The session that a run id or a session id stands for in this project.
@@ -114,7 +116,7 @@ pub(super) fn unknown_agent(agent_id: &str) -> UserError {
     .hint("run `relay runs` to see them")
 }
 
-fn give(task: &mut Task, session: &str) {
+fn assign_to(task: &mut Task, session: &str) {
     task.agent = Some(session.to_owned());
-    credit(task, &Actor::Worker(session.to_owned()));
+    add_contributor(task, &Actor::Worker(session.to_owned()));
 }

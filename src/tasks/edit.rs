@@ -19,7 +19,7 @@ impl Board<'_> {
             depends_on,
             status,
         } = new;
-        limits::check_words(Some(&title), description.as_deref())?;
+        limits::check_texts(Some(&title), description.as_deref())?;
         limits::check_lists(acceptance_criteria.as_ref(), depends_on.as_ref())?;
         self.store.atomically(|| {
             // Before the task exists, so that neither can name it.
@@ -29,7 +29,7 @@ impl Board<'_> {
                 limits::check_depth(self.tasks.agents_upward(parent)?.len() + 1)?;
             }
             self.change(self.tasks.add(&self.actor.to_string())?, |task| {
-                reword(task, Some(title), description);
+                set_texts(task, Some(title), description);
                 task.criteria = acceptance_criteria.map(tidy).unwrap_or_default();
                 task.parent = parent_id;
                 self.tasks.set_dependencies(task.id, &needs)?;
@@ -37,9 +37,10 @@ impl Board<'_> {
                 if parent_id.is_some() && !needs.is_empty() {
                     self.check_shape(task)?;
                 }
-                status
-                    .filter(|status| *status != Draft)
-                    .map_or(Ok(()), |status| self.move_to(task, status, None))
+                match status {
+                    None | Some(Draft) => Ok(()),
+                    Some(status) => self.move_to(task, status, None),
+                }
             })
         })
     }
@@ -54,7 +55,7 @@ impl Board<'_> {
             depends_on,
             comment,
         } = changes;
-        limits::check_words(title.as_deref(), description.as_deref())?;
+        limits::check_texts(title.as_deref(), description.as_deref())?;
         limits::check_lists(acceptance_criteria.as_ref(), depends_on.as_ref())?;
         limits::check_comment(comment.as_deref())?;
         let comment = comment.filter(|comment| !comment.trim().is_empty());
@@ -72,14 +73,14 @@ impl Board<'_> {
             if is_edited {
                 check_open(task)?;
             }
-            reword(task, title, description);
-            if let Some(criteria) = acceptance_criteria
-                .map(tidy)
-                .filter(|criteria| *criteria != task.criteria)
+            set_texts(task, title, description);
+            if let Some(criteria) = acceptance_criteria.map(tidy)
+                && criteria != task.criteria
             {
                 self.set_criteria(task, criteria)?;
             }
-            if let Some(Parent(parent)) = parent_id.filter(|Parent(parent)| *parent != task.parent)
+            if let Some(Parent(parent)) = parent_id
+                && parent != task.parent
             {
                 self.set_parent(task, parent)?;
             }
@@ -95,12 +96,12 @@ impl Board<'_> {
             if task.status == Blocked {
                 task.cause.get_or_insert_with(|| as_cause(&comment));
             }
-            self.note(task_id, comment)
+            self.add_note(task_id, comment)
         })
     }
 
     fn set_criteria(&self, task: &mut Task, criteria: Vec<String>) -> Result<()> {
-        self.check_sets_terms(task, "change the acceptance_criteria of")?;
+        self.check_may_redefine(task, "change the acceptance_criteria of")?;
         task.criteria = criteria;
         if matches!(task.status, Ready | InProgress) && self.is_leaf_without_criteria(task)? {
             let problem = format!(
@@ -109,12 +110,12 @@ impl Board<'_> {
             );
             return Err(UserError::new(problem).hint("keep at least one").into());
         }
-        self.note(task.id, "changed the acceptance_criteria".into())
+        self.add_note(task.id, "changed the acceptance_criteria".into())
     }
 
     /// This changes the children of both parents, so it takes the right to write both.
     fn set_parent(&self, task: &mut Task, parent: Option<TaskId>) -> Result<()> {
-        self.check_sets_terms(task, "change the parent of")?;
+        self.check_may_redefine(task, "change the parent of")?;
         self.check_may_hand_over(task.id)?;
         for id in [task.parent, parent].into_iter().flatten() {
             check_open(&self.writable(id)?)?;
@@ -124,17 +125,14 @@ impl Board<'_> {
     }
 
     fn set_dependencies(&self, task: &Task, needs: &[TaskId]) -> Result<()> {
-        if self
-            .row(task.id)?
-            .depends_on
-            .iter()
-            .any(|id| !needs.contains(id))
-        {
-            self.check_sets_terms(task, "take a dependency from")?;
+        let before = self.row(task.id)?.depends_on;
+        if before.iter().any(|id| !needs.contains(id)) {
+            self.check_may_redefine(task, "take a dependency from")?;
         }
         self.tasks.set_dependencies(task.id, needs)
     }
 
+    /// The same ids, if each is of a task.
     fn existing(&self, ids: Option<Many<TaskId>>) -> Result<Option<Vec<TaskId>>> {
         ids.map(|Many(ids)| ids.into_iter().map(|id| Ok(self.task(id)?.id)).collect())
             .transpose()
@@ -153,9 +151,8 @@ impl Board<'_> {
                 .hint("leave out one of these links")
                 .into());
         }
-        Ok(limits::check_depth(
-            self.tasks.agents_upward(task.id)?.len() + graph.levels_below(task.id),
-        )?)
+        let depth = self.tasks.agents_upward(task.id)?.len() + graph.levels_below(task.id);
+        Ok(limits::check_depth(depth)?)
     }
 }
 
@@ -169,21 +166,21 @@ pub(super) fn check_open(task: &Task) -> Result<(), UserError> {
         .hint(format!("move it to {reopened} first")))
 }
 
-fn reword(task: &mut Task, title: Option<String>, description: Option<String>) {
+fn set_texts(task: &mut Task, title: Option<String>, description: Option<String>) {
     if let Some(title) = title {
-        task.title = title.trim().to_owned();
+        title.trim().clone_into(&mut task.title);
     }
     if let Some(description) = description {
         task.description = description;
     }
 }
 
-/// A blank criterion is none.
+/// The criteria, trimmed and without the blank ones.
 fn tidy(Many(criteria): Many<String>) -> Vec<String> {
     criteria
         .iter()
         .map(|criterion| criterion.trim())
-        .filter(|it| !it.is_empty())
+        .filter(|criterion| !criterion.is_empty())
         .map(str::to_owned)
         .collect()
 }

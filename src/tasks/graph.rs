@@ -22,7 +22,7 @@ impl Edges {
         Self(pairs)
     }
 
-    fn from(&self, id: TaskId) -> impl Iterator<Item = TaskId> {
+    fn leaving(&self, id: TaskId) -> impl Iterator<Item = TaskId> {
         let first = self.0.partition_point(|(from, _)| *from < id);
         self.0[first..]
             .iter()
@@ -31,6 +31,7 @@ impl Edges {
     }
 }
 
+/// The links between a project's tasks.
 pub struct Graph {
     dependencies: Edges,
     children: Edges,
@@ -46,16 +47,16 @@ impl Graph {
 
     /// The shortest way in which a task waits for itself.
     pub fn cycle_through(&self, start: TaskId) -> Option<Cycle> {
-        let (mut reached_from, mut queue) = (HashMap::new(), VecDeque::from([start]));
+        let mut reached_from = HashMap::new();
+        let mut queue = VecDeque::from([start]);
         while !reached_from.contains_key(&start) {
             let id = queue.pop_front()?;
             let dependencies = self
                 .dependencies
-                .from(id)
+                .leaving(id)
                 .map(|next| (Link::Dependency, next));
-            for (link, next) in
-                dependencies.chain(self.children.from(id).map(|next| (Link::Child, next)))
-            {
+            let children = self.children.leaving(id).map(|next| (Link::Child, next));
+            for (link, next) in dependencies.chain(children) {
                 if let Entry::Vacant(entry) = reached_from.entry(next) {
                     entry.insert((id, link));
                     queue.push_back(next);
@@ -70,22 +71,20 @@ impl Graph {
 
     /// How many levels of tasks are under one that is in no cycle.
     pub fn levels_below(&self, id: TaskId) -> usize {
-        let below = |level: &Vec<TaskId>| {
-            Some(
-                level
-                    .iter()
-                    .flat_map(|id| self.children.from(*id))
-                    .collect(),
-            )
-        };
-        std::iter::successors(Some(vec![id]), below)
-            .skip(1)
-            .take_while(|level| !level.is_empty())
-            .count()
+        let mut level: Vec<_> = self.children.leaving(id).collect();
+        let mut count = 0;
+        while !level.is_empty() {
+            count += 1;
+            level = level
+                .iter()
+                .flat_map(|id| self.children.leaving(*id))
+                .collect();
+        }
+        count
     }
 }
 
-/// Each task with its link to the next; the last one's leads to the first.
+/// A ring of tasks, each with its link to the next. The last one's leads to the first.
 pub struct Cycle(Vec<(TaskId, Link)>);
 
 impl fmt::Display for Cycle {
@@ -96,14 +95,13 @@ impl fmt::Display for Cycle {
             Link::Child => format!("{id} -> its child "),
         };
         let names = |steps: &[(TaskId, Link)]| steps.iter().map(name).collect::<String>();
-        let (steps, (start, _)) = (&self.0, self.0[0]);
+        let steps = &self.0;
+        let (start, _) = steps[0];
         match steps.len().saturating_sub(2 * AT_EACH_END) {
             0 | 1 => write!(f, "{}{start}", names(steps)),
             more => {
-                let (first, last) = (
-                    names(&steps[..AT_EACH_END]),
-                    names(&steps[AT_EACH_END + more..]),
-                );
+                let first = names(&steps[..AT_EACH_END]);
+                let last = names(&steps[AT_EACH_END + more..]);
                 write!(f, "{first}({more} more) -> {last}{start}")
             }
         }

@@ -1,5 +1,5 @@
-//! What the board's operations take. These are the MCP tools' inputs, so every doc comment costs
-//! models tokens.
+//! What the board's operations take. These are the MCP tools' inputs, so each field's doc comment
+//! costs models tokens.
 
 use std::str::FromStr;
 
@@ -15,6 +15,7 @@ use crate::error::UserError;
 /// do not use.
 pub const NONE: &str = "none";
 
+/// A task to create.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewTask {
@@ -28,6 +29,7 @@ pub struct NewTask {
     pub status: Option<TaskStatus>,
 }
 
+/// The fields to change in a task.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Changes {
@@ -59,6 +61,7 @@ impl Changes {
     }
 }
 
+/// A move of a task to another status.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Transition {
@@ -68,6 +71,7 @@ pub struct Transition {
     pub comment: Option<String>,
 }
 
+/// A task with the agent to give it to.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Assignment {
@@ -76,6 +80,7 @@ pub struct Assignment {
     pub agent_id: String,
 }
 
+/// A task to archive.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Archival {
@@ -83,12 +88,14 @@ pub struct Archival {
     pub comment: Option<String>,
 }
 
+/// A task to read.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Lookup {
     pub task_id: TaskId,
 }
 
+/// The conditions for a list of tasks.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Filter {
@@ -102,7 +109,7 @@ pub struct Filter {
     pub after: Option<TaskId>,
 }
 
-// A list, for which its only item may stand.
+// A list, for which its only item may stand. A doc comment here would go into each schema.
 #[derive(Debug, JsonSchema)]
 #[schemars(inline)]
 pub struct Many<T>(pub Vec<T>);
@@ -131,17 +138,20 @@ impl FromStr for Parent {
     type Err = UserError;
 
     fn from_str(text: &str) -> Result<Self, UserError> {
-        (text != NONE).then(|| text.parse()).transpose().map(Self)
+        if text == NONE {
+            return Ok(Self(None));
+        }
+        Ok(Self(Some(text.parse()?)))
     }
 }
 
 impl<'de> Deserialize<'de> for Parent {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let value = Value::deserialize(deserializer)?;
-        (value != NONE)
-            .then(|| TaskId::deserialize(value))
-            .transpose()
-            .map(Self)
-            .map_err(de::Error::custom)
+        if value == NONE {
+            return Ok(Self(None));
+        }
+        let id = TaskId::deserialize(value).map_err(de::Error::custom)?;
+        Ok(Self(Some(id)))
     }
 }

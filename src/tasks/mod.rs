@@ -38,7 +38,8 @@ pub struct Board<'a> {
 }
 
 impl<'a> Board<'a> {
-    /// Also moves on the tasks whose runs have ended, and prunes. So open one for each use.
+    /// Opens the board, after moving on the tasks whose runs have ended and pruning old ones. So
+    /// open one for each use.
     pub fn open(
         store: &'a Store,
         project: &Path,
@@ -53,6 +54,17 @@ impl<'a> Board<'a> {
         board.settle()?;
         board.prune(retention)?;
         Ok(board)
+    }
+
+    /// Only moves on the tasks whose runs have ended.
+    pub fn settle_project(store: &'a Store, project: &Path) -> Result<()> {
+        // Such a move is made in relay's name, whoever the actor is.
+        let board = Self {
+            store,
+            tasks: store.tasks(project),
+            actor: Actor::Person,
+        };
+        board.settle()
     }
 
     fn task(&self, id: TaskId) -> Result<Task> {
@@ -70,7 +82,7 @@ impl<'a> Board<'a> {
     }
 
     /// Adds to a task's history, in the actor's name.
-    fn note(&self, id: TaskId, text: String) -> Result<()> {
+    fn add_note(&self, id: TaskId, text: String) -> Result<()> {
         let comment = Comment {
             at: Time::now(),
             by: self.actor.to_string(),
@@ -87,15 +99,15 @@ fn unknown(id: TaskId) -> UserError {
 
 /// `task-1, task-2`; of many, the first few and a count.
 pub fn name_some(ids: &[TaskId]) -> String {
-    const MOST: usize = 8;
+    const MAX_NAMED: usize = 8;
     let names = ids
         .iter()
-        .take(MOST)
+        .take(MAX_NAMED)
         .map(TaskId::to_string)
         .collect::<Vec<_>>()
         .join(", ");
-    if ids.len() > MOST {
-        format!("{names} and {} more", ids.len() - MOST)
+    if ids.len() > MAX_NAMED {
+        format!("{names} and {} more", ids.len() - MAX_NAMED)
     } else {
         names
     }

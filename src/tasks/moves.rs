@@ -9,14 +9,12 @@ use crate::store::{Task, Time};
 use crate::text::one_line;
 
 impl Board<'_> {
-    pub fn transition(
-        &self,
-        Transition {
+    pub fn transition(&self, transition: Transition) -> Result<Outcome> {
+        let Transition {
             task_id,
             status,
             comment,
-        }: Transition,
-    ) -> Result<Outcome> {
+        } = transition;
         limits::check_comment(comment.as_deref())?;
         self.change(task_id, |task| self.move_to(task, status, comment))
     }
@@ -42,10 +40,10 @@ impl Board<'_> {
         rules::check_step(task.id, task.status, to)?;
         rules::check_entry(task.id, to, &self.obstacles(task)?)?;
         if matches!(to, Superseded | Archived) && !task.status.has_ended() {
-            self.check_sets_terms(task, "drop")?;
+            self.check_may_redefine(task, "drop")?;
         }
         if matches!(to, InProgress | Review) {
-            credit(task, &self.actor);
+            add_contributor(task, &self.actor);
         }
         self.enter(task, to, self.actor.to_string(), comment)
     }
@@ -61,7 +59,8 @@ impl Board<'_> {
         let text = text.filter(|text| !text.trim().is_empty());
         task.is_approved = to == Done || (to == Archived && task.is_approved);
         task.cause = text.as_deref().filter(|_| to == Blocked).map(as_cause);
-        (task.status, task.moved_at) = (to, Time::now());
+        task.status = to;
+        task.moved_at = Time::now();
         self.tasks.add_comment(
             task.id,
             &Comment {
@@ -98,14 +97,14 @@ impl Board<'_> {
 }
 
 /// Counts the task as this actor's work, for good.
-pub(super) fn credit(task: &mut Task, actor: &Actor) {
+pub(super) fn add_contributor(task: &mut Task, actor: &Actor) {
     let name = actor.to_string();
     if !task.contributors.contains(&name) {
         task.contributors.push(name);
     }
 }
 
-/// Short enough for a row; the history has all of it.
+/// A comment, cut short enough for a row. The history has all of it.
 pub(super) fn as_cause(comment: &str) -> String {
     one_line(comment, 300)
 }

@@ -23,10 +23,8 @@ pub fn outline(rows: &[TaskRow]) -> Vec<(usize, &TaskRow)> {
             .rev()
             .map(move |row| (depth, row))
     };
-    let (mut lines, mut pending) = (
-        Vec::with_capacity(rows.len()),
-        Vec::from_iter(under(None, 0)),
-    );
+    let mut lines = Vec::with_capacity(rows.len());
+    let mut pending: Vec<_> = under(None, 0).collect();
     while let Some((depth, row)) = pending.pop() {
         lines.push((depth, row));
         pending.extend(under(Some(row.task_id), depth + 1));

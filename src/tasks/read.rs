@@ -21,6 +21,7 @@ pub struct Outcome {
     pub warnings: Vec<String>,
 }
 
+/// A task with its texts, links and history.
 #[derive(Debug, Serialize)]
 pub struct TaskDetails {
     #[serde(flatten)]
@@ -51,6 +52,7 @@ pub struct LinkedRun {
     pub model: String,
 }
 
+/// One page of the tasks that match a filter.
 #[derive(Debug, Serialize)]
 pub struct Listing {
     /// Oldest first.
@@ -62,6 +64,10 @@ pub struct Listing {
     pub warnings: Vec<String>,
 }
 
+#[expect(
+    clippy::trivially_copy_pass_by_ref,
+    reason = "serde passes a reference"
+)]
 fn is_zero(count: &usize) -> bool {
     *count == 0
 }
@@ -69,8 +75,8 @@ fn is_zero(count: &usize) -> bool {
 impl Board<'_> {
     pub fn get(&self, Lookup { task_id }: Lookup) -> Result<TaskDetails> {
         self.store.consistently(|| {
-            let (record, Outcome { task, mut warnings }) =
-                (self.task(task_id)?, self.outcome(task_id)?);
+            let record = self.task(task_id)?;
+            let Outcome { task, mut warnings } = self.outcome(task_id)?;
             let children = self
                 .tasks
                 .matching(&TaskStatus::all(), Some(task_id), None)?;
@@ -79,10 +85,9 @@ impl Board<'_> {
                 ("children", children.len()),
                 ("dependants", dependants.len()),
             ] {
-                warnings.extend(
-                    (count > PAGE)
-                        .then(|| format!("only the first {PAGE} of {count} {what} are shown")),
-                );
+                if count > PAGE {
+                    warnings.push(format!("only the first {PAGE} of {count} {what} are shown"));
+                }
             }
             dependants.truncate(PAGE);
             let run = self.linked_run(&record)?;
@@ -105,23 +110,24 @@ impl Board<'_> {
         })
     }
 
-    pub fn list(
-        &self,
-        Filter {
+    pub fn list(&self, filter: Filter) -> Result<Listing> {
+        let Filter {
             status,
             parent_id,
             agent_id,
             limit,
             after,
-        }: Filter,
-    ) -> Result<Listing> {
-        let statuses = status
-            .map(|Many(it)| it)
-            .filter(|it| !it.is_empty())
-            .unwrap_or(TaskStatus::OPEN.into());
+        } = filter;
+        let statuses = match status {
+            Some(Many(statuses)) if !statuses.is_empty() => statuses,
+            _ => TaskStatus::OPEN.into(),
+        };
         let agent = agent_id.map(|id| self.agent_named(id)).transpose()?;
         self.store.consistently(|| {
-            parent_id.map(|id| self.row(id)).transpose()?;
+            if let Some(parent) = parent_id {
+                // An unknown parent is an error, not an empty list.
+                self.row(parent)?;
+            }
             let mut ids = self
                 .tasks
                 .matching(&statuses, parent_id, agent.as_deref())?;
@@ -173,23 +179,20 @@ impl Board<'_> {
         Ok(row)
     }
 
-    fn rows(&self, ids: &[TaskId], most: usize) -> Result<Vec<TaskRow>> {
-        ids.iter().take(most).map(|id| self.row(*id)).collect()
+    fn rows(&self, ids: &[TaskId], max: usize) -> Result<Vec<TaskRow>> {
+        ids.iter().take(max).map(|id| self.row(*id)).collect()
     }
 
     /// A session stays a task's agent after its runs have been pruned.
     fn agent_named(&self, id: String) -> Result<String> {
-        match self.session_of(&id)? {
-            Some(session) => Ok(session),
-            None if self
-                .tasks
-                .matching(&TaskStatus::all(), None, Some(&id))?
-                .is_empty() =>
-            {
-                Err(unknown_agent(&id).into())
-            }
-            None => Ok(id),
+        if let Some(session) = self.session_of(&id)? {
+            return Ok(session);
         }
+        let assigned = self.tasks.matching(&TaskStatus::all(), None, Some(&id))?;
+        if assigned.is_empty() {
+            return Err(unknown_agent(&id).into());
+        }
+        Ok(id)
     }
 }
 

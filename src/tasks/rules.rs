@@ -6,7 +6,7 @@ use super::TaskStatus::{
 use super::{TaskId, name_some};
 use crate::error::UserError;
 
-/// What can stand in the way of a move.
+/// The facts about a task that can stand in the way of a move.
 #[derive(Debug, Default)]
 pub struct Obstacles {
     pub is_leaf_without_criteria: bool,
@@ -30,7 +30,7 @@ fn next(from: TaskStatus) -> &'static [TaskStatus] {
     }
 }
 
-/// Whether the one status can lead to the other at all.
+/// Fails unless the one status can lead to the other at all.
 pub fn check_step(id: TaskId, from: TaskStatus, to: TaskStatus) -> Result<(), UserError> {
     if next(from).contains(&to) {
         return Ok(());
@@ -44,7 +44,7 @@ pub fn check_step(id: TaskId, from: TaskStatus, to: TaskStatus) -> Result<(), Us
     Err(UserError::new(problem).hint(format!("it can go to {}", choices.join(", "))))
 }
 
-/// Whether the task is fit for a status.
+/// Fails unless the task is fit for a status.
 pub fn check_entry(id: TaskId, to: TaskStatus, obstacles: &Obstacles) -> Result<(), UserError> {
     let Obstacles {
         is_leaf_without_criteria,
@@ -114,7 +114,8 @@ mod tests {
 
     #[test]
     fn each_obstacle_leaves_these_open() {
-        let (none, other) = (Obstacles::default, TaskId(2));
+        let none = Obstacles::default;
+        let other = TaskId(2);
         for (obstacles, marks) in [
             (none(), "xxxxxxxx"),
             (

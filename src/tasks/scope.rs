@@ -29,7 +29,7 @@ impl Board<'_> {
         }
         let name = self.actor.to_string();
         for creator in self.tasks.creators_downward(id)? {
-            if !self.line_of(&creator)?.contains(&name) {
+            if !self.with_ancestors(&creator)?.contains(&name) {
                 return Err(
                     UserError::new(format!("{id} has tasks under it that are not yours"))
                         .hint(TELL_CALLER)
@@ -41,7 +41,7 @@ impl Board<'_> {
     }
 
     /// A worker does not change what it is judged by, unless it set itself the task.
-    pub(super) fn check_sets_terms(&self, task: &Task, action: &str) -> Result<()> {
+    pub(super) fn check_may_redefine(&self, task: &Task, action: &str) -> Result<()> {
         if self.actor.session().is_none()
             || task.creator == self.actor.to_string()
             || !self.is_own_work(task)?
@@ -59,8 +59,11 @@ impl Board<'_> {
 
     /// Whether the actor is a model that worked on the task, or was started by a worker that did.
     pub(super) fn is_own_work(&self, task: &Task) -> Result<bool> {
-        let line = self.line_of(&self.actor.to_string())?;
-        Ok(self.actor != Actor::Person && line.iter().any(|name| task.contributors.contains(name)))
+        let names = self.with_ancestors(&self.actor.to_string())?;
+        Ok(
+            self.actor != Actor::Person
+                && names.iter().any(|name| task.contributors.contains(name)),
+        )
     }
 
     /// Whether the actor may write a task and all that is ever put under it.
@@ -77,7 +80,7 @@ impl Board<'_> {
     }
 
     /// An actor's name, and those of the workers that started it, directly or not.
-    fn line_of(&self, name: &str) -> Result<Vec<String>> {
+    fn with_ancestors(&self, name: &str) -> Result<Vec<String>> {
         let Some(session) = Actor::session_in(name) else {
             return Ok(vec![name.to_owned()]);
         };
@@ -85,7 +88,7 @@ impl Board<'_> {
             .tasks
             .sessions_upward(session)?
             .into_iter()
-            .map(|it| Actor::Worker(it).to_string())
+            .map(|session| Actor::Worker(session).to_string())
             .collect())
     }
 }

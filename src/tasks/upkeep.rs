@@ -12,7 +12,14 @@ use crate::types::RunId;
 
 /// So that no one operation pays for a large backlog.
 const MAX_PRUNED_AT_ONCE: usize = 100;
-const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+const DAY: Duration = Duration::from_hours(24);
+
+/// A move that is due because a task's run has ended.
+struct DueMove {
+    task: TaskId,
+    to: TaskStatus,
+    reason: String,
+}
 
 impl Board<'_> {
     /// Moves on each task whose run has ended. A supervisor cannot be relied on for that: it may
@@ -22,20 +29,26 @@ impl Board<'_> {
             return Ok(());
         }
         self.store.atomically(|| {
-            self.unsettled()?
-                .into_iter()
-                .try_for_each(|(id, (status, reason))| {
-                    let mut task = self.task(id)?;
-                    self.enter(&mut task, status, "relay".into(), Some(reason))?;
-                    self.tasks.save(&task)
-                })
+            for DueMove {
+                task: id,
+                to,
+                reason,
+            } in self.unsettled()?
+            {
+                let mut task = self.task(id)?;
+                self.enter(&mut task, to, "relay".into(), Some(reason))?;
+                self.tasks.save(&task)?;
+            }
+            Ok(())
         })
     }
 
-    fn unsettled(&self) -> Result<Vec<(TaskId, (TaskStatus, String))>> {
+    fn unsettled(&self) -> Result<Vec<DueMove>> {
         let mut due = Vec::new();
         for (task, run) in self.tasks.claimed()? {
-            due.extend(after_run(&run, self.store.find_run(&run)?).map(|next| (task, next)));
+            if let Some((to, reason)) = after_run(&run, self.store.find_run(&run)?) {
+                due.push(DueMove { task, to, reason });
+            }
         }
         Ok(due)
     }
@@ -87,13 +100,6 @@ fn after_run(id: &RunId, run: Option<Run>) -> Option<(TaskStatus, String)> {
         | Status::TimedOut
         | Status::Interrupted => TaskStatus::Blocked,
     };
-    Some((
-        next,
-        format!(
-            "{id} {status}{}",
-            problem
-                .map(|problem| format!(": {problem}"))
-                .unwrap_or_default()
-        ),
-    ))
+    let problem = problem.map_or_default(|problem| format!(": {problem}"));
+    Some((next, format!("{id} {status}{problem}")))
 }

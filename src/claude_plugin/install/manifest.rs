@@ -7,8 +7,11 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use crate::text::hex;
+
 pub const FILE: &str = ".relay-install.json";
 
+/// The version and the files that an install wrote.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Manifest {
     pub version: String,
@@ -35,14 +38,11 @@ impl Manifest {
         serde_json::from_slice(&fs::read(plugin_folder.join(FILE)).ok()?).ok()
     }
 
-    pub fn shipped(&self, path: &Path, contents: &[u8]) -> bool {
+    pub fn has_shipped(&self, path: &Path, contents: &[u8]) -> bool {
         self.files.get(path) == Some(&digest(contents))
     }
 }
 
 fn digest(contents: &[u8]) -> String {
-    Sha256::digest(contents)
-        .iter()
-        .map(|byte| format!("{byte:02x}"))
-        .collect()
+    hex(&Sha256::digest(contents))
 }

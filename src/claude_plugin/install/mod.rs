@@ -9,6 +9,7 @@ mod tree;
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -20,10 +21,13 @@ use crate::assets::{self, CONFIG_TEMPLATE, LAUNCHER, MANIFEST, VERSION};
 use crate::error::UserError;
 use crate::os::files;
 
-/// Read by the launcher.
+/// The contents of files, by their path from a folder.
+type Files = BTreeMap<PathBuf, Vec<u8>>;
+
+/// The file that tells the launcher which binary installed the plugin.
 const INSTALLED_BY: &str = "plugin/bin/installed-by";
 
-/// What happened to one file.
+/// The thing that an install did to one file.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Change {
     Added,
@@ -35,6 +39,13 @@ pub enum Change {
     KeptBesideNew,
 }
 
+impl Change {
+    pub fn is_kept(self) -> bool {
+        matches!(self, Self::Kept | Self::KeptBesideNew)
+    }
+}
+
+/// The result of installing, updating or removing one folder.
 #[derive(Debug)]
 pub struct Outcome {
     /// The version that was there before.
@@ -50,7 +61,7 @@ pub fn is_installed(folder: &Path) -> bool {
 pub fn install(folder: &Path) -> Result<Outcome> {
     let mut shipped: BTreeMap<_, _> = assets::plugin_files()
         .into_iter()
-        .map(|(path, it)| (path, it.to_vec()))
+        .map(|(path, contents)| (path, contents.to_vec()))
         .collect();
     let binary = files::own_program()?;
     shipped.insert(
@@ -59,10 +70,14 @@ pub fn install(folder: &Path) -> Result<Outcome> {
     );
     let outcome = sync(folder, VERSION, shipped)?;
     // Without this, the launcher only asks the binary for its version each time.
-    let _ = binary
-        .metadata()
-        .and_then(|it| fs::File::open(folder.join(INSTALLED_BY))?.set_modified(it.modified()?));
+    if let Err(error) = copy_modified_time(&binary, &folder.join(INSTALLED_BY)) {
+        tracing::debug!(%error, "the launcher's record could not be given the binary's time");
+    }
     Ok(outcome)
+}
+
+fn copy_modified_time(from: &Path, to: &Path) -> io::Result<()> {
+    fs::File::open(to)?.set_modified(from.metadata()?.modified()?)
 }
 
 /// Removes what [`install`] wrote and the user has not changed.
@@ -70,7 +85,7 @@ pub fn uninstall(folder: &Path) -> Result<Outcome> {
     sync(folder, VERSION, BTreeMap::new())
 }
 
-fn sync(folder: &Path, version: &str, shipped: BTreeMap<PathBuf, Vec<u8>>) -> Result<Outcome> {
+fn sync(folder: &Path, version: &str, shipped: Files) -> Result<Outcome> {
     let parent = folder
         .parent()
         .context("the plugin needs a folder of its own")?;
@@ -97,21 +112,27 @@ fn sync(folder: &Path, version: &str, shipped: BTreeMap<PathBuf, Vec<u8>>) -> Re
     })
 }
 
+/// What the folder should hold after an install of `shipped`, and what that does to each file.
 fn merge(
     present: &Tree,
     before: Option<&Manifest>,
     version: &str,
-    mut shipped: BTreeMap<PathBuf, Vec<u8>>,
+    mut shipped: Files,
 ) -> Result<(Tree, BTreeMap<PathBuf, Change>)> {
-    let was_shipped =
-        |path: &Path, contents: &[u8]| before.is_some_and(|before| before.shipped(path, contents));
-    let (mut wanted, mut changes) = (Tree::new(), BTreeMap::new());
+    let was_shipped = |path: &Path, contents: &[u8]| {
+        before.is_some_and(|before| before.has_shipped(path, contents))
+    };
+    let mut wanted = Tree::new();
+    let mut changes = BTreeMap::new();
     for (path, entry) in present
         .iter()
         .filter(|(path, _)| *path != Path::new(manifest::FILE))
     {
         let new = shipped.get(path);
-        let is_ours = matches!(entry, Entry::File { contents, .. } if was_shipped(path, contents) || new == Some(contents));
+        let is_ours = match entry {
+            Entry::File { contents, .. } => was_shipped(path, contents) || new == Some(contents),
+            Entry::Link(_) => false,
+        };
         let change = match new {
             // Set aside, or what is left of the plugin would go on loading.
             None if !is_ours && path == Path::new(MANIFEST) => {
@@ -149,17 +170,18 @@ fn merge(
             contents,
             is_executable: path == Path::new(LAUNCHER),
         };
-        if !wanted.contains_key(&path) && present.get(&path) != Some(&entry) {
-            changes.insert(
-                path.clone(),
-                if present.contains_key(&path) {
-                    Change::Updated
-                } else {
-                    Change::Added
-                },
-            );
+        if wanted.contains_key(&path) {
+            continue;
         }
-        wanted.entry(path).or_insert(entry);
+        let change = match present.get(&path) {
+            None => Some(Change::Added),
+            Some(old) if *old != entry => Some(Change::Updated),
+            Some(_) => None,
+        };
+        if let Some(change) = change {
+            changes.insert(path.clone(), change);
+        }
+        wanted.insert(path, entry);
     }
     Ok((wanted, changes))
 }
@@ -193,7 +215,7 @@ pub fn remove_config_template(path: &Path) -> Result<bool> {
 mod tests {
     use super::*;
 
-    fn release(files: &[(&str, &str)]) -> BTreeMap<PathBuf, Vec<u8>> {
+    fn release(files: &[(&str, &str)]) -> Files {
         files
             .iter()
             .map(|(path, text)| (path.into(), text.as_bytes().to_vec()))
@@ -241,10 +263,8 @@ mod tests {
             ("moves", Change::Updated),
             ("own", Change::Kept),
         ];
-        assert_eq!(
-            (outcome.previous.as_deref(), changes.as_slice()),
-            (Some("1"), expected.as_slice())
-        );
+        assert_eq!(outcome.previous.as_deref(), Some("1"));
+        assert_eq!(changes, expected);
         let read = |name| fs::read_to_string(folder.join(name)).unwrap();
         assert_eq!(
             [read("moves"), read("both"), read("both.new")],

@@ -1,13 +1,13 @@
 //! Installing the MCP server and the skills in Codex and Gemini. No tool is allowed, and no key's
 //! value is written.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
-use super::{Outcome, is_installed, sync, uninstall};
+use super::{Files, Outcome, is_installed, sync, uninstall};
 use crate::assets::{PLUGIN, SKILLS_FOR_OTHER_CLIS, VERSION};
 use crate::backend::{self, SERVER, codex, gemini};
 use crate::claude_code::identity::CREDENTIAL_VARIABLES;
@@ -15,8 +15,9 @@ use crate::config::{Backend, Config};
 use crate::error::UserError;
 use crate::os::files;
 
-/// In seconds. The client's time-out is set a minute longer.
+/// How long a tool call of the server may wait, in seconds.
 const LONGEST_WAIT: u32 = 3600;
+const CLIENT_TIMEOUT: u32 = LONGEST_WAIT + 60;
 
 /// What the server and its workers may need, and Codex would not hand on unless it is named.
 const SETTINGS: [&str; 14] = [
@@ -71,60 +72,24 @@ pub fn is_installed_in(host: Backend) -> Result<bool> {
 /// Gives what happened in each folder.
 pub async fn install_in(host: Backend, config: &Config) -> Result<Vec<(PathBuf, Outcome)>> {
     backend::program(host).map_err(|failure| backend::explain(host, &failure))?;
-    let program = files::own_program()?;
-    let mut server = json!({ "command": program, "args": ["mcp", "serve", format!("--longest-wait={LONGEST_WAIT}")] });
-    let logins = CREDENTIAL_VARIABLES.into_iter().chain([
-        "CODEX_API_KEY",
-        "GEMINI_API_KEY",
-        "GOOGLE_API_KEY",
-    ]);
-    let mut names: BTreeSet<String> = config
-        .key_variables()
-        .chain(logins)
-        .map(Into::into)
-        .collect();
-    names.extend(codex::key_variables());
-    let contents: Vec<BTreeMap<PathBuf, Vec<u8>>> = if host == Backend::Codex {
-        let present = codex_entry().await?;
-        let own = present["env_vars"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter_map(Value::as_str)
-            .map(Into::into);
-        let set = backend::variables(&SETTING_PREFIXES).filter_map(|name| name.into_string().ok());
-        names.extend(set.chain(SETTINGS.map(Into::into)).chain(own));
-        (server["env_vars"], server["tool_timeout_sec"]) =
-            (json!(names), (LONGEST_WAIT + 60).into());
-        write_codex_entry("upsert", server).await?;
-        SKILLS_FOR_OTHER_CLIS
-            .iter()
-            .map(|(_, text)| [("SKILL.md".into(), text.as_bytes().into())].into())
-            .collect()
+    let server = json!({
+        "command": files::own_program()?,
+        "args": ["mcp", "serve", format!("--longest-wait={LONGEST_WAIT}")],
+    });
+    let variables = key_variables(config);
+    let contents = if host == Backend::Codex {
+        add_codex_server(server, variables).await?;
+        let skill = |(_, text): (_, &str)| Files::from([("SKILL.md".into(), text.into())]);
+        SKILLS_FOR_OTHER_CLIS.map(skill).into()
     } else {
-        // Gemini hands on every variable but those that look like secrets.
-        server["env"] = names
-            .iter()
-            .map(|name| (name, format!("${name}")))
-            .collect();
-        server["timeout"] = ((LONGEST_WAIT + 60) * 1000).into();
-        let manifest =
-            json!({ "name": PLUGIN, "version": VERSION, "mcpServers": { SERVER: server } });
-        let skills = SKILLS_FOR_OTHER_CLIS
-            .map(|(name, text)| (format!("skills/{name}/SKILL.md").into(), text.into()));
-        vec![
-            skills
-                .into_iter()
-                .chain([(
-                    "gemini-extension.json".into(),
-                    serde_json::to_vec_pretty(&manifest)?,
-                )])
-                .collect(),
-        ]
+        vec![gemini_extension(server, &variables)?]
     };
-    let each = folders(host)?.into_iter().zip(contents);
-    each.map(|(folder, files)| sync(&folder, VERSION, files).map(|outcome| (folder, outcome)))
-        .collect()
+    let mut outcomes = Vec::new();
+    for (folder, files) in folders(host)?.into_iter().zip(contents) {
+        let outcome = sync(&folder, VERSION, files)?;
+        outcomes.push((folder, outcome));
+    }
+    Ok(outcomes)
 }
 
 pub async fn uninstall_from(host: Backend) -> Result<Vec<(PathBuf, Outcome)>> {
@@ -132,17 +97,62 @@ pub async fn uninstall_from(host: Backend) -> Result<Vec<(PathBuf, Outcome)>> {
     {
         write_codex_entry("replace", Value::Null).await?;
     }
-    let installed = folders(host)?
-        .into_iter()
-        .filter(|folder| is_installed(folder));
-    installed
-        .map(|folder| uninstall(&folder).map(|outcome| (folder, outcome)))
+    let mut outcomes = Vec::new();
+    for folder in folders(host)? {
+        if is_installed(&folder) {
+            let outcome = uninstall(&folder)?;
+            outcomes.push((folder, outcome));
+        }
+    }
+    Ok(outcomes)
+}
+
+/// The names of the variables that may hold a key for an endpoint or a CLI.
+fn key_variables(config: &Config) -> BTreeSet<String> {
+    config
+        .key_variables()
+        .chain(CREDENTIAL_VARIABLES)
+        .chain(["CODEX_API_KEY", "GEMINI_API_KEY", "GOOGLE_API_KEY"])
+        .map(String::from)
+        .chain(codex::key_variables())
         .collect()
 }
 
+fn gemini_extension(mut server: Value, variables: &BTreeSet<String>) -> Result<Files> {
+    // Gemini hands on every variable but those that look like secrets.
+    server["env"] = variables
+        .iter()
+        .map(|name| (name, format!("${name}")))
+        .collect();
+    server["timeout"] = (CLIENT_TIMEOUT * 1000).into();
+    let manifest = json!({ "name": PLUGIN, "version": VERSION, "mcpServers": { SERVER: server } });
+    let mut files = Files::new();
+    files.insert(
+        "gemini-extension.json".into(),
+        serde_json::to_vec_pretty(&manifest)?,
+    );
+    for (name, text) in SKILLS_FOR_OTHER_CLIS {
+        files.insert(format!("skills/{name}/SKILL.md").into(), text.into());
+    }
+    Ok(files)
+}
+
+async fn add_codex_server(mut server: Value, mut variables: BTreeSet<String>) -> Result<()> {
+    let present = codex_entry().await?;
+    let users_own = present["env_vars"].as_array().into_iter().flatten();
+    variables.extend(users_own.filter_map(Value::as_str).map(String::from));
+    variables.extend(SETTINGS.map(String::from));
+    variables
+        .extend(backend::variables(&SETTING_PREFIXES).filter_map(|name| name.into_string().ok()));
+    server["env_vars"] = json!(variables);
+    server["tool_timeout_sec"] = CLIENT_TIMEOUT.into();
+    write_codex_entry("upsert", server).await
+}
+
+/// relay's entry among Codex's MCP servers, which is null if there is none.
 async fn codex_entry() -> Result<Value> {
-    let entry =
-        codex::request("config/read", json!({})).await?["config"]["mcp_servers"][SERVER].clone();
+    let reply = codex::request("config/read", json!({})).await?;
+    let entry = reply["config"]["mcp_servers"][SERVER].clone();
     let is_ours = entry["args"]
         .as_array()
         .is_some_and(|args| args.starts_with(&["mcp".into(), "serve".into()]));
@@ -157,8 +167,8 @@ async fn codex_entry() -> Result<Value> {
 /// `codex mcp add` can set neither the time-out nor the variables, and drops what the user has
 /// added to the entry.
 async fn write_codex_entry(strategy: &str, value: Value) -> Result<()> {
-    let edit = json!({ "keyPath": format!("mcp_servers.{SERVER}"), "mergeStrategy": strategy, "value": value });
-    codex::request("config/batchWrite", json!({ "edits": [edit] }))
-        .await
-        .map(drop)
+    let mut edit = json!({ "keyPath": format!("mcp_servers.{SERVER}"), "mergeStrategy": strategy });
+    edit["value"] = value;
+    codex::request("config/batchWrite", json!({ "edits": [edit] })).await?;
+    Ok(())
 }

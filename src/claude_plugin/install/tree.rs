@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 
+/// A file or a symbolic link.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Entry {
     File {
@@ -21,7 +22,7 @@ pub enum Entry {
 /// Entries by their path from the folder.
 pub type Tree = BTreeMap<PathBuf, Entry>;
 
-/// Empty if there is no such folder.
+/// Reads a whole folder. One that is not there is empty.
 pub fn read(folder: &Path) -> Result<Tree> {
     let mut tree = Tree::new();
     if !folder.exists() {
@@ -57,12 +58,13 @@ pub fn replace(folder: &Path, tree: &Tree) -> Result<()> {
     let swap = || -> io::Result<()> {
         let folder = folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
         // One level down, where Claude Code does not take the draft for a second plugin.
-        let workshop = tempfile::Builder::new()
+        let staging = tempfile::Builder::new()
             .prefix(".relay-")
             .tempdir_in(folder.parent().unwrap_or(&folder))?;
-        let draft = workshop.path().join("draft");
-        tree.iter()
-            .try_for_each(|(path, entry)| write(&draft.join(path), entry))?;
+        let draft = staging.path().join("draft");
+        for (path, entry) in tree {
+            write(&draft.join(path), entry)?;
+        }
         match (folder.exists(), tree.is_empty()) {
             (true, false) => Ok(renameat_with(
                 CWD,
@@ -80,7 +82,9 @@ pub fn replace(folder: &Path, tree: &Tree) -> Result<()> {
 }
 
 fn write(path: &Path, entry: &Entry) -> io::Result<()> {
-    path.parent().map(fs::create_dir_all).transpose()?;
+    if let Some(folder) = path.parent() {
+        fs::create_dir_all(folder)?;
+    }
     match entry {
         Entry::Link(target) => symlink(target, path),
         Entry::File {

@@ -39,7 +39,7 @@ enum Command {
         status: Option<TaskStatus>,
     },
     /// List the tasks that have not ended, as a tree (the default)
-    List(Listed),
+    List(ListArgs),
     /// Show a task with its criteria, links and history
     Show { task: TaskId },
     /// Change a task; a list that is given replaces the old one
@@ -94,7 +94,7 @@ struct Fields {
 }
 
 #[derive(Debug, Default, Flags)]
-struct Listed {
+struct ListArgs {
     /// Only these statuses, with commas between
     #[arg(long, value_delimiter = ',', value_parser = status())]
     status: Vec<TaskStatus>,
@@ -130,7 +130,8 @@ fn status() -> impl TypedValueParser<Value = TaskStatus> {
 }
 
 pub fn run(Args { command, json }: Args) -> Result<()> {
-    let (store, config) = (Store::open()?, Config::load()?);
+    let store = Store::open()?;
+    let config = Config::load()?;
     let caller = Caller::detect(&store)?;
     let cwd = std::env::current_dir()?;
     let mut notes = ProjectNotes::default();
@@ -139,10 +140,14 @@ pub fn run(Args { command, json }: Args) -> Result<()> {
         output::note(format!("[relay] {line}"));
     }
     let board = Board::open(&store, &caller.project(&cwd), caller.actor(), retention)?;
-    let command = command.unwrap_or_else(|| Command::List(Listed::default()));
+    let command = command.unwrap_or_else(|| Command::List(ListArgs::default()));
+    execute(&board, command, json)
+}
+
+fn execute(board: &Board<'_>, command: Command, json: bool) -> Result<()> {
     let is_new = matches!(command, Command::Create { .. });
     let outcome = match command {
-        Command::List(listed) => return list(&board, listed, json),
+        Command::List(args) => return list(board, args, json),
         Command::Show { task } => {
             let details = board.get(Lookup { task_id: task })?;
             return if json {
@@ -211,45 +216,43 @@ pub fn run(Args { command, json }: Args) -> Result<()> {
     Ok(())
 }
 
-fn list(
-    board: &Board<'_>,
-    Listed {
-        status,
-        all,
-        parent,
-        agent,
-        limit,
-        after,
-    }: Listed,
-    json: bool,
-) -> Result<()> {
-    let is_filtered = !status.is_empty() || parent.is_some() || agent.is_some() || after.is_some();
-    let status = Some(Many(if all { TaskStatus::all() } else { status }));
+fn list(board: &Board<'_>, args: ListArgs, json: bool) -> Result<()> {
+    let is_filtered = !args.status.is_empty()
+        || args.parent.is_some()
+        || args.agent.is_some()
+        || args.after.is_some();
+    let statuses = if args.all {
+        TaskStatus::all()
+    } else {
+        args.status
+    };
     let listing = board.list(Filter {
-        status,
-        parent_id: parent,
-        agent_id: agent,
-        limit,
-        after,
+        status: Some(Many(statuses)),
+        parent_id: args.parent,
+        agent_id: args.agent,
+        limit: args.limit,
+        after: args.after,
     })?;
     if json {
-        return output::json(&listing);
-    }
-    if !listing.tasks.is_empty() || listing.left_out > 0 {
-        return print::tree(&listing);
-    }
-    output::say(if is_filtered {
-        "No task matches."
-    } else if board
-        .list(Filter {
-            status: Some(Many(TaskStatus::all())),
-            ..Filter::default()
-        })?
-        .tasks
-        .is_empty()
-    {
-        "No tasks in this project; add one with `relay task create \"<title>\" -c \"<acceptance criterion>\"`."
+        output::json(&listing)
+    } else if !listing.tasks.is_empty() || listing.left_out > 0 {
+        print::tree(&listing)
+    } else if is_filtered {
+        output::say("No task matches.")
+    } else if has_tasks(board)? {
+        output::say("Every task has ended; `relay task list --all` lists them.")
     } else {
-        "Every task has ended; `relay task list --all` lists them."
-    })
+        output::say(
+            "No tasks in this project; add one with \
+             `relay task create \"<title>\" -c \"<acceptance criterion>\"`.",
+        )
+    }
+}
+
+fn has_tasks(board: &Board<'_>) -> Result<bool> {
+    let all = Filter {
+        status: Some(Many(TaskStatus::all())),
+        ..Filter::default()
+    };
+    Ok(!board.list(all)?.tasks.is_empty())
 }

@@ -25,7 +25,9 @@ pub fn tree(listing: &Listing) -> Result<()> {
         ]
     });
     output::table(["TASK", "STATUS", "AGENT", "TITLE"], rows)?;
-    if let (1.., Some(last)) = (listing.left_out, listing.tasks.last()) {
+    if listing.left_out > 0
+        && let Some(last) = listing.tasks.last()
+    {
         output::note(format!(
             "[relay] {} more; `relay task list --after {}` goes on",
             listing.left_out, last.task_id
@@ -35,7 +37,8 @@ pub fn tree(listing: &Listing) -> Result<()> {
     Ok(())
 }
 
-pub fn details(details: &TaskDetails) -> Result<()> {
+/// A line for each field that is set.
+fn fields(details: &TaskDetails) -> Vec<String> {
     let task = &details.task;
     let ids = |ids: &[TaskId]| {
         ids.iter()
@@ -68,10 +71,14 @@ pub fn details(details: &TaskDetails) -> Result<()> {
             )),
         ),
     ];
-    let mut lines: Vec<_> = fields
+    fields
         .into_iter()
         .filter_map(|(name, value)| Some(format!("{name:<11} {}", value?)))
-        .collect();
+        .collect()
+}
+
+pub fn details(details: &TaskDetails) -> Result<()> {
+    let mut lines = fields(details);
     let sections: [(_, Vec<_>); 4] = [
         (
             "Description",
@@ -82,7 +89,7 @@ pub fn details(details: &TaskDetails) -> Result<()> {
             details
                 .acceptance_criteria
                 .iter()
-                .map(|it| format!("- {it}"))
+                .map(|criterion| format!("- {criterion}"))
                 .collect(),
         ),
         ("Children", details.children.iter().map(line).collect()),
@@ -103,9 +110,9 @@ pub fn details(details: &TaskDetails) -> Result<()> {
 }
 
 pub fn warnings(warnings: &[String]) {
-    warnings
-        .iter()
-        .for_each(|warning| output::note(format!("[relay] warning: {warning}")));
+    for warning in warnings {
+        output::note(format!("[relay] warning: {warning}"));
+    }
 }
 
 /// The title, and what holds the task up.
@@ -121,13 +128,11 @@ fn headline(row: &TaskRow) -> String {
 fn entry(comment: &Comment) -> String {
     let moved = comment
         .status
-        .map(|status| format!(" moved it to {status}"))
-        .unwrap_or_default();
+        .map_or_default(|status| format!(" moved it to {status}"));
     let text = comment
         .text
         .as_ref()
-        .map(|text| format!(": {text}"))
-        .unwrap_or_default();
+        .map_or_default(|text| format!(": {text}"));
     format!("{}  {}{moved}{text}", moment(comment.at), comment.by)
 }
 

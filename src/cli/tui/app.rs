@@ -14,20 +14,22 @@ use super::watcher::Watcher;
 use crate::asks;
 use crate::error::UserError;
 use crate::store::{Answer, AskKind};
+use crate::types::RunId;
 
 /// A key that comes sooner was typed before the action could be read.
 const TIME_TO_READ: Duration = Duration::from_millis(400);
 
+/// The dashboard's state between keys.
 pub struct App {
     pub watcher: Watcher,
     pub section: Section,
     pub row: usize,
     /// How far a page key moves.
-    pub stride: isize,
+    pub page_rows: isize,
     pub open: Option<(Topic, Page)>,
     /// The run that is cancelled if the next key says so.
-    pub to_cancel: Option<String>,
-    /// What the last key came to.
+    pub to_cancel: Option<RunId>,
+    /// The result of the last key.
     pub notice: Option<String>,
 }
 
@@ -41,7 +43,7 @@ impl App {
             watcher,
             section,
             row: 0,
-            stride: 1,
+            page_rows: 1,
             open: None,
             to_cancel: None,
             notice: None,
@@ -56,36 +58,28 @@ impl App {
             return Ok(false);
         }
         let snapshot = &self.watcher.snapshot;
-        let mut rows = [self.row].into_iter().chain(0..self.section.len(snapshot));
-        self.row = rows
-            .find(|row| self.section.id(snapshot, *row) == selected)
-            .unwrap_or(self.row);
-        self.row = self.row.min(self.section.len(snapshot).saturating_sub(1));
-        self.step(0);
+        let count = self.section.len(snapshot);
+        let mut rows = [self.row].into_iter().chain(0..count);
+        let moved_to = rows.find(|row| self.section.id(snapshot, *row) == selected);
+        self.row = moved_to.unwrap_or(self.row).min(count.saturating_sub(1));
+        self.move_selection(0);
         if let Some((topic @ Topic::Run(_), page)) = &mut self.open {
             page.set_text(&topic.text(&self.watcher.source)?);
         }
         Ok(true)
     }
 
-    pub fn press(
-        &mut self,
-        KeyEvent {
-            code, modifiers, ..
-        }: KeyEvent,
-    ) -> ControlFlow<()> {
+    /// Acts on a key, and breaks if the dashboard is to close.
+    pub fn press(&mut self, key: KeyEvent) -> ControlFlow<()> {
         self.notice = None;
-        let outcome = match (
-            code,
-            modifiers.contains(KeyModifiers::CONTROL),
-            self.to_cancel.take(),
-        ) {
+        let has_control = key.modifiers.contains(KeyModifiers::CONTROL);
+        let outcome = match (key.code, has_control, self.to_cancel.take()) {
             (KeyCode::Char('c'), true, _) => return ControlFlow::Break(()),
             (KeyCode::Char('d'), true, _) => self.deny(),
             (KeyCode::Char('y'), false, Some(run)) => self.cancel(&run),
             (_, true, _) | (.., Some(_)) => Ok(()),
             (KeyCode::Char('q'), ..) if self.open.is_none() => return ControlFlow::Break(()),
-            _ => self.act(code),
+            _ => self.act(key.code),
         };
         if let Err(error) = outcome {
             self.notice = Some(format!("{error:#}"));
@@ -111,16 +105,16 @@ impl App {
             (KeyCode::Char(c), Some(typed)) => typed.push(c),
             (KeyCode::Backspace, Some(typed)) => drop(typed.pop()),
             (KeyCode::Enter, Some(_)) => self.reply()?,
-            (KeyCode::Up | KeyCode::Char('k'), _) => self.go(-1),
-            (KeyCode::Down | KeyCode::Char('j'), _) => self.go(1),
-            (KeyCode::PageUp, _) => self.go(-self.stride),
-            (KeyCode::PageDown | KeyCode::Char(' '), _) => self.go(self.stride),
-            (KeyCode::Home | KeyCode::Char('g'), _) => self.go(isize::MIN),
-            (KeyCode::End | KeyCode::Char('G'), _) => self.go(isize::MAX),
+            (KeyCode::Up | KeyCode::Char('k'), _) => self.move_by(-1),
+            (KeyCode::Down | KeyCode::Char('j'), _) => self.move_by(1),
+            (KeyCode::PageUp, _) => self.move_by(-self.page_rows),
+            (KeyCode::PageDown | KeyCode::Char(' '), _) => self.move_by(self.page_rows),
+            (KeyCode::Home | KeyCode::Char('g'), _) => self.move_by(isize::MIN),
+            (KeyCode::End | KeyCode::Char('G'), _) => self.move_by(isize::MAX),
             (KeyCode::Esc | KeyCode::Char('q'), _) => self.open = None,
             (KeyCode::Char('y'), _) => self.allow()?,
             (KeyCode::Char('n'), _) => self.deny()?,
-            (KeyCode::Char('c'), _) => self.to_cancel = self.run_at_hand(),
+            (KeyCode::Char('c'), _) => self.to_cancel = self.live_run(),
             _ if is_open => {}
             (KeyCode::Tab | KeyCode::BackTab, _) => self.next_section(key == KeyCode::BackTab),
             (KeyCode::Char('a'), _) => self.open(Section::Asks, 0)?,
@@ -134,25 +128,26 @@ impl App {
         self.section.id(&self.watcher.snapshot, self.row)
     }
 
-    fn go(&mut self, rows: isize) {
+    fn move_by(&mut self, rows: isize) {
         match &mut self.open {
             Some((_, page)) => page.scroll(rows),
-            None => self.step(rows),
+            None => self.move_selection(rows),
         }
     }
 
     /// Moves the selection as if all the sections were one list.
-    fn step(&mut self, rows: isize) {
+    fn move_selection(&mut self, rows: isize) {
         let snapshot = &self.watcher.snapshot;
         let sections = Section::all(snapshot);
         let above: usize = sections
             .iter()
-            .filter(|it| **it < self.section)
-            .map(|it| it.len(snapshot))
+            .filter(|section| **section < self.section)
+            .map(|section| section.len(snapshot))
             .sum();
         let mut place = (above + self.row).saturating_add_signed(rows);
         for section in sections {
-            (self.section, self.row) = (section, place.min(section.len(snapshot) - 1));
+            self.section = section;
+            self.row = place.min(section.len(snapshot) - 1);
             let Some(further) = place.checked_sub(section.len(snapshot)) else {
                 break;
             };
@@ -167,10 +162,11 @@ impl App {
         }
         let next = sections
             .iter()
-            .skip_while(|it| **it != self.section)
+            .skip_while(|section| **section != self.section)
             .nth(1)
             .or(sections.first());
-        (self.section, self.row) = (next.copied().unwrap_or(self.section), 0);
+        self.section = next.copied().unwrap_or(self.section);
+        self.row = 0;
     }
 
     fn open(&mut self, section: Section, row: usize) -> Result<()> {
@@ -184,7 +180,7 @@ impl App {
                 replies: vec![],
                 typed: String::new(),
             },
-            (Section::Runs, Some(id)) => Topic::Run(id),
+            (Section::Runs, Some(id)) => Topic::Run(RunId::new(id)),
             (Section::Tasks, Some(id)) => Topic::Task(id),
             (Section::Flows, Some(id)) => Topic::Flow(id),
         };
@@ -195,21 +191,21 @@ impl App {
     }
 
     /// The live run that is open or selected.
-    pub fn run_at_hand(&self) -> Option<String> {
+    pub fn live_run(&self) -> Option<RunId> {
         let id = match &self.open {
             Some((Topic::Run(id), _)) => id.clone(),
             Some(_) => return None,
-            None => self.selected()?,
+            None => RunId::new(self.selected()?),
         };
         self.watcher
             .snapshot
             .runs
             .iter()
-            .any(|it| it.run.id.as_str() == id && !it.run.status.has_ended())
+            .any(|entry| entry.run.id == id && !entry.run.status.has_ended())
             .then_some(id)
     }
 
-    fn cancel(&mut self, id: &str) -> Result<()> {
+    fn cancel(&mut self, id: &RunId) -> Result<()> {
         let Source { store, caller, .. } = &self.watcher.source;
         store.ask_to_cancel(&caller.own_run(store, id)?.id)?;
         self.notice = Some(format!("{id} has been told to stop."));
@@ -253,7 +249,9 @@ impl App {
             return Ok(());
         };
         let reply = mem::take(typed).trim().to_owned();
-        replies.extend((!reply.is_empty()).then_some(reply));
+        if !reply.is_empty() {
+            replies.push(reply);
+        }
         if replies.len() < questions.len() {
             return Ok(());
         }
@@ -267,7 +265,8 @@ impl App {
         };
         let Source { store, caller, .. } = &self.watcher.source;
         asks::answer(store, caller, &ask.id, answer)?;
-        (self.notice, self.open) = (Some(format!("{} was answered: {answer}", ask.id)), None);
+        self.notice = Some(format!("{} was answered: {answer}", ask.id));
+        self.open = None;
         Ok(())
     }
 }

@@ -1,4 +1,4 @@
-//! Fitting text into the room that there is.
+//! Fitting text into the space that there is.
 
 use std::ops::Range;
 
@@ -10,49 +10,25 @@ use crate::text::printable;
 
 const GAP: usize = 2;
 /// A column is given up before another is cut to less than this.
-const LEGIBLE: usize = 16;
+const MIN_LEGIBLE_WIDTH: usize = 16;
 
-/// Cuts the largest wants down to one size, so that together they fit in `room`.
-pub fn share(wants: &[usize], mut room: usize) -> Vec<usize> {
-    let mut order = Vec::from_iter(0..wants.len());
-    order.sort_by_key(|&at| wants[at]);
-    let mut shares = vec![0; wants.len()];
-    for (served, at) in order.into_iter().enumerate() {
-        shares[at] = wants[at].min(room / (wants.len() - served));
-        room -= shares[at];
+/// Cuts the largest of the wanted sizes down to one size, so that together they fit.
+pub fn share(wanted: &[usize], mut available: usize) -> Vec<usize> {
+    let mut smallest_first: Vec<_> = (0..wanted.len()).collect();
+    smallest_first.sort_by_key(|&at| wanted[at]);
+    let mut shares = vec![0; wanted.len()];
+    for (served, at) in smallest_first.into_iter().enumerate() {
+        shares[at] = wanted[at].min(available / (wanted.len() - served));
+        available -= shares[at];
     }
     shares
 }
 
 /// Aligns the rows, of which the first is the heading. Leaves out the columns that are empty, and
-/// as many of `spare` as `room` calls for.
-pub fn table(rows: Vec<Vec<Span<'static>>>, spare: &[usize], room: usize) -> Vec<Line<'static>> {
-    let widest = |at: usize| {
-        rows[1..]
-            .iter()
-            .map(|row| row[at].width())
-            .max()
-            .filter(|width| *width > 0)
-    };
-    let want = |(at, name): (usize, &Span<'_>)| {
-        widest(at).map_or(0, |width| width.max(name.width()) + GAP)
-    };
-    let (mut wants, room): (Vec<_>, _) = (
-        rows[0].iter().enumerate().map(want).collect(),
-        room.saturating_add(GAP),
-    );
-    for &at in spare {
-        if wants
-            .iter()
-            .map(|want| *want.min(&(LEGIBLE + GAP)))
-            .sum::<usize>()
-            > room
-        {
-            wants[at] = 0;
-        }
-    }
-    let widths = share(&wants, room);
-    let cell = |(cell, width): (Span<'static>, &usize)| {
+/// as many of `spare` as `width` calls for.
+pub fn table(rows: Vec<Vec<Span<'static>>>, spare: &[usize], width: usize) -> Vec<Line<'static>> {
+    let widths = column_widths(&rows, spare, width);
+    let padded = |(cell, width): (Span<'static>, &usize)| {
         let text = cut(&cell.content, width.checked_sub(GAP)?);
         let padding = Span::raw(" ".repeat(width.saturating_sub(text.width())));
         Some([cell.content(text), padding])
@@ -61,11 +37,33 @@ pub fn table(rows: Vec<Vec<Span<'static>>>, spare: &[usize], room: usize) -> Vec
         .map(|row| {
             row.into_iter()
                 .zip(&widths)
-                .filter_map(cell)
+                .filter_map(padded)
                 .flatten()
                 .collect()
         })
         .collect()
+}
+
+/// Each column's width with its gap, which is 0 for one that is left out.
+fn column_widths(rows: &[Vec<Span<'_>>], spare: &[usize], width: usize) -> Vec<usize> {
+    let wanted_by =
+        |(at, name): (usize, &Span<'_>)| match rows[1..].iter().map(|row| row[at].width()).max() {
+            None | Some(0) => 0,
+            Some(widest) => widest.max(name.width()) + GAP,
+        };
+    let mut wanted: Vec<_> = rows[0].iter().enumerate().map(wanted_by).collect();
+    // The last column needs no gap.
+    let available = width.saturating_add(GAP);
+    for &at in spare {
+        let least: usize = wanted
+            .iter()
+            .map(|width| *width.min(&(MIN_LEGIBLE_WIDTH + GAP)))
+            .sum();
+        if least > available {
+            wanted[at] = 0;
+        }
+    }
+    share(&wanted, available)
 }
 
 fn cut(text: &str, width: usize) -> String {
@@ -76,12 +74,18 @@ fn cut(text: &str, width: usize) -> String {
     format!("{}…", if width > 2 { &text[kept] } else { "" })
 }
 
-/// The text with a visible stand-in for all that would take no room on the screen.
+/// The text with a visible stand-in for all that would take no space on the screen.
 pub fn visible(text: &str) -> String {
     let line = |line: &str| {
         let line = Span::raw(line);
         graphemes(&line)
-            .map(|it| if it.width() == 0 { "\u{fffd}" } else { it })
+            .map(|grapheme| {
+                if grapheme.width() == 0 {
+                    "\u{fffd}"
+                } else {
+                    grapheme
+                }
+            })
             .collect::<String>()
     };
     printable(text)
@@ -95,15 +99,19 @@ pub fn visible(text: &str) -> String {
 /// Where each line of a [`visible`] text is, at this width. Unlike wrapping at words, it drops no
 /// character.
 pub fn wrap(text: &str, width: usize) -> Vec<Range<usize>> {
-    let (mut lines, mut end) = (Vec::new(), 0);
+    let mut lines = Vec::new();
+    let mut end = 0;
     for line in text.split('\n') {
-        let (mut start, mut used) = (end, 0);
+        let mut start = end;
+        let mut used = 0;
         for grapheme in graphemes(&Span::raw(line)) {
             if used + grapheme.width() > width && used > 0 {
                 lines.push(start..end);
-                (start, used) = (end, 0);
+                start = end;
+                used = 0;
             }
-            (end, used) = (end + grapheme.len(), used + grapheme.width());
+            end += grapheme.len();
+            used += grapheme.width();
         }
         lines.push(start..end);
         end += 1;
@@ -112,7 +120,8 @@ pub fn wrap(text: &str, width: usize) -> Vec<Range<usize>> {
 }
 
 fn graphemes<'a>(span: &'a Span<'_>) -> impl Iterator<Item = &'a str> {
-    span.styled_graphemes(Style::new()).map(|it| it.symbol)
+    span.styled_graphemes(Style::new())
+        .map(|grapheme| grapheme.symbol)
 }
 
 #[cfg(test)]

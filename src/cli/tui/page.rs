@@ -10,11 +10,13 @@ use super::snapshot::Source;
 use crate::flow::{Flow, Report};
 use crate::store::Ask;
 use crate::tasks::{Lookup, name_some};
+use crate::types::RunId;
 use crate::types::figures::{duration, tokens};
 
+/// The item that a page shows.
 pub enum Topic {
-    Run(String),
-    /// With the replies so far, and the one that is being typed.
+    Run(RunId),
+    /// An ask, with the replies so far and the one that is being typed.
     Ask {
         ask: Box<Ask>,
         replies: Vec<String>,
@@ -25,88 +27,69 @@ pub enum Topic {
 }
 
 impl Topic {
-    pub fn text(
-        &self,
-        Source {
-            store,
-            caller,
-            config,
-            cwd,
-            ..
-        }: &Source,
-    ) -> Result<String> {
-        let lines = match self {
-            Self::Ask { ask, .. } => {
-                vec![format!("{} is waiting for {}", ask.asker(), ask.subject)]
-            }
-            Self::Run(id) => {
-                let run = caller.run(store, id)?;
-                let mut lines = vec![
-                    run.title.clone(),
-                    format!(
-                        "{id} on {}: {}, {} tokens\n",
-                        run.model,
-                        run.status,
-                        tokens(&run.usage)
-                    ),
-                ];
-                let events = store.events(&run.id, 0)?.into_iter();
-                lines.extend(events.map(|it| {
-                    format!("{:>7}  {}", duration(it.at.since(run.started_at)), it.event)
-                }));
-                lines.extend(
-                    run.problem
-                        .into_iter()
-                        .chain(store.texts(&run.id)?.result)
-                        .map(|text| format!("\n{text}")),
-                );
-                lines
-            }
-            Self::Task(id) => {
-                let details = caller.board(store, config, cwd)?.get(Lookup {
-                    task_id: id.parse()?,
-                })?;
-                let task = details.task;
-                let mut lines = vec![task.title, format!("{id}: {}", task.status)];
-                lines.extend(task.cause.map(|cause| format!("cause: {cause}")));
-                lines.extend(task.agent_id.map(|agent| format!("agent: {agent}")));
-                lines.extend(
-                    task.depends_on
-                        .first()
-                        .map(|_| format!("depends on: {}", name_some(&task.depends_on))),
-                );
-                lines.push(format!("\n{}", details.description));
-                lines.extend(
-                    details
-                        .acceptance_criteria
-                        .iter()
-                        .map(|it| format!("- {it}")),
-                );
-                lines
-            }
-            Self::Flow(id) => {
-                let (flow, progress) = Flow::look(store, id)?;
-                let go_on = |input: Option<&str>| {
-                    format!(
-                        "run `relay flow continue {id}`{}",
-                        input.map_or(String::new(), |it| format!(" with {it}"))
-                    )
-                };
-                let (goal, report) = (
-                    flow.goal.clone(),
-                    Report::of(flow, progress, store, &go_on)?,
-                );
-                vec![
-                    goal,
-                    format!("{id} on the branch {}: {}\n", report.branch, report.stage),
-                    report.next,
-                ]
-            }
-        };
-        Ok(lines.join("\n"))
+    pub fn text(&self, source: &Source) -> Result<String> {
+        match self {
+            Self::Ask { ask, .. } => Ok(format!("{} is waiting for {}", ask.asker(), ask.subject)),
+            Self::Run(id) => run_text(source, id),
+            Self::Task(id) => task_text(source, id),
+            Self::Flow(id) => flow_text(source, id),
+        }
     }
 }
 
+fn run_text(Source { store, caller, .. }: &Source, id: &RunId) -> Result<String> {
+    let run = caller.run(store, id)?;
+    let tokens = tokens(&run.usage);
+    let mut lines = vec![
+        run.title,
+        format!("{id} on {}: {}, {tokens} tokens\n", run.model, run.status),
+    ];
+    for entry in store.events(&run.id, 0)? {
+        let elapsed = duration(entry.at.since(run.started_at));
+        lines.push(format!("{elapsed:>7}  {}", entry.event));
+    }
+    for text in [run.problem, store.texts(&run.id)?.result]
+        .into_iter()
+        .flatten()
+    {
+        lines.push(format!("\n{text}"));
+    }
+    Ok(lines.join("\n"))
+}
+
+fn task_text(source: &Source, id: &str) -> Result<String> {
+    let details = source.board()?.get(Lookup {
+        task_id: id.parse()?,
+    })?;
+    let task = details.task;
+    let mut lines = vec![task.title, format!("{id}: {}", task.status)];
+    lines.extend(task.cause.map(|cause| format!("cause: {cause}")));
+    lines.extend(task.agent_id.map(|agent| format!("agent: {agent}")));
+    if !task.depends_on.is_empty() {
+        lines.push(format!("depends on: {}", name_some(&task.depends_on)));
+    }
+    lines.push(format!("\n{}", details.description));
+    for criterion in details.acceptance_criteria {
+        lines.push(format!("- {criterion}"));
+    }
+    Ok(lines.join("\n"))
+}
+
+fn flow_text(Source { store, .. }: &Source, id: &str) -> Result<String> {
+    let (flow, progress) = Flow::look(store, id)?;
+    let how_to_continue = |input: Option<&str>| {
+        let input = input.map_or_default(|input| format!(" with {input}"));
+        format!("run `relay flow continue {id}`{input}")
+    };
+    let goal = flow.goal.clone();
+    let report = Report::of(flow, progress, store, &how_to_continue)?;
+    Ok(format!(
+        "{goal}\n{id} on the branch {}: {}\n\n{}",
+        report.branch, report.stage, report.next
+    ))
+}
+
+/// A scrolling text, with the part of it that has been on the screen.
 #[derive(Default)]
 pub struct Page {
     text: String,
@@ -149,15 +132,13 @@ impl Page {
         if width != self.width {
             self.lines = fit::wrap(&self.text, width);
         }
+        self.width = width;
         // A wide character needs two columns.
-        (self.width, self.height) = (
-            width,
-            if width < 2 {
-                0
-            } else {
-                height.min(self.lines.len())
-            },
-        );
+        self.height = if width < 2 {
+            0
+        } else {
+            height.min(self.lines.len())
+        };
         self.top = self.top.min(self.lines.len() - self.height);
         let lines = &self.lines[self.top..][..self.height];
         if let (Some(first), Some(last)) = (lines.first(), lines.last())
@@ -165,7 +146,9 @@ impl Page {
         {
             let next = self.lines.get(self.top + self.height);
             self.shown = self.shown.max(next.map_or(last.end, |line| line.start));
-            self.shown_whole_at = self.shown_whole_at.or(next.is_none().then(Instant::now));
+            if next.is_none() {
+                self.shown_whole_at.get_or_insert_with(Instant::now);
+            }
         }
         lines.iter().map(|line| &self.text[line.clone()])
     }

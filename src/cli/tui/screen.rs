@@ -23,7 +23,7 @@ pub async fn show(watcher: Watcher) -> Result<()> {
     let report = panic::take_hook();
     // Before the report, which would be lost with the alternate screen.
     panic::set_hook(Box::new(move |panic| {
-        give_back();
+        restore_terminal();
         report(panic);
     }));
     terminal::enable_raw_mode()
@@ -32,7 +32,7 @@ pub async fn show(watcher: Watcher) -> Result<()> {
         outcome = run(App::new(watcher)) => outcome,
         _ = stop => Ok(()),
     };
-    give_back();
+    restore_terminal();
     outcome
 }
 
@@ -41,7 +41,8 @@ async fn run(mut app: App) -> Result<()> {
     execute!(io::stdout(), EnterAlternateScreen, EnableBracketedPaste)?;
     let mut terminal = Terminal::new(CrosstermBackend::new(io::stdout()))?;
     let is_colourless = env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
-    let (mut events, mut checks) = (events(), interval(CHECK_INTERVAL));
+    let mut events = events();
+    let mut checks = interval(CHECK_INTERVAL);
     checks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
         terminal.draw(|frame| {
@@ -49,11 +50,9 @@ async fn run(mut app: App) -> Result<()> {
             // crossterm 0.29 heeds the variable by writing a reset for each colour, which would
             // undo the selection too.
             if is_colourless {
-                frame
-                    .buffer_mut()
-                    .content
-                    .iter_mut()
-                    .for_each(|cell| cell.fg = Color::Reset);
+                for cell in &mut frame.buffer_mut().content {
+                    cell.fg = Color::Reset;
+                }
             }
         })?;
         let event = loop {
@@ -63,26 +62,27 @@ async fn run(mut app: App) -> Result<()> {
             }
         };
         match event {
-            Some(Event::Key(key)) if app.press(key).is_break() => return Ok(()),
-            Some(Event::Paste(text)) => app
-                .typed()
-                .into_iter()
-                .for_each(|typed| typed.push_str(&text)),
+            Some(Event::Key(key)) => {
+                if app.press(key).is_break() {
+                    return Ok(());
+                }
+            }
+            Some(Event::Paste(text)) if let Some(typed) = app.typed() => typed.push_str(&text),
             _ => {}
         }
     }
 }
 
-/// From a thread of their own, since crossterm 0.29 never returns from reading a terminal that has
-/// hung up.
+/// The terminal's events. They are read by a thread of their own, since crossterm 0.29 never
+/// returns from reading a terminal that has hung up.
 fn events() -> UnboundedReceiver<Event> {
     let (sender, receiver) = mpsc::unbounded_channel();
     thread::spawn(move || while event::read().is_ok_and(|event| sender.send(event).is_ok()) {});
     receiver
 }
 
-/// The terminal may be gone.
-fn give_back() {
+/// Errors are ignored, since the terminal may be gone.
+fn restore_terminal() {
     let _ = execute!(
         io::stdout(),
         DisableBracketedPaste,

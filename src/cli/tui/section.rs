@@ -23,10 +23,11 @@ No runs, open tasks or flows here yet.
   relay flow \"<goal>\"           plan, implement and review a change";
 
 const BAR_WIDTH: u64 = 16;
-const LONGEST_CELL: usize = 160;
+const MAX_CELL_CHARS: usize = 160;
 /// Further down, the tree is indented no more, so that there is room for the titles.
-const DEEPEST: usize = 8;
+const MAX_INDENT: usize = 8;
 
+/// One of the dashboard's tables.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Section {
     Asks,
@@ -37,8 +38,8 @@ pub enum Section {
 }
 
 impl Section {
-    /// Those that have rows.
-    pub fn all(of: &Snapshot) -> Vec<Self> {
+    /// The sections that have rows.
+    pub fn all(snapshot: &Snapshot) -> Vec<Self> {
         [
             Self::Asks,
             Self::Runs,
@@ -47,51 +48,57 @@ impl Section {
             Self::Usage,
         ]
         .into_iter()
-        .filter(|it| it.len(of) > 0)
+        .filter(|section| section.len(snapshot) > 0)
         .collect()
     }
 
-    pub fn len(self, of: &Snapshot) -> usize {
+    pub fn len(self, snapshot: &Snapshot) -> usize {
         match self {
-            Self::Asks => of.asks.len(),
-            Self::Runs => of.runs.len(),
-            Self::Tasks => of.tasks.len(),
-            Self::Flows => of.flows.len(),
-            Self::Usage => of.usage.len(),
+            Self::Asks => snapshot.asks.len(),
+            Self::Runs => snapshot.runs.len(),
+            Self::Tasks => snapshot.tasks.len(),
+            Self::Flows => snapshot.flows.len(),
+            Self::Usage => snapshot.usage.len(),
         }
     }
 
-    pub fn id(self, of: &Snapshot, row: usize) -> Option<String> {
+    pub fn id(self, snapshot: &Snapshot, row: usize) -> Option<String> {
         Some(match self {
-            Self::Asks => of.asks.get(row)?.id.to_string(),
-            Self::Runs => of.runs.get(row)?.run.id.to_string(),
-            Self::Tasks => of.tasks.get(row)?.task.task_id.to_string(),
-            Self::Flows => of.flows.get(row)?.flow_id.clone(),
-            Self::Usage => of.usage.get(row)?.model.clone(),
+            Self::Asks => snapshot.asks.get(row)?.id.to_string(),
+            Self::Runs => snapshot.runs.get(row)?.run.id.to_string(),
+            Self::Tasks => snapshot.tasks.get(row)?.task.task_id.to_string(),
+            Self::Flows => snapshot.flows.get(row)?.flow_id.clone(),
+            Self::Usage => snapshot.usage.get(row)?.model.clone(),
         })
     }
 
-    pub fn title(self, of: &Snapshot) -> String {
+    pub fn title(self, snapshot: &Snapshot) -> String {
         match self {
-            Self::Asks => format!("Asks: {} waiting", of.asks.len()),
+            Self::Asks => format!("Asks: {} waiting", snapshot.asks.len()),
             Self::Runs => format!(
                 "Runs: {} live",
-                of.runs
+                snapshot
+                    .runs
                     .iter()
-                    .filter(|it| !it.run.status.has_ended())
+                    .filter(|entry| !entry.run.status.has_ended())
                     .count()
             ),
-            Self::Tasks => format!("Tasks: {} open", of.tasks.len()),
-            Self::Flows => format!("Flows: {} open", of.flows.len()),
+            Self::Tasks => format!("Tasks: {} open", snapshot.tasks.len()),
+            Self::Flows => format!("Flows: {} open", snapshot.flows.len()),
             Self::Usage => {
-                let total: Usage = of.usage.iter().map(|it| it.usage).sum();
+                let total: Usage = snapshot.usage.iter().map(|entry| entry.usage).sum();
                 format!("Today: {} tokens, cost {}", tokens(&total), cost(&total))
             }
         }
     }
 
     /// The heading, and then these rows.
-    pub fn lines(self, of: &Snapshot, rows: Range<usize>, width: usize) -> Vec<Line<'static>> {
+    pub fn lines(
+        self,
+        snapshot: &Snapshot,
+        rows: Range<usize>,
+        width: usize,
+    ) -> Vec<Line<'static>> {
         // With the columns that a narrow screen gives up, in that order.
         let (heading, spare): (&[_], &[_]) = match self {
             Self::Asks => (&["ASK", "RUN", "EXPIRES", "WAITS FOR"], &[2, 1]),
@@ -107,11 +114,11 @@ impl Section {
             Self::Usage => (&["MODEL", "REQUESTS", "TOKENS", "COST", ""], &[1, 3, 4]),
         };
         let cells = |row: usize| match self {
-            Self::Asks => ask(&of.asks[row]),
-            Self::Runs => run(&of.runs[row]),
-            Self::Tasks => task(&of.tasks[row]),
-            Self::Flows => flow(&of.flows[row]),
-            Self::Usage => usage(&of.usage[row], of.usage[0].usage.tokens()),
+            Self::Asks => ask(&snapshot.asks[row]),
+            Self::Runs => run(&snapshot.runs[row]),
+            Self::Tasks => task(&snapshot.tasks[row]),
+            Self::Flows => flow(&snapshot.flows[row]),
+            Self::Usage => usage(&snapshot.usage[row], snapshot.usage[0].usage.tokens()),
         };
         let heading = heading.iter().map(|name| name.dim()).collect();
         fit::table(
@@ -124,47 +131,37 @@ impl Section {
 
 /// Every row, with no colour.
 pub fn plain(snapshot: &Snapshot, width: usize) -> String {
-    let text = |section: Section| {
-        let lines = section.lines(snapshot, 0..section.len(snapshot), width);
-        lines.iter().fold(section.title(snapshot), |text, line| {
-            text + "\n" + line.to_string().trim_end()
-        })
-    };
-    Section::all(snapshot)
-        .into_iter()
-        .map(text)
-        .reduce(|all, next| all + "\n\n" + &next)
-        .unwrap_or(WHEN_EMPTY.into())
+    let mut tables = Vec::new();
+    for section in Section::all(snapshot) {
+        let mut table = section.title(snapshot);
+        for line in section.lines(snapshot, 0..section.len(snapshot), width) {
+            table.push('\n');
+            table.push_str(line.to_string().trim_end());
+        }
+        tables.push(table);
+    }
+    if tables.is_empty() {
+        WHEN_EMPTY.into()
+    } else {
+        tables.join("\n\n")
+    }
 }
 
 fn cell(text: impl AsRef<str>) -> Span<'static> {
-    one_line(text.as_ref(), LONGEST_CELL).into()
+    one_line(text.as_ref(), MAX_CELL_CHARS).into()
 }
 
-fn ask(
-    Ask {
-        id,
-        run,
-        subject,
-        expires_at,
-        ..
-    }: &Ask,
-) -> Vec<Span<'static>> {
+fn ask(ask: &Ask) -> Vec<Span<'static>> {
     vec![
-        cell(id.as_str()).yellow(),
-        cell(run.as_deref().unwrap_or("-")),
-        cell(duration(expires_at.since(Time::now()))),
-        cell(subject.to_string()),
+        cell(ask.id.as_str()).yellow(),
+        cell(ask.run.as_deref().unwrap_or("-")),
+        cell(duration(ask.expires_at.since(Time::now()))),
+        cell(ask.subject.to_string()),
     ]
 }
 
-fn run(
-    RunEntry {
-        run,
-        task_id,
-        activity,
-    }: &RunEntry,
-) -> Vec<Span<'static>> {
+fn run(entry: &RunEntry) -> Vec<Span<'static>> {
+    let run = &entry.run;
     let colour = match run.status {
         Status::Running => Color::Cyan,
         Status::Waiting => Color::Yellow,
@@ -172,27 +169,31 @@ fn run(
         Status::Cancelled => Color::Reset,
         Status::Incomplete | Status::Failed | Status::TimedOut | Status::Interrupted => Color::Red,
     };
+    let title = match entry.task_id {
+        Some(id) => format!("{id} {}", run.title),
+        None => run.title.clone(),
+    };
+    let doing = match &entry.activity {
+        Some(activity) => cell(activity),
+        None => cell(run.problem.as_deref().unwrap_or_default()).dim(),
+    };
     vec![
         cell(run.id.as_str()),
         cell(run.status.to_string()).fg(colour),
         cell(&run.model),
         cell(duration(run.duration())),
         cell(tokens(&run.usage)),
-        cell(task_id.map_or_else(|| run.title.clone(), |id| format!("{id} {}", run.title))),
-        activity.as_ref().map_or_else(
-            || cell(run.problem.as_deref().unwrap_or_default()).dim(),
-            cell,
-        ),
+        cell(title),
+        doing,
     ]
 }
 
-fn task(
-    TaskEntry {
+fn task(entry: &TaskEntry) -> Vec<Span<'static>> {
+    let TaskEntry {
         task,
         depth,
         branches,
-    }: &TaskEntry,
-) -> Vec<Span<'static>> {
+    } = entry;
     let colour = match task.status {
         TaskStatus::Draft | TaskStatus::Superseded | TaskStatus::Archived => Color::Reset,
         TaskStatus::Ready | TaskStatus::Done => Color::Green,
@@ -200,49 +201,42 @@ fn task(
         TaskStatus::Review => Color::Magenta,
         TaskStatus::Blocked => Color::Red,
     };
-    let guide = |level: usize| match (level == *depth, branches >> level & 1 == 1) {
+    let guide = |level: usize| match (level == *depth, branches & (1 << level) != 0) {
         (true, true) => "├ ",
         (true, false) => "└ ",
         (false, true) => "│ ",
         (false, false) => "  ",
     };
-    let guides: String = (depth.saturating_sub(DEEPEST) + 1..=*depth)
+    let guides: String = (depth.saturating_sub(MAX_INDENT) + 1..=*depth)
         .map(guide)
         .collect();
     vec![
         cell(task.task_id.to_string()),
         cell(task.status.to_string()).fg(colour),
-        (guides + &one_line(&task.title, LONGEST_CELL)).into(),
+        (guides + &one_line(&task.title, MAX_CELL_CHARS)).into(),
         cell(one_line(task.agent_id.as_deref().unwrap_or_default(), 8)),
         cell(name_some(&task.depends_on)),
         cell(task.cause.as_deref().unwrap_or_default()).red(),
     ]
 }
 
-fn flow(
-    FlowEntry {
-        flow_id,
-        status,
-        stage,
-        goal,
-    }: &FlowEntry,
-) -> Vec<Span<'static>> {
-    let colour = match status {
+fn flow(flow: &FlowEntry) -> Vec<Span<'static>> {
+    let colour = match flow.status {
         Progress::Running => Color::Cyan,
         Progress::Waiting => Color::Yellow,
         Progress::Done => Color::Green,
         Progress::Stopped | Progress::Aborted => Color::Red,
     };
     vec![
-        cell(flow_id),
-        cell(stage),
-        cell(variant_name(status)).fg(colour),
-        cell(goal),
+        cell(&flow.flow_id),
+        cell(&flow.stage),
+        cell(variant_name(&flow.status)).fg(colour),
+        cell(&flow.goal),
     ]
 }
 
-fn usage(UsageEntry { model, usage }: &UsageEntry, most: u64) -> Vec<Span<'static>> {
-    let chart = cell(bar(usage.tokens(), most, BAR_WIDTH)).blue();
+fn usage(UsageEntry { model, usage }: &UsageEntry, max_tokens: u64) -> Vec<Span<'static>> {
+    let chart = cell(bar(usage.tokens(), max_tokens, BAR_WIDTH)).blue();
     vec![
         cell(model),
         cell(usage.requests.to_string()),

@@ -11,13 +11,14 @@ use crate::caller::Caller;
 use crate::config::Config;
 use crate::flow::{Flow, Progress};
 use crate::store::{Ask, Run, Store};
-use crate::tasks::{Filter, TaskId, TaskRow, TaskStatus, outline};
+use crate::tasks::{Board, Filter, TaskId, TaskRow, TaskStatus, outline};
 use crate::types::Usage;
 
-/// So that a run that fails does not just vanish.
+/// This many runs are shown after their end, so that one that fails does not just vanish.
 const LATEST_RUNS: u32 = 5;
 const MAX_FLOWS: u32 = 20;
 
+/// All that the dashboard shows at one moment.
 #[derive(Debug, Default, Serialize)]
 pub struct Snapshot {
     pub project: String,
@@ -32,6 +33,7 @@ pub struct Snapshot {
     pub usage: Vec<UsageEntry>,
 }
 
+/// A run's row.
 #[derive(Debug, Serialize)]
 pub struct RunEntry {
     #[serde(flatten)]
@@ -41,6 +43,7 @@ pub struct RunEntry {
     pub activity: Option<String>,
 }
 
+/// A task's row, with its place in the tree.
 #[derive(Debug, Serialize)]
 pub struct TaskEntry {
     #[serde(flatten)]
@@ -51,6 +54,7 @@ pub struct TaskEntry {
     pub branches: u64,
 }
 
+/// A flow's row.
 #[derive(Debug, Serialize)]
 pub struct FlowEntry {
     pub flow_id: String,
@@ -59,6 +63,7 @@ pub struct FlowEntry {
     pub goal: String,
 }
 
+/// A model's usage today.
 #[derive(Debug, Serialize)]
 pub struct UsageEntry {
     pub model: String,
@@ -69,8 +74,11 @@ pub struct UsageEntry {
 impl Snapshot {
     /// Whether it can change with no write to the store: time passes, and a process can be killed.
     pub fn is_in_motion(&self) -> bool {
-        self.runs.iter().any(|it| !it.run.status.has_ended())
-            || self.flows.iter().any(|it| it.status == Progress::Running)
+        self.runs.iter().any(|entry| !entry.run.status.has_ended())
+            || self
+                .flows
+                .iter()
+                .any(|flow| flow.status == Progress::Running)
     }
 }
 
@@ -85,15 +93,17 @@ pub struct Source {
 }
 
 impl Source {
-    /// Apart from the rest, since only they can be many.
+    pub(super) fn board(&self) -> Result<Board<'_>> {
+        self.caller.board(&self.store, &self.config, &self.cwd)
+    }
+
+    /// The tasks are read apart from the rest, since only they can be many.
     pub(super) fn tasks(&self) -> Result<Vec<TaskEntry>> {
-        let board = self.caller.board(&self.store, &self.config, &self.cwd)?;
-        let rows = board
-            .list(Filter {
-                limit: Some(usize::MAX),
-                ..Filter::default()
-            })?
-            .tasks;
+        let all = Filter {
+            limit: Some(usize::MAX),
+            ..Filter::default()
+        };
+        let rows = self.board()?.list(all)?.tasks;
         let entry = |(depth, row): (usize, &TaskRow)| TaskEntry {
             task: row.clone(),
             depth,
@@ -102,49 +112,54 @@ impl Source {
         let mut entries: Vec<_> = outline(&rows).into_iter().map(entry).collect();
         let mut below = 0;
         for entry in entries.iter_mut().rev() {
+            entry.branches = below;
+            // Going up, a row continues the branch at its own depth, and ends the deeper ones.
             let own = 1 << entry.depth;
-            (entry.branches, below) = (below, below & (own - 1) | own);
+            below = (below & (own - 1)) | own;
         }
         Ok(entries)
     }
 
     pub(super) fn snapshot(&self, tasks: Vec<TaskEntry>) -> Result<Snapshot> {
-        let (project, scope) = (self.caller.project(&self.cwd), self.scope.as_deref());
-        let (asks, mut runs) = (self.store.open_asks(scope)?, Vec::<RunEntry>::new());
+        let project = self.caller.project(&self.cwd);
+        Ok(Snapshot {
+            project: project.to_string_lossy().into(),
+            asks: self.store.open_asks(self.scope.as_deref())?,
+            runs: self.runs(&tasks)?,
+            tasks,
+            flows: self.flows(&project)?,
+            usage: self.usage()?,
+        })
+    }
+
+    fn runs(&self, tasks: &[TaskEntry]) -> Result<Vec<RunEntry>> {
+        let scope = self.scope.as_deref();
+        let mut entries = Vec::new();
         for run in self.store.live_runs()? {
-            if scope.is_none_or(|scope| scope == Path::new(&run.project)) {
-                let mut claimed = tasks
-                    .iter()
-                    .map(|it| &it.task)
-                    .filter(|it| it.status == TaskStatus::InProgress);
-                let task_id = claimed
-                    .find(|it| it.agent_id.as_deref() == Some(run.session.as_str()))
-                    .map(|it| it.task_id);
-                runs.push(RunEntry {
-                    task_id,
-                    activity: Some(self.store.activity(&run.id)?),
-                    run,
-                });
+            if scope.is_some_and(|scope| scope != Path::new(&run.project)) {
+                continue;
             }
+            let claimed = tasks.iter().map(|entry| &entry.task).find(|task| {
+                task.status == TaskStatus::InProgress
+                    && task.agent_id.as_deref() == Some(run.session.as_str())
+            });
+            entries.push(RunEntry {
+                task_id: claimed.map(|task| task.task_id),
+                activity: Some(self.store.activity(&run.id)?),
+                run,
+            });
         }
-        for run in self.store.runs(scope, LATEST_RUNS + runs.len() as u32)? {
-            if run.status.has_ended() && runs.iter().all(|it| it.run.id != run.id) {
-                runs.push(RunEntry {
+        let live = u32::try_from(entries.len())?;
+        for run in self.store.runs(scope, live + LATEST_RUNS)? {
+            if run.status.has_ended() && entries.iter().all(|entry| entry.run.id != run.id) {
+                entries.push(RunEntry {
                     run,
                     task_id: None,
                     activity: None,
                 });
             }
         }
-        let (flows, usage) = (self.flows(&project)?, self.usage()?);
-        Ok(Snapshot {
-            project: project.to_string_lossy().into(),
-            asks,
-            runs,
-            tasks,
-            flows,
-            usage,
-        })
+        Ok(entries)
     }
 
     fn flows(&self, project: &Path) -> Result<Vec<FlowEntry>> {
@@ -174,7 +189,7 @@ impl Source {
             .into_iter()
             .map(|(model, usage)| UsageEntry { model, usage })
             .collect();
-        entries.sort_by_key(|it| Reverse(it.usage.tokens()));
+        entries.sort_by_key(|entry| Reverse(entry.usage.tokens()));
         Ok(entries)
     }
 }

@@ -11,11 +11,12 @@ use super::snapshot::{Snapshot, Source};
 pub const CHECK_INTERVAL: Duration = Duration::from_millis(200);
 const TICK: Duration = Duration::from_secs(1);
 /// At rest, only the date changes.
-const TICK_AT_REST: Duration = Duration::from_secs(60);
+const TICK_AT_REST: Duration = Duration::from_mins(1);
 /// Runs write all the time, so the tasks of a large board are read again only after this many times
 /// what they took.
-const THRIFT: u32 = 20;
+const TASKS_PAUSE_FACTOR: u32 = 20;
 
+/// A snapshot that is read again when the store changes.
 pub struct Watcher {
     pub source: Source,
     pub snapshot: Snapshot,
@@ -31,15 +32,15 @@ struct Reading {
 
 impl Watcher {
     pub fn new(source: Source) -> Result<Self> {
-        let [rest, tasks] = [(); 2].map(|()| Reading {
+        let unread = || Reading {
             revision: None,
             due: Instant::now(),
-        });
+        };
         let mut watcher = Self {
             source,
             snapshot: Snapshot::default(),
-            rest,
-            tasks,
+            rest: unread(),
+            tasks: unread(),
         };
         watcher.refresh()?;
         Ok(watcher)
@@ -48,12 +49,13 @@ impl Watcher {
     /// Says whether the snapshot may have changed.
     pub fn refresh(&mut self) -> Result<bool> {
         // Taken first, so that a write during the reading is noticed the next time.
-        let (revision, now) = (Some(self.source.store.revision()?), Instant::now());
+        let revision = Some(self.source.store.revision()?);
+        let now = Instant::now();
         if revision != self.tasks.revision && now >= self.tasks.due {
             self.snapshot.tasks = self.source.tasks()?;
             self.tasks = Reading {
                 revision,
-                due: now + now.elapsed() * THRIFT,
+                due: now + now.elapsed() * TASKS_PAUSE_FACTOR,
             };
         } else if revision == self.rest.revision && now < self.rest.due {
             return Ok(false);
@@ -67,7 +69,7 @@ impl Watcher {
         // A little early, or jitter would put off every other tick to the next check.
         self.rest = Reading {
             revision,
-            due: now + tick - CHECK_INTERVAL / 2,
+            due: now + tick.saturating_sub(CHECK_INTERVAL / 2),
         };
         Ok(true)
     }

@@ -83,7 +83,8 @@ fn schemas_are_flat() {
         schemars::schema_for!(Filter),
     ] {
         let text = schema.as_value().to_string();
-        assert!(!text.contains("$ref") && !text.contains("Of\""), "{text}");
+        assert!(!text.contains("$ref"), "{text}");
+        assert!(!text.contains("Of\""), "{text}");
     }
 }
 
@@ -201,10 +202,11 @@ fn nothing_under_an_ended_task_is_open() {
 #[test]
 fn a_block_has_a_cause_until_it_is_lifted() {
     let project = Project::with([plain(), needing(1)]);
-    let (board, cause) = (project.person(), |id| project.show(id).task.cause);
-    [1, 2]
-        .into_iter()
-        .for_each(|id| board.go(id, &[Blocked]).unwrap());
+    let board = project.person();
+    let cause = |id| project.show(id).task.cause;
+    for id in [1, 2] {
+        board.go(id, &[Blocked]).unwrap();
+    }
     assert_eq!(
         [cause(1), cause(2)],
         [None, Some("waits for task-1".into())]
@@ -220,7 +222,8 @@ fn a_block_has_a_cause_until_it_is_lifted() {
 #[test]
 fn a_list_hides_ended_tasks_and_comes_in_pages() {
     let project = Project::with([plain()].into_iter().chain((0..60).map(|_| under(1))));
-    let (board, run) = (project.person(), project.start("s", None));
+    let board = project.person();
+    let run = project.start("s", None);
     board.finish(2);
     board.go(3, &[Ready]).unwrap();
     board.give(4, "s").unwrap();
@@ -259,7 +262,9 @@ fn retention_keeps_a_task_until_nothing_points_to_it() {
     board
         .edit(7, json!({ "parent_id": "none", "depends_on": 5 }))
         .unwrap();
-    [2, 1, 3, 5, 6].into_iter().for_each(|id| board.finish(id));
+    for id in [2, 1, 3, 5, 6] {
+        board.finish(id);
+    }
     board.go(8, &[Archived]).unwrap();
     let left = |done, archived| {
         let board = Board::open(

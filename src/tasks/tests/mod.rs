@@ -67,7 +67,9 @@ impl Project {
     /// Starts a run that claims a task.
     fn work_on(&self, id: u32, session: &str) -> RunId {
         let run = self.start(session, None);
-        self.lead("a").claim(TaskId(id), &run, session).unwrap();
+        self.lead("a")
+            .claim(TaskId(id), &run, &SessionId::new(session))
+            .unwrap();
         run
     }
 
@@ -117,15 +119,14 @@ impl Board<'_> {
     }
 
     fn go(&self, id: u32, statuses: &[TaskStatus]) -> Result<()> {
-        let step = |&status| {
+        for &status in statuses {
             self.transition(Transition {
                 task_id: TaskId(id),
                 status,
                 comment: None,
-            })
-            .map(drop)
-        };
-        statuses.iter().try_for_each(step)
+            })?;
+        }
+        Ok(())
     }
 
     fn finish(&self, id: u32) {
@@ -150,26 +151,25 @@ impl Board<'_> {
 }
 
 fn input<T: DeserializeOwned>(mut usual: Value, fields: Value) -> T {
-    usual
-        .as_object_mut()
-        .unwrap()
-        .extend(fields.as_object().unwrap().clone());
+    let Value::Object(fields) = fields else {
+        panic!("{fields} is no object")
+    };
+    usual.as_object_mut().unwrap().extend(fields);
     serde_json::from_value(usual).unwrap()
 }
 
 fn new_run<'a>(project: &'a str, session: &'a SessionId, parent: Option<&'a RunId>) -> NewRun<'a> {
-    let (mode, project, launch) = (Mode::Process, Path::new(project), Value::Null);
     NewRun {
-        mode,
+        mode: Mode::Process,
         model: "m",
         agent_type: None,
         title: "",
         task: "",
-        project,
+        project: Path::new(project),
         session,
         parent,
         caller_session: None,
-        launch,
+        launch: Value::Null,
     }
 }
 

@@ -30,6 +30,17 @@ fn the_end_of_a_run_moves_only_its_task() {
 }
 
 #[test]
+fn settling_moves_a_task_without_anyone_opening_the_board() {
+    let project = Project::with([plain()]);
+    project.end(&project.work_on(1, "s"), Status::Completed);
+
+    Board::settle_project(&project.store, PROJECT.as_ref()).unwrap();
+
+    let task = project.store.tasks(PROJECT.as_ref()).find(TaskId(1));
+    assert_eq!(task.unwrap().unwrap().status, Review);
+}
+
+#[test]
 fn a_run_that_was_killed_or_pruned_blocks_its_task() {
     let project = Project::with([plain(), plain()]);
     let owner = project.store.become_owner().unwrap();
@@ -37,10 +48,13 @@ fn a_run_that_was_killed_or_pruned_blocks_its_task() {
         .store
         .start_run(&owner, &new_run(PROJECT, &SessionId::new("s"), None))
         .unwrap();
-    project.person().claim(TaskId(1), &run, "s").unwrap();
     project
         .person()
-        .claim(TaskId(2), &RunId::new("run-gone"), "t")
+        .claim(TaskId(1), &run, &SessionId::new("s"))
+        .unwrap();
+    project
+        .person()
+        .claim(TaskId(2), &RunId::new("run-gone"), &SessionId::new("t"))
         .unwrap();
 
     drop(owner);
@@ -82,7 +96,7 @@ fn these_statuses_can_be_claimed() {
         );
         assert_eq!(
             board
-                .claim(TaskId(1), &project.start("s", None), "s")
+                .claim(TaskId(1), &project.start("s", None), &SessionId::new("s"))
                 .is_ok(),
             is_claimable,
             "{path:?}"
@@ -98,14 +112,15 @@ fn these_statuses_can_be_claimed() {
 #[test]
 fn a_live_run_holds_its_task_in_every_status() {
     let project = Project::with([plain()]);
-    let (run, board) = (project.work_on(1, "s"), project.person());
+    let run = project.work_on(1, "s");
+    let board = project.person();
     let hint = format!("relay cancel {run}");
     project.start("t", None);
     project.worker("s").go(1, &[Review]).unwrap();
 
     project.refuses(&hint, || board.check_claim(TaskId(1), Some("s")));
     project.refuses(&hint, || {
-        board.claim(TaskId(1), &RunId::new("run-other"), "t")
+        board.claim(TaskId(1), &RunId::new("run-other"), &SessionId::new("t"))
     });
     project.refuses(&hint, || board.give(1, "t"));
     project.refuses(&hint, || board.give(1, NONE));
@@ -134,9 +149,16 @@ fn a_task_taken_up_by_hand_stays_in_progress_for_its_agent() {
 #[test]
 fn a_run_and_its_claim_are_recorded_together_or_not_at_all() {
     let project = Project::with([plain()]);
-    let (store, board) = (&project.store, project.person());
+    let store = &project.store;
+    let board = project.person();
     let start = |session| {
-        store.atomically(|| board.claim(TaskId(1), &project.start(session, None), session))
+        store.atomically(|| {
+            board.claim(
+                TaskId(1),
+                &project.start(session, None),
+                &SessionId::new(session),
+            )
+        })
     };
 
     assert_eq!(
@@ -160,13 +182,11 @@ fn reading_does_not_wait_for_a_writer() {
     let project = Project::with([plain(), needing(1)]);
     project.person().finish(1);
     project.work_on(2, "s");
-    let (other, retention) = (
-        Store::open_in(project.folder.path()).unwrap(),
-        Retention {
-            done: Some(0),
-            archived: None,
-        },
-    );
+    let other = Store::open_in(project.folder.path()).unwrap();
+    let retention = Retention {
+        done: Some(0),
+        archived: None,
+    };
 
     let read = || {
         Board::open(&other, PROJECT.as_ref(), Actor::Person, retention)?

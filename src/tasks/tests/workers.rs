@@ -29,7 +29,11 @@ fn a_worker_reads_everything_and_writes_only_its_own() {
         project.refuses(OUT_OF_SCOPE, || worker.give(id, "s"));
         project.refuses(OUT_OF_SCOPE, || worker.check_claim(TaskId(id), None));
         project.refuses(OUT_OF_SCOPE, || {
-            worker.claim(TaskId(id), &RunId::new("run-child"), "child")
+            worker.claim(
+                TaskId(id),
+                &RunId::new("run-child"),
+                &SessionId::new("child"),
+            )
         });
     }
 }
@@ -37,7 +41,8 @@ fn a_worker_reads_everything_and_writes_only_its_own() {
 #[test]
 fn a_worker_cannot_reach_what_others_put_under_a_task_of_its_making() {
     let project = Project::with([plain()]);
-    let (run, worker) = (project.work_on(1, "s"), project.worker("s"));
+    let run = project.work_on(1, "s");
+    let worker = project.worker("s");
     project.start("child", Some(&run));
     worker.add(plain()).unwrap();
     worker.give(2, "child").unwrap();
@@ -62,10 +67,8 @@ fn a_worker_cannot_change_the_terms_of_the_task_that_it_was_given() {
         under(2),
     ]);
     project.start("s", None);
-    let (worker, easier) = (
-        project.worker("s"),
-        json!({ "acceptance_criteria": "Anything." }),
-    );
+    let worker = project.worker("s");
+    let easier = json!({ "acceptance_criteria": "Anything." });
     project.person().give(2, "s").unwrap();
     project.person().give(3, "s").unwrap();
     worker.give(3, NONE).unwrap();
