@@ -25,46 +25,29 @@ pub fn hook() -> Result<()> {
     // Whole paths: a search of PATH makes Rust fork, and that would be timed too.
     let relay = scratch.path("bin/relay");
     let launcher = scratch.path("home/.claude/skills/task-relay/plugin/bin/relay");
-    let agent = |size: usize| json!({ "description": "d", "subagent_type": "Explore", "prompt": "word ".repeat(size / 5) });
+    let event = |tool: &str, input: Value| {
+        let cwd = scratch.path("project");
+        json!({ "session_id": "s", "cwd": cwd, "tool_name": tool, "tool_input": input })
+    };
+    let agent = |bytes: usize| {
+        let prompt = "word ".repeat(bytes / 5);
+        let input = json!({ "description": "d", "subagent_type": "Explore", "prompt": prompt });
+        event("Agent", input)
+    };
+    let bash = event("Bash", json!({ "command": "relay cheap 'Do it.'" }));
     heading("node -e ''", "relay hook");
-    for (what, program, tool, input, mod_session) in [
-        (
-            "a call that the mod has, ms",
-            &relay,
-            "Agent",
-            agent(1400),
-            "s",
-        ),
-        (
-            "storing a call of 1.4 KB, ms",
-            &relay,
-            "Agent",
-            agent(1400),
-            "",
-        ),
-        (
-            "storing a call of 100 KB, ms",
-            &relay,
-            "Agent",
-            agent(100_000),
-            "",
-        ),
-        (
-            "a `relay` command in Bash, ms",
-            &relay,
-            "Bash",
-            json!({ "command": "relay cheap 'Do it.'" }),
-            "",
-        ),
+    for (what, program, event, mod_session) in [
+        ("a call that the mod has, ms", &relay, agent(1400), "s"),
+        ("storing a call of 1.4 KB, ms", &relay, agent(1400), ""),
+        ("storing a call of 100 KB, ms", &relay, agent(100_000), ""),
+        ("a `relay` command in Bash, ms", &relay, bash, ""),
         (
             "storing 1.4 KB through the plugin's launcher, ms",
             &launcher,
-            "Agent",
             agent(1400),
             "",
         ),
     ] {
-        let event = json!({ "session_id": "s", "cwd": scratch.path("project"), "tool_name": tool, "tool_input": input });
         scratch.write("event.json", event.to_string())?;
         let hook = || {
             let event = File::open(scratch.path("event.json"))?;
@@ -106,11 +89,9 @@ pub fn start_run(store: &Store, owner: &Owner, project: &Path, task: &str) -> Re
 
 /// Gives the id of the last.
 pub fn store_runs(machine: &Machine, store: &Store) -> Result<RunId> {
-    let (owner, own, mut id) = (
-        store.become_owner()?,
-        machine.scratch.path("project"),
-        RunId::new(""),
-    );
+    let owner = store.become_owner()?;
+    let own = machine.scratch.path("project");
+    let mut id = RunId::new("");
     for number in 0..STORED_RUNS {
         let project = if number % 100 == 0 {
             &own
@@ -140,18 +121,14 @@ pub fn store_runs(machine: &Machine, store: &Store) -> Result<RunId> {
 
 /// A config, agent files, a policy and a run, each `scale` times the usual size. Gives the run's
 /// id.
-fn furnish(
-    Machine {
-        scratch, worker, ..
-    }: &Machine,
-    store: &Store,
-    scale: usize,
-) -> Result<RunId> {
+fn furnish(machine: &Machine, store: &Store, scale: usize) -> Result<RunId> {
+    let scratch = &machine.scratch;
     let each =
         |count: usize, line: fn(usize) -> String| (0..count * scale).map(line).collect::<String>();
     let config = format!(
-        "endpoints: {{ far: {{ base_url: '{}', api_key: sk-made-up-key }} }}\npreferences: {{ default: m0 }}\nmodels:\n{}agents:\n{}",
-        worker.url,
+        "endpoints: {{ far: {{ base_url: '{}', api_key: sk-made-up-key }} }}\n\
+         preferences: {{ default: m0 }}\nmodels:\n{}agents:\n{}",
+        machine.worker.url,
         each(5, |n| format!(
             "  m{n}: {{ endpoint: far, context_window: 200000 }}\n"
         )),
@@ -185,14 +162,10 @@ fn furnish(
         &scratch.path("project"),
         "Look.",
     )?;
-    (0..50 * scale).try_for_each(|n| {
-        store.add_event(
-            &id,
-            &RunEvent::Called {
-                action: format!("Read: {n}.rs"),
-            },
-        )
-    })?;
+    for n in 0..50 * scale {
+        let action = format!("Read: {n}.rs");
+        store.add_event(&id, &RunEvent::Called { action })?;
+    }
     let result = each(200, |n| {
         format!("Line {n} of the report says what was found there.\n")
     });

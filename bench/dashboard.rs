@@ -20,7 +20,8 @@ const STEPS: u32 = 100;
 
 pub fn run() -> Result<()> {
     let machine = Machine::new(false)?;
-    let (store, project) = (open_store(&machine)?, machine.scratch.path("project"));
+    let store = open_store(&machine)?;
+    let project = machine.scratch.path("project");
     store_runs(&machine, &store)?;
     let board = Board::open(&store, &project, Actor::Person, Retention::default())?;
     for number in 1..=TASKS {
@@ -58,25 +59,24 @@ impl Dashboard {
     /// Prints its share of a core, while `busy` has an event at each step.
     fn load(&self, when: &str, store: &Store, busy: Option<&RunId>) -> Result<()> {
         thread::sleep(STEP * 20);
-        let (before, started) = (self.time_on_core()?, Instant::now());
+        let before = self.time_on_core()?;
+        let started = Instant::now();
         for step in 0..STEPS {
-            busy.map(|run| {
-                store.add_event(
-                    run,
-                    &RunEvent::Called {
-                        action: format!("Read: {step}"),
-                    },
-                )
-            })
-            .transpose()?;
+            if let Some(run) = busy {
+                let action = format!("Read: {step}");
+                store.add_event(run, &RunEvent::Called { action })?;
+            }
             thread::sleep(STEP);
         }
-        let share = (self.time_on_core()? - before).div_duration_f64(started.elapsed());
+        let share = self
+            .time_on_core()?
+            .saturating_sub(before)
+            .div_duration_f64(started.elapsed());
         println!("| {when}, % of a core | {:.2} |", share * 100.0);
         Ok(())
     }
 
-    /// Of all its threads.
+    /// The processor time of all its threads.
     fn time_on_core(&self) -> Result<Duration> {
         let of_thread = |thread: io::Result<std::fs::DirEntry>| {
             let figures = std::fs::read_to_string(thread?.path().join("schedstat"))?;

@@ -106,7 +106,8 @@ fn conversation() -> Result<Value> {
         let id = format!("toolu_{:08}", messages.len());
         let call =
             json!({ "type": "tool_use", "id": id, "name": "Read", "input": { "file_path": path } });
-        let result = json!({ "type": "tool_result", "tool_use_id": id, "content": std::fs::read_to_string(&path)? });
+        let content = std::fs::read_to_string(&path)?;
+        let result = json!({ "type": "tool_result", "tool_use_id": id, "content": content });
         bytes += call.to_string().len() + result.to_string().len();
         messages.push(json!({ "role": "assistant", "content": [call] }));
         messages.push(json!({ "role": "user", "content": [result] }));

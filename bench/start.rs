@@ -32,25 +32,20 @@ fn with_empty_mod(has_server: bool) -> Result<Machine> {
     Ok(machine)
 }
 
-fn headless(
-    Machine {
-        scratch, claude, ..
-    }: &Machine,
-) -> Result<f64> {
+fn headless(machine: &Machine) -> Result<f64> {
+    let scratch = &machine.scratch;
     let started = Instant::now();
     time(
         scratch
             .command(scratch.path("bin/claude"))
             .args(["-p", "Hello."]),
     )?;
-    Ok((claude
+    let request = machine
+        .claude
         .take_requests()
         .pop()
-        .context("Claude was not asked")?
-        .at
-        - started)
-        .as_secs_f64()
-        * 1e3)
+        .context("Claude was not asked")?;
+    Ok((request.at - started).as_secs_f64() * 1e3)
 }
 
 fn in_terminal(machine: &Machine) -> Result<f64> {
@@ -73,7 +68,8 @@ pub fn run() -> Result<()> {
     ];
     for Machine { scratch, .. } in &mut machines {
         // Past the first run's questions, one of which is about an API key.
-        let projects = json!({ scratch.path("project").to_string_lossy(): { "hasTrustDialogAccepted": true } });
+        let project = scratch.path("project").display().to_string();
+        let projects = json!({ project: { "hasTrustDialogAccepted": true } });
         scratch.write(
             "home/.claude.json",
             json!({ "hasCompletedOnboarding": true, "projects": projects }).to_string(),

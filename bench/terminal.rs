@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use portable_pty::{Child, CommandBuilder, MasterPty, PtySize, native_pty_system};
 use test_support::Scratch;
 
-/// The program is killed when this is dropped.
+/// A program in a pseudo-terminal, which is killed when this is dropped.
 pub struct Terminal {
     pub pid: u32,
     /// In milliseconds.
@@ -30,12 +30,12 @@ impl Terminal {
         command.cwd(scratch.path("project"));
         command.env_clear();
         command.env("TERM", "xterm-256color");
-        scratch
-            .env
-            .iter()
-            .for_each(|(name, value)| command.env(name, value));
-        let (mut output, mut drawn, started) =
-            (pty.master.try_clone_reader()?, Vec::new(), Instant::now());
+        for (name, value) in &scratch.env {
+            command.env(name, value);
+        }
+        let mut output = pty.master.try_clone_reader()?;
+        let mut drawn = Vec::new();
+        let started = Instant::now();
         let child = pty.slave.spawn_command(command)?;
         drop(pty.slave);
         while !String::from_utf8_lossy(&drawn).contains(awaited) {

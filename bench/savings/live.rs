@@ -21,6 +21,7 @@ const COLUMNS: [(&str, &str); 5] = [
     ("cost, $", "costUSD"),
 ];
 
+/// The user's own models.
 pub struct Live {
     /// Lets the deny-and-retype arm reach an endpoint of any dialect. It ends when its input
     /// closes.
@@ -28,6 +29,7 @@ pub struct Live {
     scratch: Scratch,
 }
 
+/// The use that one session made of Claude, as Claude Code reports it.
 pub struct Usage {
     answers: usize,
     /// One entry for each of Claude's models.
@@ -45,7 +47,7 @@ impl Live {
         scratch.env.extend(
             std::env::vars()
                 .filter(|(name, _)| !kept.contains(&&**name))
-                .map(|(a, b)| (a, b.into())),
+                .map(|(name, value)| (name, value.into())),
         );
         scratch.set(
             "PATH",
@@ -109,7 +111,7 @@ impl Models for Live {
         let is_claude = |model: &str| model.contains("claude") && !model.starts_with("relay/");
         let models: Vec<_> = by_model
             .filter(|(model, _)| is_claude(model))
-            .map(|(_, it)| it.clone())
+            .map(|(_, usage)| usage.clone())
             .collect();
         ensure!(
             !models.is_empty(),
@@ -118,8 +120,8 @@ impl Models for Live {
         );
         let messages = session.events.iter().map(|event| &event["message"]);
         let answers = messages
-            .filter(|it| it["model"].as_str().is_some_and(is_claude))
-            .map(|it| it["id"].as_str());
+            .filter(|message| message["model"].as_str().is_some_and(is_claude))
+            .map(|message| message["id"].as_str());
         let answers = answers.collect::<HashSet<_>>().len();
         Ok((session, Usage { answers, models }))
     }
@@ -135,7 +137,7 @@ impl Models for Live {
                 let sum: f64 = runs
                     .iter()
                     .flat_map(|run| &run.cost.models)
-                    .filter_map(|it| it[field].as_f64())
+                    .filter_map(|usage| usage[field].as_f64())
                     .sum();
                 ((sum * 100.0).round() / 100.0).to_string()
             });

@@ -46,7 +46,8 @@ pub fn run() -> Result<()> {
 }
 
 fn compare(models: &impl Models) -> Result<()> {
-    let (tasks, scratch) = (&*Task::all()?.leak(), models.scratch());
+    let tasks = &*Task::all()?.leak();
+    let scratch = models.scratch();
     for (title, mode) in MODES {
         let mut arms = [const { Vec::new() }; 5];
         for task in tasks {

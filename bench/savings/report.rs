@@ -15,12 +15,10 @@ pub fn table<Cost>(
     );
     println!("|---|{}", "--:|".repeat(columns.len() + 3));
     for (arm, outcomes) in Arm::ALL.iter().zip(arms) {
-        let (count, passed) = (
-            outcomes.len(),
-            outcomes.iter().filter(|it| it.passed).count(),
-        );
-        let seconds: f64 = outcomes.iter().map(|it| it.seconds).sum();
-        let memory = outcomes.iter().map(|it| it.peak_memory).sum::<f64>() / count as f64;
+        let count = outcomes.len();
+        let passed = outcomes.iter().filter(|run| run.passed).count();
+        let seconds: f64 = outcomes.iter().map(|run| run.seconds).sum();
+        let memory = outcomes.iter().map(|run| run.peak_memory).sum::<f64>() / count as f64;
         println!(
             "| {} | {} | {passed}/{count} | {seconds:.1} | {memory:.0} |",
             arm.name(),

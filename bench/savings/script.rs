@@ -6,7 +6,7 @@ use test_support::{Reply, Request, text, tool};
 use super::stage::ALONE;
 use super::task::Task;
 
-/// Why Claude was asked.
+/// The reason for a request to Claude.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
     Conversation,

@@ -11,6 +11,7 @@ use crate::Machine;
 
 const BYTES_PER_TOKEN: usize = 4;
 
+/// A scripted Claude and a scripted worker.
 pub struct Scripted(Machine);
 
 /// One request to Claude, in bytes.
@@ -32,15 +33,17 @@ struct Total {
 
 impl Total {
     fn of(runs: &[Run], counts: fn(Purpose) -> bool) -> Self {
-        runs.iter()
-            .flat_map(|run| &run.cost)
-            .filter(|it| counts(it.purpose))
-            .fold(Self::default(), |sum, it| Self {
-                requests: sum.requests + 1,
-                classifier: sum.classifier + usize::from(it.purpose == Purpose::Classifier),
-                input: sum.input + it.input,
-                output: sum.output + it.output,
-            })
+        let mut total = Self::default();
+        let exchanges = runs.iter().flat_map(|run| &run.cost);
+        for exchange in exchanges.filter(|exchange| counts(exchange.purpose)) {
+            total.requests += 1;
+            if exchange.purpose == Purpose::Classifier {
+                total.classifier += 1;
+            }
+            total.input += exchange.input;
+            total.output += exchange.output;
+        }
+        total
     }
 
     fn cells(&self) -> String {
@@ -113,16 +116,16 @@ impl Models for Scripted {
             arms.each_ref().map(|runs| Total::of(runs, |_| true)),
         );
 
-        let said = |run: &Run| {
+        let conversation = |run: &Run| {
             Total::of(std::slice::from_ref(run), |purpose| {
                 purpose == Purpose::Conversation
             })
         };
         let extra = |measure: fn(Total) -> usize| {
-            let each = hook
-                .iter()
-                .zip(inline)
-                .map(|(a, b)| measure(said(a)) as i64 - measure(said(b)) as i64);
+            let each = hook.iter().zip(inline).map(|(hook, inline)| {
+                measure(conversation(hook)).cast_signed()
+                    - measure(conversation(inline)).cast_signed()
+            });
             format!(
                 "{} to {}",
                 each.clone().min().unwrap_or_default(),
@@ -130,9 +133,10 @@ impl Models for Scripted {
             )
         };
         println!(
-            "\nBeside inline, the hook adds to a task's conversation: {} requests, {} bytes of output.",
-            extra(|it| it.requests),
-            extra(|it| it.output)
+            "\nBeside inline, the hook adds to a task's conversation: {} requests, \
+             {} bytes of output.",
+            extra(|total| total.requests),
+            extra(|total| total.output)
         );
         ensure!(
             arms.iter().flatten().all(|run| run.passed),

@@ -24,6 +24,7 @@ const ALLOWED: [&str; 4] = [
 ];
 const SAMPLING: Duration = Duration::from_millis(50);
 
+/// One of the ways to do a task.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Arm {
     Alone,
@@ -53,6 +54,7 @@ impl Arm {
     }
 }
 
+/// A Claude Code session that has ended.
 pub struct Session {
     /// Claude Code's own stream of events.
     pub events: Vec<Value>,
@@ -135,7 +137,8 @@ pub fn perform(scratch: &Scratch, task: &Task, arm: Arm, mode: &str) -> Result<S
     match arm {
         Arm::Alone | Arm::Native => &mut claude,
         Arm::Retype => {
-            let hook = json!({ "matcher": "Agent", "hooks": [{ "type": "command", "command": "refuse" }] });
+            let refuse = json!({ "type": "command", "command": "refuse" });
+            let hook = json!({ "matcher": "Agent", "hooks": [refuse] });
             claude
                 .arg("--settings")
                 .arg(json!({ "hooks": { "PreToolUse": [hook] } }).to_string())
@@ -143,10 +146,12 @@ pub fn perform(scratch: &Scratch, task: &Task, arm: Arm, mode: &str) -> Result<S
         Arm::Hook => claude.arg("--plugin-dir").arg(scratch.path("without-mod")),
         Arm::Inline => claude.arg("--plugin-dir").arg(scratch.path("with-mod")),
     };
-    let (log, started) = (scratch.path("events.jsonl"), Instant::now());
+    let log = scratch.path("events.jsonl");
+    let started = Instant::now();
     let output = File::create(&log)?;
     let mut child = claude.stdout(output.try_clone()?).stderr(output).spawn()?;
-    let (pid, (ended, end)) = (child.id(), mpsc::channel());
+    let pid = child.id();
+    let (ended, end) = mpsc::channel();
     std::thread::spawn(move || ended.send(child.wait().map(|_| started.elapsed().as_secs_f64())));
     let mut peak_memory = 0.0;
     let seconds = loop {
@@ -155,9 +160,9 @@ pub fn perform(scratch: &Scratch, task: &Task, arm: Arm, mode: &str) -> Result<S
             outcome => break outcome??,
         }
     };
-    let said = fs::read_to_string(log)?;
-    let events: Vec<_> = said.lines().flat_map(serde_json::from_str).collect();
-    ensure!(!events.is_empty(), "claude did not start: {said}");
+    let printed = fs::read_to_string(log)?;
+    let events: Vec<_> = printed.lines().flat_map(serde_json::from_str).collect();
+    ensure!(!events.is_empty(), "claude did not start: {printed}");
     Ok(Session {
         events,
         seconds,

@@ -10,13 +10,16 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use test_support::{Scratch, tool};
 
-const HOW_TO_FIX: &str = "Read the code first and fix the cause with the smallest change. Keep the exported names and \
-    their arguments, and leave test.js as it is. Then run `node test.js`. Report the cause, what you changed and \
-    whether the test passes, in a few sentences.";
-const HOW_TO_REVIEW: &str = "Read both files in full and change nothing. Leave out matters of style. Report the most \
-    serious fault in a few sentences: the file and function, what goes wrong, an example that triggers it, and how \
-    you would fix it.";
+const HOW_TO_FIX: &str = "\
+    Read the code first and fix the cause with the smallest change. Keep the exported names and \
+    their arguments, and leave test.js as it is. Then run `node test.js`. Report the cause, what \
+    you changed and whether the test passes, in a few sentences.";
+const HOW_TO_REVIEW: &str = "\
+    Read both files in full and change nothing. Leave out matters of style. Report the most \
+    serious fault in a few sentences: the file and function, what goes wrong, an example that \
+    triggers it, and how you would fix it.";
 
+/// A fault to fix or to find, with the files that hold it.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Task {
@@ -81,9 +84,9 @@ impl Task {
     /// given.
     pub fn lay_out(&self, scratch: &Scratch) -> Result<()> {
         fs::remove_dir_all(scratch.path("project"))?;
-        self.files
-            .iter()
-            .try_for_each(|(name, text)| scratch.write(format!("project/{name}"), text))?;
+        for (name, text) in &self.files {
+            scratch.write(format!("project/{name}"), text)?;
+        }
         let given = format!("{} {} {:?}", self.request, self.brief(), self.files);
         ensure!(
             !self.passes(scratch, &given)?,
@@ -95,9 +98,12 @@ impl Task {
 
     pub fn passes(&self, scratch: &Scratch, answer: &str) -> Result<bool> {
         let Some(fix) = &self.fix else {
-            return self.finds.iter().try_fold(true, |all, it| {
-                Ok(all && Regex::new(&format!("(?i){it}"))?.is_match(answer))
-            });
+            for pattern in &self.finds {
+                if !Regex::new(&format!("(?i){pattern}"))?.is_match(answer) {
+                    return Ok(false);
+                }
+            }
+            return Ok(true);
         };
         // Written anew each time, since a live model may have changed it.
         scratch.write(

@@ -27,7 +27,8 @@ impl Staged {
     fn in_folder(world: &World, project: &str, title: &str) -> Self {
         let state = world.path("home/.local/state/task-relay");
         let store = Store::open_in(&state).unwrap();
-        let (owner, project) = (store.become_owner().unwrap(), &world.path(project));
+        let owner = store.become_owner().unwrap();
+        let project = &world.path(project);
         let run = NewRun {
             mode: Mode::Process,
             model: "cheap",
@@ -60,10 +61,8 @@ impl Staged {
     }
 
     fn ask(&self, subject: &AskKind) -> AskId {
-        let (project, time_limit) = (
-            self.store.run(&self.run).unwrap().project,
-            Duration::from_secs(9000),
-        );
+        let project = self.store.run(&self.run).unwrap().project;
+        let time_limit = Duration::from_mins(150);
         let ask = NewAsk {
             run: Some(&self.run),
             project: project.as_ref(),
@@ -93,8 +92,10 @@ fn with_everything(world: &World) -> Staged {
     world.sh(&format!(
         "relay task create 'Add search'
          relay task create '建立索引 🔍' --parent 1 -c Fast --status in_progress
-         relay task create 'Stem \x1b[2Jwords' --parent 2 && relay task move 3 blocked -m 'Which languages?'
-         relay task create 'Add the command' --parent 1 --depends-on 2 && relay task move 4 blocked
+         relay task create 'Stem \x1b[2Jwords' --parent 2
+         relay task move 3 blocked -m 'Which languages?'
+         relay task create 'Add the command' --parent 1 --depends-on 2
+         relay task move 4 blocked
          relay task assign 2 {}",
         staged.run
     ));
@@ -251,7 +252,7 @@ fn questions_are_answered_in_turn() {
     let world = World::fresh();
     let staged = Staged::new(&world);
     let questions = ["Which database?", "Which port?"]
-        .map(|it| Question::from_json(&json!({ "question": it })));
+        .map(|question| Question::from_json(&json!({ "question": question })));
     let subject =
         serde_json::from_value(json!({ "kind": "question", "questions": questions })).unwrap();
     let ask = staged.ask(&subject);
@@ -271,10 +272,8 @@ fn questions_are_answered_in_turn() {
 #[test]
 fn a_worker_sees_only_its_project_and_grants_nothing() {
     let mut world = World::fresh();
-    let (own, _other) = (
-        Staged::new(&world),
-        Staged::in_folder(&world, "tmp", "Another's"),
-    );
+    let own = Staged::new(&world);
+    let _other = Staged::in_folder(&world, "tmp", "Another's");
     let runs = |world: &World| {
         world.relay(["visualize", "--all", "--json"]).json()["runs"]
             .as_array()
@@ -341,9 +340,9 @@ fn watching_prints_each_change_until_either_pipe_closes() {
         assert_eq!(tasks()[before]["title"], "One more");
 
         if closes_stdin {
-            drop(child.stdin.take())
+            drop(child.stdin.take());
         } else {
-            drop(lines)
+            drop(lines);
         }
         wait_until("it has ended", || child.try_wait().unwrap().is_some());
         assert!(child.wait().unwrap().success());

@@ -126,7 +126,8 @@ fn claude_codes_rules_hold_for_a_process_runs_searches() {
 #[test]
 fn output_that_was_saved_to_a_file_is_filtered_when_it_is_read() {
     let world = world_with_private_files();
-    world.settings(json!({ "permissions": { "allow": ["Bash", "Read"], "deny": ["Read(plans.txt)", "Read(./hr)"] } }));
+    let deny = ["Read(plans.txt)", "Read(./hr)"];
+    world.settings(json!({ "permissions": { "allow": ["Bash", "Read"], "deny": deny } }));
     let saved = world.path("project/saved.log");
     world.worker.play([
         bash("grep -rh Budget . > ../saved; mv ../saved saved.log"),

@@ -1,6 +1,7 @@
 //! What the skills, the agents and the manual tell their readers to type really works.
 
 use std::collections::HashMap;
+use std::fmt::Write;
 use std::path::Path;
 
 use clap::CommandFactory;
@@ -84,7 +85,8 @@ fn check_mention(span: &str) -> anyhow::Result<()> {
 fn command_reference() -> String {
     let mut page = String::from(
         "# Commands\n\n<!-- Generated from the help texts in src/cli: see contributing.md. -->\n\n\
-         `relay <model>` is under [`relay run`](#relay-run), and `relay` alone opens the [shell](shell.md).\n",
+         `relay <model>` is under [`relay run`](#relay-run), and `relay` alone opens the \
+         [shell](shell.md).\n",
     );
     let mut relay = Cli::command()
         .disable_help_flag(true)
@@ -93,15 +95,20 @@ fn command_reference() -> String {
     let mut first_with_help = HashMap::new();
     for command in visible(&relay) {
         let name = command.get_name();
-        page += &format!("\n## relay {name}\n\n{}.\n", command.get_about().unwrap());
+        writeln!(
+            page,
+            "\n## relay {name}\n\n{}.",
+            command.get_about().unwrap()
+        )
+        .unwrap();
         let inner = visible(command)
             .map(|inner| format!("\n\n# {}\n{}", inner.get_about().unwrap(), help_of(inner)));
         let help = help_of(command) + &inner.collect::<String>();
         let first = *first_with_help.entry(help.clone()).or_insert(name);
         if first != name {
-            page += &format!("See [`relay {first}`](#relay-{first}).\n");
+            writeln!(page, "See [`relay {first}`](#relay-{first}).").unwrap();
         } else if help != format!("relay {name}") {
-            page += &format!("\n```text\n{help}\n```\n");
+            writeln!(page, "\n```text\n{help}\n```").unwrap();
         }
     }
     page
@@ -143,15 +150,13 @@ fn a_claude_that_loads_the_skill_and_runs_its_commands_gets_the_workers_answers(
         let Some(step) = request.turn().checked_sub(1) else {
             return Reply::call("Skill", json!({ "skill": "task-relay" }));
         };
-        let messages = request.body["messages"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .flat_map(|it| it["content"].as_array());
+        let messages = request
+            .messages()
+            .filter_map(|message| message["content"].as_array());
         let skill = messages
             .flatten()
-            .filter_map(|it| it["text"].as_str())
-            .find(|it| it.contains("# Delegating"))
+            .filter_map(|block| block["text"].as_str())
+            .find(|text| text.contains("# Delegating"))
             .unwrap();
         let Some(command) = blocks(skill, "sh").get(step).copied() else {
             return Reply::say("Done.");
@@ -167,13 +172,11 @@ fn a_claude_that_loads_the_skill_and_runs_its_commands_gets_the_workers_answers(
             ("<task>", "Do it."),
             ("<session>", session),
         ];
-        bash(
-            &blanks
-                .iter()
-                .fold(command.to_owned(), |command, (blank, value)| {
-                    command.replace(blank, value)
-                }),
-        )
+        let mut command = command.to_owned();
+        for (blank, value) in blanks {
+            command = command.replace(blank, value);
+        }
+        bash(&command)
     });
 
     world.converse(["--allowedTools=Skill,Bash(relay *)"]);
@@ -181,9 +184,9 @@ fn a_claude_that_loads_the_skill_and_runs_its_commands_gets_the_workers_answers(
     let results = last(&world.claude).results();
     assert_has(&results[1], "cheap-1");
     assert_eq!(results.len(), 6);
-    results[2..]
-        .iter()
-        .for_each(|result| assert_has(result, "The worker's answer."));
+    for result in &results[2..] {
+        assert_has(result, "The worker's answer.");
+    }
 }
 
 #[test]
@@ -237,10 +240,8 @@ fn every_relay_command_that_a_sentence_names_parses() {
 
 #[test]
 fn the_command_reference_is_what_the_definitions_give() {
-    let (path, generated) = (
-        Path::new(CHECKOUT).join("docs/commands.md"),
-        command_reference(),
-    );
+    let path = Path::new(CHECKOUT).join("docs/commands.md");
+    let generated = command_reference();
     if std::env::var_os("UPDATE_DOCS").is_some() {
         std::fs::write(&path, &generated).unwrap();
     }
@@ -249,7 +250,8 @@ fn the_command_reference_is_what_the_definitions_give() {
 
     assert!(
         saved == generated,
-        "docs/commands.md is out of date; run `UPDATE_DOCS=1 cargo test --test stories docs::the_command_reference`\n{}",
+        "docs/commands.md is out of date; run \
+         `UPDATE_DOCS=1 cargo test --test stories docs::the_command_reference`\n{}",
         similar::TextDiff::from_lines(&saved, &generated).unified_diff()
     );
 }
@@ -259,7 +261,11 @@ fn every_config_in_the_docs_loads_and_fits_the_schema() {
     let pages = pages();
     let examples: Vec<_> = pages
         .iter()
-        .flat_map(|(page, text)| blocks(text, "yaml").into_iter().map(move |it| (page, it)))
+        .flat_map(|(page, text)| {
+            blocks(text, "yaml")
+                .into_iter()
+                .map(move |block| (page, block))
+        })
         .collect();
 
     let schema =

@@ -109,22 +109,21 @@ fn the_launcher_asks_the_binary_for_its_version_only_once_it_is_replaced() {
 #[test]
 fn an_update_says_what_changed_and_both_it_and_uninstall_keep_the_users_edits() {
     let world = World::new();
-    let (skill, config) = (
-        format!("{PLUGIN}/skills/task-relay/SKILL.md"),
-        world.read("home/.relay.yaml"),
-    );
+    let skill = format!("{PLUGIN}/skills/task-relay/SKILL.md");
+    let config = world.read("home/.relay.yaml");
     world.write(&skill, "My own way of delegating.");
     world.sh("rm ~/.claude/skills/task-relay/hooks/register.ts");
 
-    let said = world.relay(["update", "claude"]).success().stdout;
-    assert_has(&said, "added    hooks/register.ts");
-    assert_has(&said, "kept     skills/task-relay/SKILL.md, which is yours");
+    let printed = world.relay(["update", "claude"]).success().stdout;
+    assert_has(&printed, "added    hooks/register.ts");
+    assert_has(
+        &printed,
+        "kept     skills/task-relay/SKILL.md, which is yours",
+    );
 
     world.relay(["uninstall", "claude"]).success();
-    assert_eq!(
-        (world.read(&skill).as_str(), world.read("home/.relay.yaml")),
-        ("My own way of delegating.", config)
-    );
+    assert_eq!(world.read(&skill), "My own way of delegating.");
+    assert_eq!(world.read("home/.relay.yaml"), config);
     assert_has(&world.open_delegation()[0], "Claude's words.");
 }
 
@@ -134,8 +133,9 @@ fn installs_at_the_same_moment_leave_one_whole_plugin() {
 
     let all: Vec<_> = (0..8).map(|_| world.spawn(["install", "claude"])).collect();
 
-    all.into_iter()
-        .for_each(|install| drop(Ran::from(install.wait_with_output().unwrap()).success()));
+    for install in all {
+        Ran::from(install.wait_with_output().unwrap()).success();
+    }
     assert_eq!(world.sh("ls -A ~/.claude/skills"), "task-relay\n");
     world.sh("claude plugin validate --strict ~/.claude/skills/task-relay");
 }

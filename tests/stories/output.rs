@@ -52,7 +52,9 @@ fn claude_reads_a_long_answer_in_pages_and_redirects_all_of_it() {
 
     world.converse(["--allowedTools=Bash"]);
 
-    assert!(world.read("project/file") == answer && world.read("project/piped") == answer);
+    for file in ["project/file", "project/piped"] {
+        assert!(world.read(file) == answer, "{file} differs");
+    }
     let results = last(&world.claude).results();
     assert_has(&results[1], "more characters: run `relay wait");
     assert_has(&results[2], "The end.");

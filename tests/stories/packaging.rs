@@ -102,14 +102,18 @@ fn the_packaged_crate_installs_with_cargo_and_relays() {
     let mut world = World::without_relay();
     with_cargo(&mut world);
     let package = format!(
-        "cargo package -q --locked --allow-dirty --no-verify --manifest-path '{CHECKOUT}/Cargo.toml'"
+        "cargo package -q --locked --allow-dirty --no-verify \
+         --manifest-path '{CHECKOUT}/Cargo.toml'"
     );
     world.sh(&format!(
-        "{package} && cd ../tmp && tar xzf \"$CARGO_TARGET_DIR/package/task-relay-{VERSION}.crate\""
+        "{package}
+         cd ../tmp
+         tar xzf \"$CARGO_TARGET_DIR/package/task-relay-{VERSION}.crate\""
     ));
 
     world.sh(&format!(
-        "cargo install -q --locked --path ../tmp/task-relay-{VERSION} --root .. && rm -r ../tmp/task-relay-*"
+        "cargo install -q --locked --path ../tmp/task-relay-{VERSION} --root ..
+         rm -r ../tmp/task-relay-*"
     ));
     world.relay(["install", "claude"]).success();
     world.configure("");
@@ -169,11 +173,14 @@ fn the_launcher_builds_once_under_a_lock_and_reports_a_failure() {
 
     world.write(
         "bin/cargo",
-        "#!/bin/sh\necho built >> ~/builds\nuntil [ -e ~/go ]; do sleep 0.1; done\necho no linker\nexit 1\n",
+        "#!/bin/sh\necho built >> ~/builds\nuntil [ -e ~/go ]; do sleep 0.1; done\n\
+         echo no linker\nexit 1\n",
     );
     world.sh("chmod +x ../bin/cargo");
     std::thread::scope(|scope| {
-        (0..6).for_each(|_| drop(scope.spawn(|| assert_has(launch(), "is being built"))))
+        for _ in 0..6 {
+            scope.spawn(|| assert_has(launch(), "is being built"));
+        }
     });
     wait_until("cargo has started", || world.path("home/builds").exists());
     world.write("home/go", "");

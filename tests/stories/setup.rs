@@ -11,27 +11,24 @@ use crate::support::*;
 #[track_caller]
 fn verdict(world: &World, check: &str) -> String {
     let checks = world.relay(["doctor", "--json"]).json();
-    let found = checks
-        .as_array()
-        .unwrap()
-        .iter()
-        .filter(|it| it["name"] == check);
-    found
-        .map(|it| {
-            format!(
-                "{}: {}\n",
-                it["outcome"].as_str().unwrap(),
-                it["detail"].as_str().unwrap()
-            )
-        })
-        .collect()
+    let mut lines = Vec::new();
+    for found in checks.as_array().unwrap() {
+        if found["name"] == check {
+            let outcome = found["outcome"].as_str().unwrap();
+            lines.push(format!("{outcome}: {}", found["detail"].as_str().unwrap()));
+        }
+    }
+    lines.join("\n")
 }
 
 #[test]
 fn init_fills_the_template_privately_and_says_what_goes_where() {
     let mut world = World::fresh();
     world.scratch.set("DEEPSEEK_API_KEY", KEY);
-    world.sh("mkdir ~/dotfiles && relay install claude && mv ~/.relay.yaml ~/dotfiles/relay && ln -s dotfiles/relay ~/.relay.yaml");
+    world.sh("mkdir ~/dotfiles
+              relay install claude
+              mv ~/.relay.yaml ~/dotfiles/relay
+              ln -s dotfiles/relay ~/.relay.yaml");
     // `init` asks a provider for its models, and a test must reach none.
     world.scratch.set("HTTPS_PROXY", &world.worker.url);
     assert_has(
@@ -46,7 +43,8 @@ fn init_fills_the_template_privately_and_says_what_goes_where() {
     assert_has(&first, "export MINIMAX_API_KEY=");
     assert_has(&second, "`preferences.default` is unchanged");
     let config = world.read("home/dotfiles/relay");
-    assert!(config.contains("api_key_env: DEEPSEEK_API_KEY") && !config.contains(KEY));
+    assert_has(&config, "api_key_env: DEEPSEEK_API_KEY");
+    assert_lacks(&config, KEY);
     assert_eq!(
         world
             .path("home/.relay.yaml")
@@ -97,10 +95,10 @@ fn explain_names_the_destination_and_the_rule() {
         r#"{ "passthrough": ["Plan"] }"#,
     );
 
-    let said = world.relay(["explain", "explore"]).success().stdout;
+    let printed = world.relay(["explain", "explore"]).success().stdout;
 
-    assert!(said.starts_with("explore goes to other (other-1 at 127.0.0.1:"));
-    assert!(said.ends_with(
+    assert!(printed.starts_with("explore goes to other (other-1 at 127.0.0.1:"));
+    assert!(printed.ends_with(
         "because it has an entry under `agents`.\n  chain: other, native\n  tools: Read, Grep\n"
     ));
     for (agent_type, chain, rule) in [
@@ -134,9 +132,9 @@ fn doctor_passes_a_working_setup_with_one_tiny_request_and_none_to_claude() {
     let [request] = &world.worker.requests()[..] else {
         panic!("one request")
     };
-    assert!(
-        request.raw.len() < 200 && world.claude.requests().is_empty() && world.runs().is_empty()
-    );
+    assert!(request.raw.len() < 200);
+    assert!(world.claude.requests().is_empty());
+    assert!(world.runs().is_empty());
 }
 
 #[test]
@@ -183,7 +181,9 @@ fn doctor_names_the_remedy_for_each_failure() {
     let world = World::fresh();
     assert_has(verdict(&world, "plugin"), "run `relay install claude`");
     assert_has(verdict(&world, "config"), "run `relay init`");
-    world.sh("rm ../bin/claude && printf '#!/bin/sh\\necho 2.1.9' > ../bin/claude && chmod +x ../bin/claude");
+    world.sh("rm ../bin/claude");
+    world.write("bin/claude", "#!/bin/sh\necho 2.1.9");
+    world.sh("chmod +x ../bin/claude");
     assert_has(
         world.relay(["doctor"]).exits(1).stdout,
         "run `claude update`",
@@ -212,13 +212,13 @@ fn the_allow_rule_that_doctor_advises_spares_auto_modes_prompt() {
         Reply::say("Tested."),
     ]);
 
-    for (rule, said) in [
+    for (rule, printed) in [
         ("Bash", "was not run"),
         ("Bash(cargo test *)", "tests passed"),
     ] {
         world.settings(json!({ "permissions": { "allow": [rule] } }));
         world.converse(["--permission-mode=auto"]);
-        assert_has(&last(&world.worker).results()[1], said);
+        assert_has(&last(&world.worker).results()[1], printed);
     }
     assert_eq!(world.read("project/made.txt"), "made");
 }

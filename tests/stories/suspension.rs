@@ -55,7 +55,7 @@ fn an_answer_that_arrives_during_a_suspension_is_used_and_no_time_limit_is_reach
     wait_until("the model is asked", || !world.worker.requests().is_empty());
 
     suspend(&world, Duration::from_secs(10), || {
-        go.store(true, Ordering::Relaxed)
+        go.store(true, Ordering::Relaxed);
     });
 
     assert_eq!(
@@ -79,7 +79,7 @@ fn a_connection_that_is_dead_after_a_suspension_is_made_again_to_the_same_model(
         wait_until("the answer stalls", || world.worker.stalled() == 1);
 
         suspend(&world, Duration::from_secs(4), || {
-            world.worker.script(|_| Reply::say("Whole."))
+            world.worker.script(|_| Reply::say("Whole."));
         });
 
         assert_eq!(
@@ -113,7 +113,7 @@ fn a_suspension_brings_a_flow_no_nearer_to_its_horizon() {
     });
 
     suspend(&world, Duration::from_secs(15), || {
-        go.store(true, Ordering::Relaxed)
+        go.store(true, Ordering::Relaxed);
     });
 
     assert_has(

@@ -128,8 +128,9 @@ fn racing_processes_get_ids_of_their_own_and_only_one_takes_a_task() {
         (1..=8).map(|id| format!("task-{id}\n")).collect::<Vec<_>>()
     );
     assert_eq!(won.len(), 1);
-    lost.iter()
-        .for_each(|ran| assert_has(&ran.stderr, "task-1 is already in_progress"));
+    for ran in lost {
+        assert_has(ran.stderr, "task-1 is already in_progress");
+    }
 }
 
 #[test]
@@ -137,8 +138,8 @@ fn each_project_has_its_own_board_and_its_own_retention() {
     let world = World::fresh();
     world.make_repository();
     world.sh("git worktree add -q ../tree && mkdir ../other");
-    let archive_two = "relay task create A; relay task create B --depends-on 1; relay task archive 1; \
-                       relay task create C; relay task archive 3";
+    let archive_two = "relay task create A; relay task create B --depends-on 1; \
+                       relay task archive 1; relay task create C; relay task archive 3";
     world.sh(&format!(
         "cd ../tree; {archive_two}; cd ../other; {archive_two}"
     ));
@@ -172,10 +173,15 @@ fn a_worker_is_known_whatever_it_says_and_keeps_to_its_own_task() {
         .relay(["cheap", "Stand by.", "--allowedTools=Bash"])
         .success();
     task(&world, &format!("assign 1 {}", first.noted("run"))).success();
-    world.worker.script(|request| match request.results().len() {
-        0 => bash("unset RELAY_RUN CLAUDECODE; for it in '2 ready' '1 in_progress' '1 review' '1 done'; do relay task move $it; done"),
-        _ => Reply::say("Tried."),
-    });
+    let moves = "unset RELAY_RUN CLAUDECODE; \
+                 for move in '2 ready' '1 in_progress' '1 review' '1 done'; \
+                 do relay task move $move; done";
+    world
+        .worker
+        .script(|request| match request.results().len() {
+            0 => bash(moves),
+            _ => Reply::say("Tried."),
+        });
 
     world
         .relay(["run", "--session-id", first.noted("session"), "Go on."])

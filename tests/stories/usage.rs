@@ -9,7 +9,11 @@ use crate::support::*;
 /// count.
 fn used() -> World {
     let world = World::new();
-    let models = "models:\n  billed: { endpoint: far }\n  mute: { endpoint: far }\n  broke: { endpoint: far }\n";
+    let models = "models:
+  billed: { endpoint: far }
+  mute: { endpoint: far }
+  broke: { endpoint: far }
+";
     let config = world
         .config(
             "api: openai-chat",
@@ -24,9 +28,14 @@ fn used() -> World {
         ),
     );
     world.worker.script(|request| {
-        let mut chunks = Reply::events_in(request.api(), &Reply::message(request, vec![text("Fine.")]));
+        let mut chunks =
+            Reply::events_in(request.api(), &Reply::message(request, vec![text("Fine.")]));
         let usage = &mut chunks.last_mut().unwrap()["usage"];
-        *usage = json!({ "prompt_tokens": 1000, "completion_tokens": 50, "prompt_tokens_details": { "cached_tokens": 900 } });
+        *usage = json!({
+            "prompt_tokens": 1000,
+            "completion_tokens": 50,
+            "prompt_tokens_details": { "cached_tokens": 900 },
+        });
         match request.model() {
             "broke" => return Reply::error(402, "No credit."),
             "billed" => usage["cost"] = 0.5.into(),
@@ -39,9 +48,9 @@ fn used() -> World {
     world.relay(["cheap", "Go."]).success();
     world.relay(["other", "Go."]).success();
     let gateway = Gateway::start_as_configured(&world);
-    ["billed", "mute"]
-        .iter()
-        .for_each(|model| assert_has(gateway.ask(model, true).text().unwrap(), "Fine."));
+    for model in ["billed", "mute"] {
+        assert_has(gateway.ask(model, true).text().unwrap(), "Fine.");
+    }
     world
 }
 
@@ -56,7 +65,7 @@ fn usage_is_totalled_four_ways_and_says_what_is_reported_estimated_or_unknown() 
             .as_array()
             .unwrap()
             .iter()
-            .find(|it| it["name"] == name)
+            .find(|entry| entry["name"] == name)
             .unwrap()
             .clone()
     };
@@ -69,7 +78,7 @@ fn usage_is_totalled_four_ways_and_says_what_is_reported_estimated_or_unknown() 
             "cache_read_tokens",
             "output_tokens"
         ]
-        .map(|it| &cheap[it]),
+        .map(|field| &cheap[field]),
         [2, 200, 1800, 100]
     );
     assert_eq!(
@@ -80,7 +89,8 @@ fn usage_is_totalled_four_ways_and_says_what_is_reported_estimated_or_unknown() 
         ],
         [0.58, 0.58, 0.5]
     );
-    assert!(model("other")["cost"].is_null() && report["total"]["cost"].is_null());
+    assert!(model("other")["cost"].is_null());
+    assert!(report["total"]["cost"].is_null());
     assert_eq!(
         [
             &model("mute")["estimated_requests"],

@@ -9,7 +9,7 @@ mod request;
 
 pub use task_relay::config::Api;
 pub use task_relay::demo::messages::{text, tool};
-pub use task_relay::demo::{Scratch, pinned_claude};
+pub use task_relay::demo::{LoopbackServer, Scratch, pinned_claude};
 
 pub use self::mock_server::MockServer;
 pub use self::other_clis::{OtherClis, Pinned};

@@ -5,12 +5,13 @@ use std::thread;
 use serde_json::{Value, json};
 use test_support::{Reply, Request};
 
-use super::mischief::Mischief;
+use super::faults::Faults;
 use super::task;
 use crate::support::*;
 
 const AT_A_TIME: usize = 4;
 
+/// A way to delegate.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Lane {
     Inline,
@@ -20,21 +21,24 @@ pub enum Lane {
     Mcp,
 }
 
+/// A job, with what its caller learned of it.
 #[derive(Debug)]
 pub struct Outcome {
     pub job: usize,
     /// `None` if the caller itself was killed.
-    pub told: Option<Told>,
+    pub reported: Option<Report>,
 }
 
+/// The answer that a caller got.
 #[derive(Debug)]
-pub struct Told {
+pub struct Report {
     pub status: Option<String>,
-    pub words: String,
+    pub text: String,
 }
 
+/// The outcomes of one lane's jobs.
 #[derive(Default)]
-pub struct Worked {
+pub struct LaneResult {
     pub outcomes: Vec<Outcome>,
     /// After each batch, in kB, for a process that serves them all.
     pub memory: Vec<u64>,
@@ -43,55 +47,39 @@ pub struct Worked {
 impl Lane {
     pub const ALL: [Self; 4] = [Self::Inline, Self::SparedInline, Self::Command, Self::Mcp];
 
-    pub fn work(self, world: &World, mischief: &Mischief, count: usize) -> Worked {
+    pub fn work(self, world: &World, faults: &Faults, count: usize) -> LaneResult {
         let jobs: Vec<_> = (self as usize..count).step_by(Self::ALL.len()).collect();
-        let mut worked = Worked::default();
-        let mut take = |batch: &[usize], told: Vec<Option<Told>>, watched: Option<u32>| {
-            assert_eq!(batch.len(), told.len());
-            worked.outcomes.extend(
+        let mut result = LaneResult::default();
+        let mut take = |batch: &[usize], reported: Vec<Option<Report>>, watched: Option<u32>| {
+            assert_eq!(batch.len(), reported.len());
+            result.outcomes.extend(
                 batch
                     .iter()
-                    .zip(told)
-                    .map(|(&job, told)| Outcome { job, told }),
+                    .zip(reported)
+                    .map(|(&job, reported)| Outcome { job, reported }),
             );
-            worked.memory.extend(watched.map(resident));
+            result.memory.extend(watched.map(resident));
         };
         match self {
             Self::Inline | Self::SparedInline => {
                 let mut session = Session::start(world, ["--permission-mode=default"]);
                 if self == Self::Inline {
-                    mischief.allow_gateway_of(session.pid());
+                    faults.allow_gateway_of(session.pid());
                 }
                 for batch in jobs.chunks(AT_A_TIME) {
-                    let told = inline(&mut session, batch);
-                    take(
-                        batch,
-                        told,
-                        (self == Self::SparedInline)
-                            .then(|| gateway_of(world, session.pid()))
-                            .flatten(),
-                    );
+                    let reported = inline(&mut session, batch);
+                    let watched = if self == Self::SparedInline {
+                        gateway_of(world, session.pid())
+                    } else {
+                        None
+                    };
+                    take(batch, reported, watched);
                 }
                 session.finish();
             }
             Self::Command => {
                 for batch in jobs.chunks(AT_A_TIME) {
-                    let commands: Vec<_> = batch
-                        .iter()
-                        .map(|job| world.spawn(["run", "--json", &task(*job)]))
-                        .collect();
-                    let outputs = commands
-                        .into_iter()
-                        .map(|it| thread::spawn(|| it.wait_with_output().unwrap()));
-                    let outputs: Vec<_> = outputs.collect();
-                    take(
-                        batch,
-                        outputs
-                            .into_iter()
-                            .map(|it| told_by(it.join().unwrap().into()))
-                            .collect(),
-                        None,
-                    );
+                    take(batch, commands(world, batch), None);
                 }
             }
             Self::Mcp => {
@@ -105,7 +93,7 @@ impl Lane {
                 }
             }
         }
-        worked
+        result
     }
 }
 
@@ -128,15 +116,22 @@ pub fn delegating(request: &Request) -> Reply {
     )
 }
 
-fn inline(session: &mut Session, batch: &[usize]) -> Vec<Option<Told>> {
+fn commands(world: &World, batch: &[usize]) -> Vec<Option<Report>> {
+    let start = |job: &usize| {
+        let command = world.spawn(["run", "--json", &task(*job)]);
+        thread::spawn(|| command.wait_with_output().unwrap())
+    };
+    let readers: Vec<_> = batch.iter().map(start).collect();
+    readers
+        .into_iter()
+        .map(|reader| report_of(reader.join().unwrap().into()))
+        .collect()
+}
+
+fn inline(session: &mut Session, batch: &[usize]) -> Vec<Option<Report>> {
     session.events.clear();
-    session.turn(&format!(
-        "Delegate:{}.",
-        batch
-            .iter()
-            .map(|job| format!(" {job}"))
-            .collect::<String>()
-    ));
+    let jobs: Vec<_> = batch.iter().map(usize::to_string).collect();
+    session.turn(&format!("Delegate: {}.", jobs.join(" ")));
     assert_lacks(session.notices(), KEY);
     let own = session
         .events
@@ -156,15 +151,15 @@ fn inline(session: &mut Session, batch: &[usize]) -> Vec<Option<Told>> {
     let calls = blocks.iter().filter(|block| block["type"] == "tool_use");
     calls
         .map(|call| {
-            Some(Told {
+            Some(Report {
                 status: None,
-                words: result(call),
+                text: result(call),
             })
         })
         .collect()
 }
 
-fn told_by(ran: Ran) -> Option<Told> {
+fn report_of(ran: Ran) -> Option<Report> {
     let status = serde_json::from_str(&ran.stdout)
         .ok()
         .and_then(|run: Value| Some(run["status"].as_str()?.to_owned()));
@@ -173,52 +168,50 @@ fn told_by(ran: Ran) -> Option<Told> {
         status.as_deref() == Some("completed"),
         "{ran:#?}"
     );
-    Some(Told {
+    Some(Report {
         status,
-        words: ran.stdout + &ran.stderr,
+        text: ran.stdout + &ran.stderr,
     })
 }
 
-fn spawn_agents(server: &mut Mcp, batch: &[usize]) -> Vec<Option<Told>> {
+fn spawn_agents(server: &mut Mcp, batch: &[usize]) -> Vec<Option<Report>> {
     server.notices.clear();
     let agents: Value = batch
         .iter()
         .map(|job| json!({ "prompt": task(*job) }))
         .collect();
     let reports = server.call("spawn_agents", json!({ "agents": agents }));
-    let told = |report: &Value| {
+    let reported = |report: &Value| {
         let status = report["run_id"]
             .as_str()
             .and(report["status"].as_str())
             .map(Into::into);
-        Some(Told {
+        Some(Report {
             status,
-            words: report.to_string(),
+            text: report.to_string(),
         })
     };
     reports["runs"]
         .as_array()
         .unwrap()
         .iter()
-        .map(told)
+        .map(reported)
         .collect()
 }
 
 pub fn gateway_of(world: &World, session: u32) -> Option<u32> {
-    let gateways = world
+    world
         .pids("gateway --for-mod")
         .into_iter()
-        .map(|pid| pid.as_raw_pid().cast_unsigned());
-    gateways
-        .into_iter()
-        .find(|pid| figure(*pid, "ppid=") == Some(session.into()))
+        .map(|pid| pid.as_raw_pid().cast_unsigned())
+        .find(|pid| ps_field(*pid, "ppid=") == Some(session.into()))
 }
 
 fn resident(pid: u32) -> u64 {
-    figure(pid, "rss=").unwrap()
+    ps_field(pid, "rss=").unwrap()
 }
 
-fn figure(pid: u32, name: &str) -> Option<u64> {
+fn ps_field(pid: u32, name: &str) -> Option<u64> {
     let listing =
         Ran::of(std::process::Command::new("ps").args(["-o", name, "-p", &pid.to_string()]));
     listing.stdout.trim().parse().ok()

@@ -1,8 +1,8 @@
 //! Many delegations, 16 at a time, while endpoints fail and processes are killed. `SOAK=1000` sets
 //! how many.
 
+mod faults;
 mod lanes;
-mod mischief;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -12,14 +12,14 @@ use std::thread;
 use serde_json::Value;
 use task_relay::store::Store;
 
+use self::faults::Faults;
 use self::lanes::{Lane, Outcome};
-use self::mischief::Mischief;
 use crate::support::*;
 
 /// What a process that serves the whole soak may gain from its second quarter to its last, in kB.
 const MAX_GROWTH: u64 = 2000;
 /// With fewer, as in a short soak, it would still be warming up.
-const LEAST_SAMPLES: usize = 16;
+const MIN_SAMPLES: usize = 16;
 
 fn task(job: usize) -> String {
     format!("Do job {job}.")
@@ -51,15 +51,16 @@ models: {{ first: {{ endpoint: one }}, second: {{ endpoint: two }} }}
 preferences: {{ default: [first, second] }}"
         ),
     );
-    let mischief = Arc::new(Mischief::default());
-    let endpoint = Arc::clone(&mischief);
+    let faults = Arc::new(Faults::default());
+    let endpoint = Arc::clone(&faults);
     world.worker.script(move |request| endpoint.reply(request));
     world.claude.script(lanes::delegating);
 
     let lanes = thread::scope(|threads| {
-        let (world, mischief) = (&world, &*mischief);
-        let lanes = Lane::ALL.map(|lane| threads.spawn(move || lane.work(world, mischief, count)));
-        mischief.kill_until(world, || lanes.iter().all(|lane| lane.is_finished()));
+        let world = &world;
+        let faults = &*faults;
+        let lanes = Lane::ALL.map(|lane| threads.spawn(move || lane.work(world, faults, count)));
+        faults.kill_until(world, || lanes.iter().all(|lane| lane.is_finished()));
         lanes.map(|lane| lane.join().unwrap())
     });
     world.wait_until_quiet();
@@ -68,41 +69,38 @@ preferences: {{ default: [first, second] }}"
     let mut tally = BTreeMap::<_, usize>::new();
     for outcome in lanes.iter().flat_map(|lane| &lane.outcomes) {
         let runs = records.remove(&outcome.job).unwrap_or_default();
-        check(outcome, &runs, &mischief);
-        *tally
-            .entry(
-                runs.last()
-                    .map_or("not started".into(), |run| run["status"].to_string()),
-            )
-            .or_default() += 1;
+        check(outcome, &runs, &faults);
+        let status = runs
+            .last()
+            .map_or("not started", |run| run["status"].as_str().unwrap());
+        *tally.entry(status.to_owned()).or_default() += 1;
     }
-    println!("{tally:?}\n{mischief}");
-    assert!(tally["\"completed\""] > count / 2 && records.is_empty());
-    assert!(mischief.owners_killed() > 0 && !mischief.has_seen_key());
+    println!("{tally:?}\n{faults}");
+    assert!(tally["completed"] > count / 2);
+    assert!(records.is_empty(), "{records:#?}");
+    assert!(faults.owners_killed() > 0);
+    assert!(!faults.has_seen_key());
 
-    for (lane, worked) in Lane::ALL
+    for (lane, result) in Lane::ALL
         .iter()
         .zip(&lanes)
-        .filter(|(_, worked)| worked.memory.len() >= LEAST_SAMPLES)
+        .filter(|(_, result)| result.memory.len() >= MIN_SAMPLES)
     {
-        let quarters: Vec<_> = worked
+        let quarters: Vec<_> = result
             .memory
-            .chunks(worked.memory.len().div_ceil(4))
-            .flat_map(|it| it.iter().min())
+            .chunks(result.memory.len().div_ceil(4))
+            .filter_map(|quarter| quarter.iter().min())
             .collect();
         println!("{lane:?}: the least kB in each quarter is {quarters:?}");
         assert!(**quarters.last().unwrap() < quarters[1] + MAX_GROWTH);
     }
     // Only a process that is killed leaves its socket's folder and its lock.
     let left = world.sh("find ../tmp -name 'relay-*'; ls ~/.local/state/task-relay/locks");
-    assert!(
-        left.lines().count() <= 2 * mischief.owners_killed(),
-        "{left}"
-    );
+    assert!(left.lines().count() <= 2 * faults.owners_killed(), "{left}");
     std::fs::remove_file(world.path("home/.relay.yaml")).unwrap();
-    ["home", "project", "tmp"]
-        .iter()
-        .for_each(|folder| assert_no_key_under(&world.path(folder)));
+    for folder in ["home", "project", "tmp"] {
+        assert_no_key_under(&world.path(folder));
+    }
 }
 
 /// By job, oldest first.
@@ -118,21 +116,22 @@ fn records(world: &World) -> BTreeMap<usize, Vec<Value>> {
 }
 
 /// An inline agent has a further run for each gateway that took it over.
-fn check(outcome: &Outcome, runs: &[Value], mischief: &Mischief) {
-    let (job, story) = (outcome.job, format!("{outcome:#?}\n{runs:#?}"));
+fn check(outcome: &Outcome, runs: &[Value], faults: &Faults) {
+    let job = outcome.job;
+    let story = format!("{outcome:#?}\n{runs:#?}");
     assert_lacks(&story, KEY);
     let is_done = |text: &str| text.contains(&answer(job));
     for run in runs {
         let is_true = match run["status"].as_str().unwrap() {
-            "completed" => {
-                run["result"].as_str().is_some_and(is_done) && mischief.has_answered(job)
-            }
-            "failed" => mischief.has_failed(job) || mischief.has_hit(run),
-            "interrupted" | "cancelled" => mischief.has_hit(run),
+            "completed" => run["result"].as_str().is_some_and(is_done) && faults.has_answered(job),
+            "failed" => faults.has_failed(job) || faults.has_hit(run),
+            "interrupted" | "cancelled" => faults.has_hit(run),
             _ => false,
         };
-        assert!(
-            is_true && (run["status"] == "completed") == run["problem"].is_null(),
+        assert!(is_true, "{story}");
+        assert_eq!(
+            run["status"] == "completed",
+            run["problem"].is_null(),
             "{story}"
         );
     }
@@ -140,25 +139,28 @@ fn check(outcome: &Outcome, runs: &[Value], mischief: &Mischief) {
         .iter()
         .filter(|run| run["status"] == "completed")
         .count();
-    match &outcome.told {
-        Some(told) if told.status.is_some() && !runs.is_empty() => {
-            assert!(
-                runs.len() == 1 && runs[0]["status"].as_str() == told.status.as_deref(),
+    match &outcome.reported {
+        Some(reported) if reported.status.is_some() && !runs.is_empty() => {
+            assert_eq!(runs.len(), 1, "{story}");
+            assert_eq!(
+                runs[0]["status"].as_str(),
+                reported.status.as_deref(),
                 "{story}"
             );
-            assert!(completed == 0 || is_done(&told.words), "{story}");
+            assert!(completed == 0 || is_done(&reported.text), "{story}");
         }
-        Some(told) => assert_eq!(completed, usize::from(is_done(&told.words)), "{story}"),
+        Some(reported) => assert_eq!(completed, usize::from(is_done(&reported.text)), "{story}"),
         None => assert!(completed <= 1, "{story}"),
     }
 }
 
 fn assert_no_key_under(path: &Path) {
-    match path.read_dir() {
-        Ok(entries) => entries.for_each(|entry| assert_no_key_under(&entry.unwrap().path())),
-        Err(_) => assert!(
-            !String::from_utf8_lossy(&std::fs::read(path).unwrap_or_default()).contains(KEY),
-            "{path:?}"
-        ),
+    if let Ok(entries) = path.read_dir() {
+        for entry in entries {
+            assert_no_key_under(&entry.unwrap().path());
+        }
+    } else {
+        let text = String::from_utf8_lossy_owned(std::fs::read(path).unwrap_or_default());
+        assert!(!text.contains(KEY), "{}", path.display());
     }
 }

@@ -54,7 +54,11 @@ pub mod codex {
     }
 
     pub fn unconfined(command: &str) -> Reply {
-        let input = json!({ "cmd": command, "sandbox_permissions": "require_escalated", "justification": "I need to." });
+        let input = json!({
+            "cmd": command,
+            "sandbox_permissions": "require_escalated",
+            "justification": "I need to.",
+        });
         Reply::call("exec_command", input)
     }
 
@@ -70,10 +74,8 @@ pub mod codex {
     }
 
     pub fn usage_limit() -> Reply {
-        json_reply(
-            429,
-            json!({ "error": { "type": "usage_limit_reached", "message": "The limit is reached." } }),
-        )
+        let error = json!({ "type": "usage_limit_reached", "message": "The limit is reached." });
+        json_reply(429, json!({ "error": error }))
     }
 }
 
@@ -96,18 +98,18 @@ pub mod gemini {
     }
 
     pub fn refusal(status: u16, message: &str, details: Value) -> Reply {
-        json_reply(
-            status,
-            json!({ "error": { "code": status, "message": message, "details": details } }),
-        )
+        let mut error = json!({ "code": status, "message": message });
+        error["details"] = details;
+        json_reply(status, json!({ "error": error }))
     }
 
     pub fn daily_quota() -> Reply {
         let violations = json!([{ "quotaId": "GenerateRequestsPerDayPerProjectPerModel" }]);
+        let kind = "type.googleapis.com/google.rpc.QuotaFailure";
         refusal(
             429,
             "No more.",
-            json!([{ "@type": "type.googleapis.com/google.rpc.QuotaFailure", "violations": violations }]),
+            json!([{ "@type": kind, "violations": violations }]),
         )
     }
 }

@@ -40,9 +40,9 @@ impl World {
 
     /// Each line of the report, as `stage model outcome`.
     pub fn flow_stages(&self) -> Vec<String> {
-        let line = |it: &Value| {
+        let line = |stage: &Value| {
             ["stage", "model", "outcome"]
-                .map(|field| it[field].as_str().unwrap())
+                .map(|field| stage[field].as_str().unwrap())
                 .join(" ")
         };
         self.flow_status()["stages"]
@@ -68,7 +68,8 @@ pub fn approve() -> Value {
     json!({ "verdict": "APPROVE" })
 }
 
-pub fn answer(form: Value) -> Reply {
+pub fn answer(form: impl Into<Value>) -> Reply {
+    let form = form.into();
     Reply::say(&format!("Here it is:\n```json\n{form}\n```"))
 }
 
@@ -94,7 +95,8 @@ pub fn every_stage(request: &Request) -> Reply {
         } else {
             revise()
         }),
-        stage => implement(request, VERSIONS[usize::from(stage == "fix")]),
+        "fix" => implement(request, VERSIONS[1]),
+        _ => implement(request, VERSIONS[0]),
     }
 }
 
@@ -105,11 +107,11 @@ pub fn implement(request: &Request, line: &str) -> Reply {
         .find(|message| message["role"] == "user")
         .unwrap()
         .to_string();
-    match () {
-        () if newest.contains("has been updated") => Reply::say("Changed sum.sh. All tests pass."),
-        () if newest.contains("tool_result") && !newest.contains("interrupted") => {
-            claude::write("sum.sh", line)
-        }
-        () => Reply::call("Read", json!({ "file_path": "sum.sh" })),
+    if newest.contains("has been updated") {
+        Reply::say("Changed sum.sh. All tests pass.")
+    } else if newest.contains("tool_result") && !newest.contains("interrupted") {
+        claude::write("sum.sh", line)
+    } else {
+        Reply::call("Read", json!({ "file_path": "sum.sh" }))
     }
 }

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::World;
 
+/// A running `relay gateway`.
 pub struct Gateway {
     child: Child,
     pub url: String,

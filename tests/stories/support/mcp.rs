@@ -1,5 +1,6 @@
 //! A bare MCP client.
 
+use std::fmt::Display;
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, ChildStdin, Command, Stdio};
 use std::sync::mpsc::{self, Receiver};
@@ -8,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::{TIME_LIMIT, World};
 
+/// A client of a running `relay mcp serve`.
 pub struct Mcp {
     pub child: Child,
     pub input: Option<ChildStdin>,
@@ -39,10 +41,11 @@ impl Mcp {
         let (lines, output) = mpsc::channel();
         let stdout = BufReader::new(child.stdout.take().unwrap());
         std::thread::spawn(move || {
-            stdout
-                .lines()
-                .map_while(Result::ok)
-                .try_for_each(|line| lines.send(line))
+            for line in stdout.lines().map_while(Result::ok) {
+                if lines.send(line).is_err() {
+                    break;
+                }
+            }
         });
         let mut client = Self {
             input: child.stdin.take(),
@@ -52,19 +55,19 @@ impl Mcp {
             last_id: 0,
         };
         let info = json!({ "name": "test", "version": "1" });
-        client.ask(
-            "initialize",
-            json!({ "protocolVersion": "2025-06-18", "capabilities": capabilities, "clientInfo": info }),
-        );
+        let mut params = json!({ "protocolVersion": "2025-06-18" });
+        params["capabilities"] = capabilities;
+        params["clientInfo"] = info;
+        client.ask("initialize", params);
         client.send(json!({ "jsonrpc": "2.0", "method": "notifications/initialized" }));
         client
     }
 
-    pub fn send(&mut self, line: impl ToString) {
+    pub fn send(&mut self, line: impl Display) {
         self.input
             .as_mut()
             .unwrap()
-            .write_all((line.to_string() + "\n").as_bytes())
+            .write_all(format!("{line}\n").as_bytes())
             .unwrap();
     }
 
@@ -79,9 +82,9 @@ impl Mcp {
 
     pub fn request(&mut self, method: &str, params: Value) -> u64 {
         self.last_id += 1;
-        self.send(
-            json!({ "jsonrpc": "2.0", "id": self.last_id, "method": method, "params": params }),
-        );
+        let mut request = json!({ "jsonrpc": "2.0", "id": self.last_id, "method": method });
+        request["params"] = params;
+        self.send(request);
         self.last_id
     }
 
@@ -101,10 +104,9 @@ impl Mcp {
     }
 
     pub fn begin(&mut self, tool: &str, arguments: Value) -> u64 {
-        self.request(
-            "tools/call",
-            json!({ "name": tool, "arguments": arguments, "_meta": { "progressToken": "p" } }),
-        )
+        let mut params = json!({ "name": tool, "_meta": { "progressToken": "p" } });
+        params["arguments"] = arguments;
+        self.request("tools/call", params)
     }
 
     #[track_caller]
@@ -133,7 +135,11 @@ impl Mcp {
     /// Spawns one agent, and gives its report.
     #[track_caller]
     pub fn spawn(&mut self, agent: Value) -> Value {
-        self.call("spawn_agents", json!({ "agents": [agent] }))["runs"][0].take()
+        self.call(
+            "spawn_agents",
+            json!({ "agents": Value::Array(vec![agent]) }),
+        )["runs"][0]
+            .take()
     }
 }
 

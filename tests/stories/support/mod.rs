@@ -24,7 +24,7 @@ pub use self::terminal::Terminal;
 pub use self::world::{KEY, World, last};
 
 /// Only a broken test waits this long.
-pub const TIME_LIMIT: Duration = Duration::from_secs(60);
+pub const TIME_LIMIT: Duration = Duration::from_mins(1);
 
 /// A command that has ended.
 #[derive(Debug)]
@@ -105,11 +105,15 @@ pub fn wait_until(what: &str, mut is_so: impl FnMut() -> bool) {
 
 /// An Agent call in the foreground, unless `extra` says otherwise.
 pub fn agent(agent_type: &str, task: &str, extra: Value) -> Value {
-    let mut input = json!({ "description": "a task", "prompt": task, "subagent_type": agent_type, "run_in_background": false });
-    input
-        .as_object_mut()
-        .unwrap()
-        .extend(extra.as_object().cloned().unwrap_or_default());
+    let mut input = json!({
+        "description": "a task",
+        "prompt": task,
+        "subagent_type": agent_type,
+        "run_in_background": false,
+    });
+    if let Value::Object(extra) = extra {
+        input.as_object_mut().unwrap().extend(extra);
+    }
     tool("Agent", input)
 }
 
@@ -134,11 +138,11 @@ pub fn thought(words: &str, signature: &str) -> Value {
     json!({ "type": "thinking", "thinking": words, "signature": signature })
 }
 
-pub fn json_reply(status: u16, body: Value) -> Reply {
+pub fn json_reply(status: u16, body: impl Into<Value>) -> Reply {
     Reply::Http {
         status,
         headers: vec![("content-type", "application/json".into())],
-        body: body.to_string(),
+        body: body.into().to_string(),
     }
 }
 

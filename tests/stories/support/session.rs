@@ -11,6 +11,7 @@ use super::{TIME_LIMIT, World};
 /// Makes Claude Code put its permission prompts to the test; without it, it refuses what needs one.
 pub const PROMPTS: &str = "--permission-prompt-tool=stdio";
 
+/// A running `claude -p`, with the events that it has printed so far.
 pub struct Session {
     child: Child,
     input: Option<ChildStdin>,
@@ -38,9 +39,11 @@ impl Session {
             .lines()
             .map_while(Result::ok);
         std::thread::spawn(move || {
-            lines
-                .flat_map(|line| serde_json::from_str(&line))
-                .try_for_each(|it| events.send(it))
+            for event in lines.flat_map(|line| serde_json::from_str(&line)) {
+                if events.send(event).is_err() {
+                    break;
+                }
+            }
         });
         Self {
             input: child.stdin.take(),
@@ -50,12 +53,12 @@ impl Session {
         }
     }
 
-    fn send(&mut self, message: Value) {
+    fn send(&mut self, message: &Value) {
         writeln!(self.input.as_mut().unwrap(), "{message}").unwrap();
     }
 
     pub fn say(&mut self, words: &str) {
-        self.send(json!({ "type": "user", "message": { "role": "user", "content": words } }));
+        self.send(&json!({ "type": "user", "message": { "role": "user", "content": words } }));
     }
 
     /// Says something and waits for the turn to end.
@@ -82,13 +85,16 @@ impl Session {
     pub fn answer_prompt(&mut self, behavior: &str) -> Value {
         let prompt = self.wait_for("control_request");
         let decision = json!({ "behavior": behavior, "message": "The user said no." });
-        let response = json!({ "subtype": "success", "request_id": prompt["request_id"], "response": decision });
-        self.send(json!({ "type": "control_response", "response": response }));
+        let response = json!({
+            "subtype": "success", "request_id": prompt["request_id"], "response": decision,
+        });
+        self.send(&json!({ "type": "control_response", "response": response }));
         prompt["request"].clone()
     }
 
     pub fn interrupt(&mut self) {
-        self.send(json!({ "type": "control_request", "request_id": "stop", "request": { "subtype": "interrupt" } }));
+        let request = json!({ "subtype": "interrupt" });
+        self.send(&json!({ "type": "control_request", "request_id": "stop", "request": request }));
     }
 
     /// Closes its input and waits for it to exit.
@@ -124,10 +130,11 @@ impl Session {
     }
 
     fn log(&self) -> String {
-        self.events
+        let lines = self
+            .events
             .iter()
-            .map(|event| format!("\n{:.700}", event.to_string()))
-            .collect()
+            .map(|event| format!("\n{:.700}", event.to_string()));
+        lines.collect::<Vec<_>>().concat()
     }
 
     pub fn pid(&self) -> u32 {

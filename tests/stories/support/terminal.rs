@@ -15,6 +15,7 @@ const SIZE: PtySize = PtySize {
     pixel_height: 0,
 };
 
+/// A program in a pseudo-terminal, which is killed when this is dropped.
 pub struct Terminal {
     child: Box<dyn Child + Send + Sync>,
     keyboard: Box<dyn Write + Send>,
@@ -34,15 +35,14 @@ impl Terminal {
         command.cwd(world.path("project"));
         command.env_clear();
         command.env("TERM", "xterm-256color");
-        world
-            .scratch
-            .env
-            .iter()
-            .for_each(|(name, value)| command.env(name, value));
+        for (name, value) in &world.scratch.env {
+            command.env(name, value);
+        }
         let child = pty.slave.spawn_command(command).unwrap();
         let [rows, cols] = [SIZE.rows, SIZE.cols].map(|size| size.try_into().unwrap());
         let screen = Arc::new(Mutex::new(vt100::Parser::new(rows, cols, 0)));
-        let (mut output, drawn) = (pty.master.try_clone_reader().unwrap(), Arc::clone(&screen));
+        let mut output = pty.master.try_clone_reader().unwrap();
+        let drawn = Arc::clone(&screen);
         std::thread::spawn(move || {
             let mut buffer = [0; 8192];
             while let Ok(count @ 1..) = output.read(&mut buffer) {

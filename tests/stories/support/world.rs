@@ -20,6 +20,7 @@ fn claude_program() -> &'static Path {
     &PROGRAM
 }
 
+/// One user's machine, with the real Claude Code and scripted models.
 pub struct World {
     /// Plays Anthropic's API.
     pub claude: MockServer,
@@ -85,9 +86,16 @@ impl World {
     pub fn config(&self, endpoint_settings: &str, more: &str) -> String {
         let url = &self.worker.url;
         format!(
-            "endpoints:\n  far: {{ base_url: '{url}', api_key_env: WORKER_KEY, {endpoint_settings} }}\n\
-             models:\n  cheap: {{ endpoint: far, id: cheap-1 }}\n  other: {{ endpoint: far, id: other-1 }}\n\
-             preferences:\n  default: [cheap]\n{more}\n"
+            "\
+endpoints:
+  far: {{ base_url: '{url}', api_key_env: WORKER_KEY, {endpoint_settings} }}
+models:
+  cheap: {{ endpoint: far, id: cheap-1 }}
+  other: {{ endpoint: far, id: other-1 }}
+preferences:
+  default: [cheap]
+{more}
+"
         )
     }
 
@@ -103,8 +111,8 @@ impl World {
         );
     }
 
-    pub fn settings(&self, settings: Value) {
-        self.write("home/.claude/settings.json", settings.to_string());
+    pub fn settings(&self, settings: impl Into<Value>) {
+        self.write("home/.claude/settings.json", settings.into().to_string());
     }
 
     /// Signs Claude Code in with a made-up subscription. Gives what must never reach an endpoint.
@@ -122,7 +130,9 @@ impl World {
             "scopes": ["user:inference", "user:profile"], "subscriptionType": "max",
         } });
         self.write("home/.claude/.credentials.json", login.to_string());
-        let profile = json!({ "accountUuid": account, "organizationUuid": organization, "emailAddress": email });
+        let profile = json!({
+            "accountUuid": account, "organizationUuid": organization, "emailAddress": email,
+        });
         self.remember(json!({ "oauthAccount": profile, "userID": device }));
         self.scratch.env.remove("ANTHROPIC_API_KEY");
         [access, refresh, account, organization, email, device]
@@ -130,9 +140,8 @@ impl World {
 
     pub fn trust_project(&self) {
         let project = self.path("project").display().to_string();
-        self.remember(
-            json!({ "hasCompletedOnboarding": true, "projects": { project: { "hasTrustDialogAccepted": true } } }),
-        );
+        let projects = json!({ project: { "hasTrustDialogAccepted": true } });
+        self.remember(json!({ "hasCompletedOnboarding": true, "projects": projects }));
     }
 
     /// Adds fields to `~/.claude.json`.
@@ -141,7 +150,10 @@ impl World {
             .ok()
             .and_then(|text| serde_json::from_slice(&text).ok());
         let mut all: serde_json::Map<_, _> = saved.unwrap_or_default();
-        all.extend(fields.as_object().unwrap().clone());
+        let Value::Object(fields) = fields else {
+            panic!("{fields} is no object")
+        };
+        all.extend(fields);
         self.write("home/.claude.json", Value::from(all).to_string());
     }
 
@@ -222,9 +234,12 @@ impl World {
     pub fn make_repository_with_submodule(&self) {
         self.make_repository();
         self.write("origin/plans.txt", "The plans.\n");
-        self.sh("(cd ../origin; git init -q; git add .; git commit -qm first)
-                 git -c protocol.file.allow=always submodule add -q ../origin lib; git commit -qm lib
-                 git worktree add -q ../tree; git -C lib worktree add -q ../../lib-tree");
+        self.sh(
+            "(cd ../origin; git init -q; git add .; git commit -qm first)
+                 git -c protocol.file.allow=always submodule add -q ../origin lib
+                 git commit -qm lib
+                 git worktree add -q ../tree; git -C lib worktree add -q ../../lib-tree",
+        );
     }
 
     /// One headless Claude Code session, from its start to its exit.
@@ -310,9 +325,9 @@ impl Drop for World {
 }
 
 #[track_caller]
-pub fn last(stand_in: &MockServer) -> Arc<Request> {
-    stand_in
+pub fn last(server: &MockServer) -> Arc<Request> {
+    server
         .requests()
         .pop()
-        .expect("the stand-in got no request")
+        .expect("the mock server got no request")
 }

@@ -14,8 +14,9 @@ use super::lanes::gateway_of;
 use super::{answer, job_in};
 use crate::support::*;
 
+/// The failures and kills of a soak, and the record of them.
 #[derive(Default)]
-pub struct Mischief(Mutex<Notes>);
+pub struct Faults(Mutex<Notes>);
 
 #[derive(Default)]
 struct Notes {
@@ -24,13 +25,13 @@ struct Notes {
     failed: HashSet<usize>,
     answered: HashSet<usize>,
     /// A line for each kill: its kind, the process id, the command and its environment.
-    killed: String,
+    killed: Vec<String>,
     gateway_parent: Option<u32>,
     has_seen_key: bool,
     counts: BTreeMap<&'static str, usize>,
 }
 
-impl Mischief {
+impl Faults {
     fn notes(&self) -> MutexGuard<'_, Notes> {
         self.0.lock().unwrap()
     }
@@ -38,7 +39,8 @@ impl Mischief {
     /// A job is one command and an answer. About one request in six fails, by a seed of the job's
     /// own.
     pub fn reply(&self, request: &Request) -> Reply {
-        let (job, mut notes) = (job_in(&request.task()), self.notes());
+        let job = job_in(&request.task());
+        let mut notes = self.notes();
         notes.has_seen_key |= request.raw.contains(KEY);
         let number = *notes
             .requests
@@ -49,12 +51,11 @@ impl Mischief {
             request.api(),
             &Reply::message(request, vec![text("So far, ")]),
         );
-        let begun = events[..events
+        let first_text = events
             .iter()
-            .position(|it| it.to_string().contains("So far"))
-            .unwrap()
-            + 1]
-            .to_vec();
+            .position(|event| event.to_string().contains("So far"))
+            .unwrap();
+        let begun = events[..=first_text].to_vec();
         let (fault, reply) = match Rng::with_seed(job as u64 * 1000 + number).u8(..48) {
             0 | 1 => ("500", Reply::error(500, &format!("no good, {KEY}"))),
             2 => ("429", Reply::error(429, "slow down")),
@@ -88,9 +89,9 @@ impl Mischief {
             let due = self.requests() + random.u64(5..30);
             wait_until("more work is done", || self.requests() >= due || is_over());
             std::thread::sleep(Duration::from_millis(random.u64(..200)));
-            [&world.claude, &world.worker]
-                .into_iter()
-                .for_each(|stand_in| drop(stand_in.take_requests()));
+            // A long soak would otherwise keep every request in memory.
+            world.claude.take_requests();
+            world.worker.take_requests();
             let parent = self.notes().gateway_parent;
             let gateway = parent
                 .filter(|_| kind == "gateway")
@@ -108,7 +109,9 @@ impl Mischief {
             };
             let mut notes = self.notes();
             if kill_process(pid, Signal::KILL).is_ok() {
-                notes.killed += &format!("{kind} {} {line}\n", pid.as_raw_pid());
+                notes
+                    .killed
+                    .push(format!("{kind} {} {line}", pid.as_raw_pid()));
                 *notes.counts.entry(kind).or_default() += 1;
             }
         }
@@ -118,7 +121,7 @@ impl Mischief {
         self.notes().requests.values().map(|last| last + 1).sum()
     }
 
-    /// In a request's body.
+    /// Whether the key was in a request's body.
     pub fn has_seen_key(&self) -> bool {
         self.notes().has_seen_key
     }
@@ -126,7 +129,7 @@ impl Mischief {
     pub fn owners_killed(&self) -> usize {
         self.notes()
             .killed
-            .lines()
+            .iter()
             .filter(|line| line.starts_with("gateway") || line.starts_with("supervisor"))
             .count()
     }
@@ -142,7 +145,7 @@ impl Mischief {
     /// Whether the run's owner, its worker or the command that started it was killed.
     pub fn has_hit(&self, run: &Value) -> bool {
         let [id, task] = ["id", "title"].map(|field| run[field].as_str().unwrap());
-        self.notes().killed.lines().any(|line| {
+        self.notes().killed.iter().any(|line| {
             line.split(' ').nth(1) == Some(&run["owner"].to_string())
                 || line.contains(&format!("RELAY_RUN={id}"))
                 || line.contains(task)
@@ -150,7 +153,7 @@ impl Mischief {
     }
 }
 
-impl fmt::Display for Mischief {
+impl fmt::Display for Faults {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "faults and kills: {:?}", self.notes().counts)
     }
