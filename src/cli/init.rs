@@ -36,11 +36,11 @@ pub async fn run(args: &Args) -> Result<()> {
         .endpoint_of(preset)
         .context("the preset's endpoint was not added")?;
     let listed = Upstream::default().list_models(endpoint).await;
-    let present = before.model_of(preset).map(|model| model.id.as_str());
+    let configured = before.model_of(preset).map(|model| model.id.as_str());
     let wanted = args
         .model
         .as_deref()
-        .or(present)
+        .or(configured)
         .or(preset.model_names().next());
     let model = choose_model(wanted, &listed, endpoint)?;
     let (config, name) = edit::add_model(&with_endpoint, endpoint, &model)?;
@@ -73,7 +73,11 @@ pub async fn run(args: &Args) -> Result<()> {
 }
 
 /// The config with the preset's endpoint in it. Nothing is saved yet.
-fn add_endpoint(config: &Config, preset: &Preset, base_url: Option<&url::Url>) -> Result<Config> {
+fn add_endpoint(
+    config: &Config,
+    preset: &Preset,
+    base_url: Option<&url::Url>,
+) -> Result<Config, UserError> {
     if base_url.is_some()
         && let Some(present) = config.endpoint_of(preset)
     {
@@ -82,9 +86,9 @@ fn add_endpoint(config: &Config, preset: &Preset, base_url: Option<&url::Url>) -
             config.path().display(),
             present.name
         );
-        return Err(UserError::new(message)
-            .hint("change its `base_url` there, or leave out `--base-url`")
-            .into());
+        return Err(
+            UserError::new(message).hint("change its `base_url` there, or leave out `--base-url`")
+        );
     }
     let url = base_url
         .map(url::Url::to_string)

@@ -30,7 +30,7 @@ impl Board<'_> {
             }
             self.change(self.tasks.add(&self.actor.to_string())?, |task| {
                 set_texts(task, Some(title), description);
-                task.criteria = acceptance_criteria.map(tidy).unwrap_or_default();
+                task.criteria = acceptance_criteria.map_or_default(tidy);
                 task.parent = parent_id;
                 self.tasks.set_dependencies(task.id, &needs)?;
                 // Only a parent can be waiting for a new task.

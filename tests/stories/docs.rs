@@ -270,7 +270,7 @@ fn every_config_in_the_docs_loads_and_fits_the_schema() {
 
     let schema =
         jsonschema::validator_for(&World::fresh().relay(["schema"]).success().json()).unwrap();
-    assert!(!examples.is_empty());
+    assert_ne!(examples, []);
     for (page, text) in examples {
         Config::parse(Source {
             path: page.into(),

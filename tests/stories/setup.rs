@@ -134,7 +134,7 @@ fn doctor_passes_a_working_setup_with_one_tiny_request_and_none_to_claude() {
     };
     assert!(request.raw.len() < 200);
     assert!(world.claude.requests().is_empty());
-    assert!(world.runs().is_empty());
+    assert_eq!(world.runs().len(), 0);
 }
 
 #[test]

@@ -5,17 +5,17 @@ use crate::support::*;
 #[test]
 fn no_error_passes_a_control_character_to_the_terminal() {
     let world = World::fresh();
-    let word = "x\u{9b}31m\r\u{7}\u{1b}]0;title";
-    let flag = format!("--{word}");
+    let text = "x\u{9b}31m\r\u{7}\u{1b}]0;title";
+    let flag = format!("--{text}");
     for args in [
-        &["task", "show", word][..],
-        &["task", word],
+        &["task", "show", text][..],
+        &["task", text],
         &["runs", &flag],
         &[&flag],
-        &["completions", word],
-        &["run", "--timeout", word, "Go."],
-        &["show", word],
-        &[word, "Go."],
+        &["completions", text],
+        &["run", "--timeout", text, "Go."],
+        &["show", text],
+        &[text, "Go."],
     ] {
         let ran = world.relay(args.iter().copied());
         assert_ne!(ran.code, Some(0));

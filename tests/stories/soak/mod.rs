@@ -7,7 +7,7 @@ mod lanes;
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
-use std::thread;
+use std::thread::{self, ScopedJoinHandle};
 
 use serde_json::Value;
 use task_relay::store::Store;
@@ -60,7 +60,7 @@ preferences: {{ default: [first, second] }}"
         let world = &world;
         let faults = &*faults;
         let lanes = Lane::ALL.map(|lane| threads.spawn(move || lane.work(world, faults, count)));
-        faults.kill_until(world, || lanes.iter().all(|lane| lane.is_finished()));
+        faults.kill_until(world, || lanes.iter().all(ScopedJoinHandle::is_finished));
         lanes.map(|lane| lane.join().unwrap())
     });
     world.wait_until_quiet();
