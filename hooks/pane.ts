@@ -1,7 +1,14 @@
-// The pane, with the command that opens it. `src/inline/pane.rs` has its words.
+// The pane, with the command that opens it. `mod_api/pane.rs` has its words.
 
-import type { CommandRunResult, EngineInterface, RenderElement, RenderInput, TextProps } from 'claude-code'
-import { type Line, refresh, shown, watch } from './view'
+import type {
+  CommandRunResult,
+  EngineInterface,
+  RenderElement,
+  RenderInput,
+  TextProps,
+} from 'claude-code'
+import type { Line } from './protocol'
+import { refresh, shown, watch } from './view'
 
 export const PANE = 'relay'
 export const COMMAND = {
@@ -29,14 +36,23 @@ export async function runCommand($: EngineInterface, args: string): Promise<Comm
     return {}
   }
   if (word) shown.isOff = word === 'off'
-  const { isPlaced } = await $.ui.open({ id: PANE, title: 'task-relay', focus: true, closeOnEscape: true, ...SIZE })
+  const { isPlaced } = await $.ui.open({
+    id: PANE,
+    title: 'task-relay',
+    focus: true,
+    closeOnEscape: true,
+    ...SIZE,
+  })
   await refresh($)
-  if (isPlaced) watch($)
-  else {
-    // A headless session has nowhere to draw it.
-    for (const line of shown.lines) if (line.text) $.ui.log(line.text)
-    await $.ui.close({ id: PANE })
+  if (isPlaced) {
+    watch($)
+    return {}
   }
+  // A headless session has nowhere to draw it.
+  for (const { text } of shown.lines) {
+    if (text) $.ui.log(text)
+  }
+  await $.ui.close({ id: PANE })
   return {}
 }
 
@@ -44,15 +60,16 @@ export function drawPane($: EngineInterface, e: RenderInput<'Pane'>): RenderElem
   // The pane outlasts a reload of the mod.
   if (shown.lines.length === 0) watch($)
   const { Box, Button, Text } = $.ui.resolve(e)
-  const [heading, ...rest] = shown.lines.map(({ text, tone, isIndented }) =>
-    Box({ paddingLeft: isIndented ? 2 : 0, children: Text({ ...STYLES[tone], children: text || ' ' }) }),
-  )
-  const onPress = () => {
+  const [heading, ...rest] = shown.lines.map(({ text, tone, isIndented }) => {
+    const children = Text({ ...STYLES[tone], children: text || ' ' })
+    return Box({ paddingLeft: isIndented ? 2 : 0, children })
+  })
+  const onPress = (): void => {
     shown.isOff = !shown.isOff
     void refresh($)
   }
   const label = `turn relaying ${shown.isOff ? 'on' : 'off'}`
-  // Not a letter: other keys go on to the prompt, so a message that began with it would press the button.
+  // Other keys go on to the prompt, so a letter would be pressed by a message that began with it.
   const button = Button({ key: 'switch', hotkey: '0', plain: true, label, onPress })
   return Box({ flexDirection: 'column', children: [heading, button, rest] })
 }

@@ -1,37 +1,46 @@
-// The mod. A subagent stays Claude Code's own; only its model requests go to relay, which makes every decision.
+// The mod. A subagent stays Claude Code's own, and only its model requests go to relay.
+//
+// This file has every hook. A mod's hooks on one event nest in order, the first outermost.
 
-import type { Register, TurnStepChunk } from 'claude-code'
-import { agents, allows, isRelays, starting } from './agents'
+import type { On, Register } from 'claude-code'
+import { THEN_NATIVE, agents } from './agents'
+import { checkCall, isAllowedByMod, mayUse, notePrompt, objectionToRun, withhold } from './calls'
 import { noteError, noteRun } from './denials'
-import { addressed, findBinary, reach, reason, warmUp } from './gateway'
-import { agentOf, recoverAgents, relayedAgentOf } from './limits'
+import { findBinary, messageOf, warmUp } from './gateway'
+import { agentOf, recoverAgents } from './limits'
+import { stepOrGoNative } from './native'
 import { COMMAND, PANE, drawPane, runCommand } from './pane'
-import { checkCall, isAllowedByMod, lossOfSecret, notePrompt, objectionToRun, rulingOn } from './policy'
-import { failure, gatewayDown, headersFor, relayedModelOf } from './requests'
-import { addSearchTools, namesSearchTool, search } from './search-tools'
-import { claim, session } from './session'
-import { decide, isolations, remember } from './spawn'
-import { endTurn, keepTurnOn, linesForReport, tell, turns } from './turns'
-import { awaitProcessRun, restore, save, watch } from './view'
+import { failure, relayModelOf, routeRequest } from './requests'
+import { SEARCH_TOOL_NAMES, addSearchTools, isSearchTool, search } from './search-tools'
+import { claimSession, session } from './session'
+import { isolations, spawnAgent } from './spawn'
+import { endTurn, takeLinesForReport, turns } from './turns'
+import { restoreView, saveView } from './view'
 
-const SUBAGENT = { agentId: /./ }
-/** A list: with a pattern, Claude Code (2.1.358) puts every tool to the mod, which costs each agent 4 ms. */
-const SEARCH = { tool: ['mcp__task-relay__Glob', 'mcp__task-relay__Grep'] } as const
-/** The result of a subagent's call that was denied or failed. Other results never reach the mod. */
-const FAILED_CALL = { ...SUBAGENT, door: 'tool-result', message: { content: { is_error: true } } } as const
 const UNCHECKED = "task-relay could not check this against the user's policy."
-/** Marks an agent whose chain has `native`. Watching a step costs 0.14 ms for each piece of its answer (2.1.358). */
-const THEN_NATIVE = /^relay\/.*\+native$/
 
-export const register: Register = on => {
+const SUBAGENT =  { agentId: /./ }
+/** This keeps the main conversation's requests from ever reaching the mod's code. */
+const SUBAGENT_REQUEST = { init: { headers: { 'x-claude-code-agent-id': /./ } } }
+const SEARCH = { tool: SEARCH_TOOL_NAMES }
+/** The result of a subagent's call that was denied or failed. Other results never reach the mod. */
+const FAILED_CALL = {
+  ...SUBAGENT,
+  door: 'tool-result',
+  message: { content: { is_error: true } },
+} as const
+
+function hookSession(on: On): void {
   on('session.start', async ($, e, next) => {
     void findBinary($)
-    void restore($)
-    $.command.register(COMMAND).catch(error => $.ui.log(`there is no /${COMMAND.name}: ${reason(error)}`))
+    void restoreView($)
+    $.command.register(COMMAND).catch((error: unknown) => {
+      $.ui.log(`there is no /${COMMAND.name}: ${messageOf(error)}`)
+    })
     const [path, run] = await Promise.all([$.env.get('PATH'), $.env.get('RELAY_RUN')])
     session.isInRun = Boolean(run)
     await $.env.set('PATH', `${path ?? ''}:${$.plugin.root}/plugin/bin`)
-    await claim($, await $.session.id())
+    await claimSession($, await $.session.id())
     // What fails here is done again when each agent next acts.
     recoverAgents($).catch(() => undefined)
     return next(e)
@@ -39,11 +48,16 @@ export const register: Register = on => {
 
   // The id changes with `/clear` and `/resume`.
   on('classic.SessionStart', async ($, e, next) => {
-    void save($, e.session_id)
-    await claim($, e.session_id)
+    void saveView($, e.session_id)
+    await claimSession($, e.session_id)
     return next(e)
   })
 
+  on('command.run', { command: COMMAND.name }, ($, e) => runCommand($, e.args))
+  on('ui.render', { component: 'Pane', requestId: PANE }, ($, e) => drawPane($, e))
+}
+
+function hookSpawns(on: On): void {
   on('tool.offer', { tool: ['Agent', 'Workflow'], for: 'call' }, async ($, e, next) => {
     if (!session.isInRun) warmUp($)
     // A workflow's agents get only the tools that existed when it began.
@@ -56,88 +70,36 @@ export const register: Register = on => {
     return next(e).finally(() => isolations.delete(e.tool_use_id))
   })
 
-  on('agent.spawn', async ($, e, next) => {
-    const plan = session.isInRun ? {} : await decide($, e)
-    if (plan.refusal) {
-      awaitProcessRun($)
-      return { deny: plan.refusal }
-    }
-    if (namesSearchTool(plan.tools)) await addSearchTools($)
-    const spawn = plan.model && !e.resume ? { ...e, model: plan.model } : e
-    const start = next(spawn).then(started => remember($, e, plan, started, next.trace))
-    starting.add(start)
-    return start.finally(() => starting.delete(start))
-  })
+  on('agent.spawn', ($, e, next) => spawnAgent($, e, next))
+}
 
-  on('turn.start', SUBAGENT, (_$, e, next) => {
-    turns.set(e.agentId ?? '', 'under way')
-    return next(e)
-  })
-
-  // The matcher keeps the main conversation's requests from ever reaching the mod.
-  on('http.fetch', { init: { headers: { 'x-claude-code-agent-id': /./ } } }, async ($, e, next) => {
-    session.hasSeenRequest = true
-    const body = e.init?.body
-    if (typeof body !== 'string' || session.isInRun) return next(e)
-    const relayedModel = relayedModelOf(body)
-    if (relayedModel === undefined) return next(e)
-    const id = e.init?.headers?.['x-claude-code-agent-id'] ?? ''
-    const agent = await relayedAgentOf($, id, relayedModel)
-    const headers = await headersFor($, id, agent)
-    if (agent.stop) return failure(`relay stopped the agent: ${agent.stop}`)
-    const path = e.url.includes('/count_tokens') ? '/v1/messages/count_tokens' : '/v1/messages'
-    const answering = reach(
-      $,
-      async gateway => {
-        await keepTurnOn($, gateway, id, agent)
-        return next({ url: gateway.url + path, init: addressed(gateway, body, headers) })
-      },
-      next.signal,
-    ).catch(gatewayDown)
-    watch($)
-    const answer = await answering
-    const said = answer.value?.headers ?? {}
-    tell($, agent, JSON.parse(said['x-relay-notes'] ?? '[]') as string[])
-    agent.isSentBack = 'x-relay-native' in said
-    if (!agent.isSentBack || (said['x-relay-native'] === 'step' && THEN_NATIVE.test(agent.model ?? ''))) return answer
-    // What the hook below does not see, such as a compaction, has to be sent back from here.
-    const model = JSON.stringify(await $.session.model())
-    return next({ ...e, init: { ...e.init, body: body.replace(/"relay\/[^"]*"/, model) } })
-  }).catch((_$, e, next) => {
-    // Left alone, a request that has not been sent yet would go to Anthropic.
-    const isUnsent = !next.called && typeof e.init?.body === 'string' && relayedModelOf(e.init.body) !== undefined
-    if (!isUnsent) return next(e)
-    return failure(`task-relay could not send the request: ${next.error.message ?? 'it took too long'}`)
-  })
-
-  // For `native`, Claude Code builds the step's request anew for its own model, and sends it with its own login.
-  on('turn.step', { ...SUBAGENT, model: THEN_NATIVE }, async function* ($, e, next) {
-    const [agent, step, held] = [await agentOf($, e.agentId), next(e), [] as TurnStepChunk[]]
-    for await (const chunk of step) {
-      if (agent.isSentBack) held.push(chunk)
-      else yield chunk
-    }
-    const result = await step.result
-    if (agent.isSentBack && result.stopReason === null) return yield* next({ ...e, model: agent.native ?? e.model })
-    yield* held
-    return result
-  })
-
-  // This holds an agent to its limit at each call. The gateway keeps the other tools off its list.
-  on('tool.offer', { ...SUBAGENT, for: 'call' }, async ($, e, next) =>
-    allows(await agentOf($, e.agentId, e.subagentType), e.tool) ? next(e) : { isOffered: false },
-  ).catch((_$, e, next) => (next.called ? next(e) : { isOffered: false }))
-  on('tool.offer', SEARCH, async ($, e, next) =>
-    allows(await agentOf($, e.agentId, e.subagentType), e.tool) ? next(e) : { isOffered: false },
+function hookRequests(on: On): void {
+  on('http.fetch', SUBAGENT_REQUEST, ($, e, next) => routeRequest($, e, next)).catch(
+    (_$, e, next) => {
+      // Left alone, a request that has not been sent yet would go to Anthropic.
+      if (next.called || relayModelOf(e) === undefined) return next(e)
+      const cause = next.error.message ?? 'it took too long'
+      return failure(`task-relay could not send the request: ${cause}`)
+    },
   )
 
+  on('turn.step', { ...SUBAGENT, model: THEN_NATIVE }, async function* ($, e, next) {
+    return yield* stepOrGoNative($, e, next)
+  })
+}
+
+function hookCalls(on: On): void {
+  // The gateway keeps the tools beyond an agent's limit off its list, but a model can call any.
+  on('tool.offer', { ...SUBAGENT, for: 'call' }, async ($, e, next) => {
+    const agent = await agentOf($, e.agentId, e.subagentType)
+    return mayUse(agent, e.tool) ? next(e) : withhold($, e)
+  }).catch((_$, e, next) => (next.called ? next(e) : { isOffered: false }))
+
   on('tool.check', SUBAGENT, async ($, e, next) => {
+    // A search has a hook of its own.
+    if (isSearchTool(e.tool)) return next(e)
     const agent = await agentOf($, e.agentId)
-    const call = { tool: e.tool, input: e.input }
-    const loss = await lossOfSecret($, agent, call)
-    if (loss !== undefined) return { decision: 'deny', reason: loss }
-    const ruled = await rulingOn($, agent, call)
-    return checkCall(agent, e, await next(e), ruled)
+    return checkCall($, agent, e, await next(e))
   }).catch(() => ({ decision: 'deny', reason: UNCHECKED }))
 
   // What the policy puts to the person is not another mod's to allow.
@@ -147,22 +109,13 @@ export const register: Register = on => {
     return isEscalated && isAllowedByMod(answer, next.trace) ? {} : answer
   })
 
-  // Another mod can overrule `tool.offer` and `tool.check`, but no tool runs without coming through here.
+  // Another mod can overrule `tool.offer` and `tool.check`, but every tool that runs comes by here.
   on('tool.run', SUBAGENT, async ($, e, next) => {
     const agent = await agentOf($, e.agentId)
     const objection = await objectionToRun($, agent, e).catch(() => UNCHECKED)
     noteRun(agent, e.tool_use_id, objection === undefined)
     return objection === undefined ? next(e) : { deny: objection }
   }).catch((_$, e, next) => (next.called ? next(e) : { deny: UNCHECKED }))
-
-  // A search needs the permission that reading its folder needs, unless the user has a rule for the tool itself.
-  on('tool.check', SEARCH, async ($, e, next) => {
-    const [own, { path }] = [await next(e), e.input as { path?: string }]
-    return own.decision === 'deny' || own.rule ? own : $.tool.check({ tool: 'Read', input: { file_path: path || '.' } })
-  }).catch(() => ({ decision: 'deny' }))
-  on('tool.run', SEARCH, async ($, e) =>
-    search($, await agentOf($, e.agentId), e).catch(error => ({ deny: reason(error) })),
-  )
 
   // For a tool that began to run before the mod was reloaded.
   on('classic.PostToolUseFailure', { agent_id: /./ }, async ($, e, next) => {
@@ -174,29 +127,56 @@ export const register: Register = on => {
     await noteError($, await agentOf($, e.agentId), e)
     return next(e)
   })
+}
+
+/** These come after `hookCalls`, so that its `tool.run` guards a search too. */
+function hookSearches(on: On): void {
+  on('tool.offer', SEARCH, async ($, e, next) => {
+    const agent = await agentOf($, e.agentId, e.subagentType)
+    return mayUse(agent, e.tool) ? next(e) : { isOffered: false }
+  })
+
+  on('tool.check', SEARCH, async ($, e, next) => {
+    const agent = await agentOf($, e.agentId)
+    return checkCall($, agent, e, await next(e))
+  }).catch(() => ({ decision: 'deny', reason: UNCHECKED }))
+
+  on('tool.run', SEARCH, async ($, e) => {
+    const agent = await agentOf($, e.agentId)
+    return search($, agent, e).catch((error: unknown) => ({ deny: messageOf(error) }))
+  })
+}
+
+function hookTurns(on: On): void {
+  on('turn.start', SUBAGENT, (_$, e, next) => {
+    turns.set(e.agentId ?? '', 'under way')
+    return next(e)
+  })
 
   on('turn.complete', SUBAGENT, async ($, e, next) => {
     const id = e.agentId ?? ''
     if (!turns.has(id)) turns.set(id, 'joined')
-    const agent = await agentOf($, id)
-    const hasGonePast = isRelays(agent.model) && !agent.details && !session.hasSeenRequest && !session.isInRun
-    await endTurn($, id, agent, e)
-    if (hasGonePast && e.reason === 'error') {
-      session.isBlind = true
-      $.ui.log((agent.problem = 'mods cannot see requests here; make the call again, and it will be a process run'))
-    }
+    await endTurn($, id, await agentOf($, id), e)
     return next(e)
   })
-
-  on('command.run', { command: COMMAND.name }, ($, e) => runCommand($, e.args))
-  on('ui.render', { component: 'Pane', requestId: PANE }, ($, e) => drawPane($, e))
 
   on('agent.report', async (_$, e, next) => {
     const report = await next(e)
     const agent = agents.get(e.agentId)
-    if (agent?.details) agent.handedBack = e.text
-    const lines = agent ? await linesForReport(agent) : []
+    if (!agent) return report
+    if (agent.details) agent.handedBack = e.text
+    const lines = await takeLinesForReport(agent)
     if (lines.length === 0 || report.text === undefined) return report
-    return { text: `${report.text}\n${lines.map(line => `\n[relay] ${line}`).join('')}` }
+    const added = lines.map(line => `[relay] ${line}`).join('\n')
+    return { text: `${report.text}\n\n${added}` }
   })
+}
+
+export const register: Register = on => {
+  hookSession(on)
+  hookSpawns(on)
+  hookRequests(on)
+  hookCalls(on)
+  hookSearches(on)
+  hookTurns(on)
 }

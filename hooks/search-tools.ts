@@ -3,10 +3,16 @@
 import type { EngineInterface, ToolSpec } from 'claude-code'
 import type { Agent } from './agents'
 import { ask } from './gateway'
-import { rulings, stricter } from './policy'
+import type { Guards } from './protocol'
+
+/** Their names in Claude Code, which puts the plugin's name before a mod's tool. */
+export const SEARCH_TOOL_NAMES = ['mcp__task-relay__Glob', 'mcp__task-relay__Grep'] as const
 
 const common = {
-  path: { type: 'string', description: 'The file or folder to search. Default: the working directory.' },
+  path: {
+    type: 'string',
+    description: 'The file or folder to search. Default: the working directory.',
+  },
   head_limit: { type: 'integer', description: 'Most lines to return. Default 100, at most 1000.' },
   offset: { type: 'integer', description: 'Lines to skip.' },
 }
@@ -18,20 +24,27 @@ const SEARCH_TOOLS: ToolSpec[] = [
     description: 'Find files by name. Skips what .gitignore lists, unless `path` points into it.',
     inputSchema: {
       type: 'object',
-      properties: { pattern: { type: 'string', description: 'A glob such as `src/**/*.{ts,tsx}`.' }, ...common },
+      properties: {
+        pattern: { type: 'string', description: 'A glob such as `src/**/*.{ts,tsx}`.' },
+        ...common,
+      },
       required: ['pattern'],
     },
     ...traits,
   },
   {
     name: 'Grep',
-    description: 'Search the text of files, as ripgrep does. Skips binary files and what .gitignore lists.',
+    description:
+      'Search the text of files, as ripgrep does. Skips binary files and what .gitignore lists.',
     inputSchema: {
       type: 'object',
       properties: {
         pattern: { type: 'string', description: 'A regular expression.' },
         glob: { type: 'string', description: 'Only files whose names match, such as `*.py`.' },
-        type: { type: 'string', description: 'Only files of a ripgrep type, such as `rust` or `js`.' },
+        type: {
+          type: 'string',
+          description: 'Only files of a ripgrep type, such as `rust` or `js`.',
+        },
         output_mode: { type: 'string', enum: ['files_with_matches', 'content', 'count'] },
         '-i': { type: 'boolean', description: 'Ignore letter case.' },
         '-A': { type: 'integer', description: 'Lines to show after each match, with `content`.' },
@@ -48,24 +61,34 @@ const SEARCH_TOOLS: ToolSpec[] = [
 
 let registered: Promise<unknown> | undefined
 
+export function isSearchTool(tool: string): boolean {
+  return SEARCH_TOOL_NAMES.some(name => name === tool)
+}
+
 /** Left until they are needed, since merely having them slows the start of every agent. */
-export function addSearchTools($: EngineInterface): Promise<unknown> {
-  return (registered ??= Promise.all(SEARCH_TOOLS.map(tool => $.tool.register(tool))))
+export async function addSearchTools($: EngineInterface): Promise<void> {
+  registered ??= Promise.all(SEARCH_TOOLS.map(tool => $.tool.register(tool)))
+  await registered
 }
 
-export function namesSearchTool(limit: string[] | undefined): boolean {
-  return SEARCH_TOOLS.some(tool => limit?.includes(tool.name))
+export async function addSearchToolsFor($: EngineInterface, guards?: Guards): Promise<void> {
+  if (guards?.searchTools.length) await addSearchTools($)
 }
 
-/** Leaves out each file that a rule of the user's keeps from being read. The folder has been checked already. */
-export async function search($: EngineInterface, agent: Agent, call: object): Promise<{ result: string }> {
+/** relay finds the files, Claude Code says if each may be read, and relay reports on those. */
+export async function search(
+  $: EngineInterface,
+  agent: Agent,
+  call: { tool: string; agentId?: string },
+): Promise<{ result: string }> {
   const query = { ...call, cwd: await $.session.cwd() }
-  const found = await ask<string[]>($, 'search/files', query)
-  const reads = found.map(file_path => ({ tool: 'Read', input: { file_path } }) as const)
-  const ruled = await rulings($, agent, reads)
-  const checked = reads.map(async (read, at) => {
-    const { decision, rule } = stricter(await $.tool.check(read), ruled[at])
-    return decision === 'allow' || (decision === 'ask' && !rule && !ruled[at]) ? [read.input.file_path] : []
-  })
-  return { result: await ask<string>($, 'search/report', [query, (await Promise.all(checked)).flat()]) }
+  const paths = await ask($, 'search/files', query)
+  const files = await Promise.all(
+    paths.map(async path => {
+      const own = await $.tool.check({ tool: 'Read', input: { file_path: path } })
+      return { path, own }
+    }),
+  )
+  const question = { agentId: call.agentId, limits: agent.guards?.limits, query, files }
+  return { result: await ask($, 'search/report', question) }
 }

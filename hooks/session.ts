@@ -2,6 +2,9 @@
 
 import type { EngineInterface } from 'claude-code'
 
+/** What relay has to know of the session to work out an agent's limits. */
+type Surroundings = { sessionId: string; cwd: string; sessionModel: string; permissions: unknown }
+
 export const session = {
   id: '',
   /** In a process run's worker, every request goes to a gateway already. */
@@ -12,17 +15,16 @@ export const session = {
 }
 
 /** Tells the PreToolUse hook to leave this session's Agent calls to the mod. */
-export async function claim($: EngineInterface, id: string): Promise<void> {
+export async function claimSession($: EngineInterface, id: string): Promise<void> {
   session.id = id
   await $.env.set('RELAY_MOD_SESSION', id)
 }
 
-/** What relay has to know of the session to work out an agent's limits. */
-export async function surroundings($: EngineInterface): Promise<{ cwd: string; sessionModel: string; permissions: unknown }> {
+export async function surroundings($: EngineInterface): Promise<Surroundings> {
   const [cwd, sessionModel, permissions] = await Promise.all([
     $.session.cwd(),
     $.session.model(),
     $.settings.read({ key: 'permissions' }),
   ])
-  return { cwd, sessionModel, permissions }
+  return { sessionId: session.id, cwd, sessionModel, permissions }
 }

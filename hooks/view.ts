@@ -2,66 +2,82 @@
 
 import type { EngineInterface } from 'claude-code'
 import { agents } from './agents'
-import { ask, reason } from './gateway'
-
-export type Line = { text: string; tone: 'plain' | 'heading' | 'dim' | 'good' | 'warning' | 'bad'; isIndented?: boolean }
-/** `src/inline/view.rs` has the same type. */
-type View = { status?: string; notices: string[]; lines: Line[]; hasLiveRuns: boolean }
+import { ask, messageOf } from './gateway'
+import type { Line, View } from './protocol'
 
 /** Late enough that the agents of one message have all started. */
-const FIRST_LOOK_MS = 400
-const PERIOD_MS = 1000
+const FIRST_UPDATE_MS = 400
+const UPDATE_INTERVAL_MS = 1000
 const NOTICE_MS = 8000
-/** A process run starts only when Claude has typed its command, and the person may have to approve that. */
-const LOOKS_FOR_PROCESS_RUN = 120
+/** A process run starts only when Claude has typed its command, which may need approval. */
+const UPDATES_FOR_PROCESS_RUN = 120
 
-export const shown = { isOff: false, lines: [] as Line[] }
+export const shown: { isOff: boolean; lines: Line[] } = { isOff: false, lines: [] }
 let status: string | undefined
+/** What `RELAY_MOD_VIEW` holds. */
 let saved = ''
-let isWatching = false
-let looksOwed = 0
-let latest: Promise<unknown> = Promise.resolve()
+let isUpdateDue = false
+/** How many more updates to make even if nothing runs. */
+let updatesOwed = 0
+let lastUpdate: Promise<boolean> = Promise.resolve(false)
 
-/** Says whether to look again. */
-async function look($: EngineInterface): Promise<boolean> {
+/** Draws what relay has to show. Says whether there is a reason to do so again. */
+async function update($: EngineInterface): Promise<boolean> {
   const [session, panes] = await Promise.all([$.session.id(), $.ui.panes()])
   const hasPane = panes.length > 0
-  const view = await ask<View>($, 'view', { session, isOff: shown.isOff, hasPane }).catch(error => {
-    shown.lines = [{ text: reason(error), tone: 'bad' }]
-  })
-  if (view) shown.lines = view.lines
-  if (view?.status !== status) $.ui.status((status = view?.status))
-  await save($, session)
-  // The gateway's own note of a fallback comes only with the next model's answer, which can take minutes.
+  let view: View | undefined
+  try {
+    view = await ask($, 'view', { session, isOff: shown.isOff, hasPane })
+    shown.lines = view.lines
+  } catch (error) {
+    shown.lines = [{ text: messageOf(error), tone: 'bad' }]
+  }
+  if (view?.status !== status) {
+    status = view?.status
+    $.ui.status(status)
+  }
+  await saveView($, session)
+  // The gateway's own note of a fallback comes with the next model's answer, maybe minutes later.
   for (const notice of view?.notices ?? []) $.ui.toast(notice, { timeoutMs: NOTICE_MS })
   if (hasPane) $.ui.invalidate('ui.render')
   // Going on after a failure would start a gateway every second.
-  return view ? hasPane || view.hasLiveRuns || [...agents.values()].some(agent => agent.details) : false
+  if (!view) return false
+  return hasPane || view.hasLiveRuns || agents.values().some(agent => agent.details)
 }
 
-/** One at a time, so that an older view never replaces a newer one. */
+/** Updates one at a time, so that an older view never replaces a newer one. */
 export function refresh($: EngineInterface): Promise<boolean> {
-  return (latest = latest.then(() => look($)).catch(() => false))
+  lastUpdate = lastUpdate.then(() => update($)).catch(() => false)
+  return lastUpdate
 }
 
-export function watch($: EngineInterface, delay = FIRST_LOOK_MS): void {
-  if (isWatching) return
-  isWatching = true
-  $.clock.after(delay, () => {
-    // An agent that starts during the look begins the next wait itself.
-    isWatching = false
-    void refresh($).then(goesOn => (looksOwed-- > 0 || goesOn) && watch($, PERIOD_MS))
-  })
+async function refreshAndGoOn($: EngineInterface): Promise<void> {
+  // An agent that starts during the update begins the next wait itself.
+  isUpdateDue = false
+  const hasMoreToShow = await refresh($)
+  if (hasMoreToShow || updatesOwed > 0) watch($, UPDATE_INTERVAL_MS)
+  updatesOwed = Math.max(0, updatesOwed - 1)
 }
 
-/** For `restore`. The session's id keeps a Claude Code that this one starts from taking it for its own. */
-export async function save($: EngineInterface, session: string): Promise<void> {
-  const state = shown.isOff ? `${session} off` : status ? `${session} on` : ''
-  if (state !== saved) await $.env.set('RELAY_MOD_VIEW', (saved = state))
+/** Starts the updates, unless they are going on already. */
+export function watch($: EngineInterface, delay: number = FIRST_UPDATE_MS): void {
+  if (isUpdateDue) return
+  isUpdateDue = true
+  $.clock.after(delay, () => void refreshAndGoOn($))
+}
+
+/** For `restoreView`. The id keeps a Claude Code that this one starts from taking it as its own. */
+export async function saveView($: EngineInterface, session: string): Promise<void> {
+  let state = ''
+  if (shown.isOff) state = `${session} off`
+  else if (status) state = `${session} on`
+  if (state === saved) return
+  saved = state
+  await $.env.set('RELAY_MOD_VIEW', state)
 }
 
 /** A reload of the mod must neither turn relaying back on nor leave the status entry standing. */
-export async function restore($: EngineInterface): Promise<void> {
+export async function restoreView($: EngineInterface): Promise<void> {
   const state = (await $.env.get('RELAY_MOD_VIEW')) ?? ''
   const [session, word] = state.split(' ')
   if (!session || session !== (await $.session.id())) return
@@ -72,6 +88,6 @@ export async function restore($: EngineInterface): Promise<void> {
 }
 
 export function awaitProcessRun($: EngineInterface): void {
-  looksOwed = LOOKS_FOR_PROCESS_RUN
+  updatesOwed = UPDATES_FOR_PROCESS_RUN
   watch($)
 }

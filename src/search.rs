@@ -1,7 +1,7 @@
 //! Glob and Grep, for an agent that may search but not run commands.
 //!
-//! Claude Code's native builds search through Bash and have neither tool. A search has two steps, so that the mod
-//! can ask Claude Code's permission rules about each file in between.
+//! Claude Code's native builds search through Bash and have neither tool. A search has two steps,
+//! so that the mod can ask Claude Code's permission rules about each file in between.
 
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
@@ -11,18 +11,18 @@ use anyhow::{Context, Result, ensure};
 use globset::{GlobBuilder, GlobMatcher};
 use grep_printer::StandardBuilder;
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
-use grep_searcher::{BinaryDetection, SearcherBuilder, sinks};
+use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, sinks};
 use ignore::types::TypesBuilder;
-use ignore::{WalkBuilder, WalkState};
+use ignore::{DirEntry, WalkBuilder, WalkState};
 use serde::Deserialize;
 
-const USUAL_LINES: usize = 100;
+const DEFAULT_LINES: usize = 100;
 const MAX_LINES: usize = 1000;
 const MAX_COLUMNS: u64 = 500;
-/// Files beyond those needed, so that a gap in the output does not give away a match in a denied file.
+/// Files beyond those needed, so that a gap in the output gives away no match in a denied file.
 const SPARE_FILES: usize = 25;
 
-/// A call of either tool, with the arguments that `hooks/search-tools.ts` declares.
+/// A call of Glob or Grep, with the arguments that `hooks/search-tools.ts` declares.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Search {
@@ -47,6 +47,7 @@ pub struct Search {
     offset: usize,
 }
 
+/// What Grep shows of each file that matches.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Output {
@@ -54,6 +55,44 @@ enum Output {
     FilesWithMatches,
     Content,
     Count,
+}
+
+/// One thread's test of whether a file belongs in the result.
+struct FileFilter<'a> {
+    root: &'a Path,
+    names: Option<&'a GlobMatcher>,
+    /// `None` for Glob.
+    matcher: Option<RegexMatcher>,
+    searcher: Searcher,
+}
+
+impl FileFilter<'_> {
+    fn admits(&mut self, entry: &DirEntry) -> bool {
+        let path = entry.path();
+        let is_file = entry.file_type().is_some_and(|kind| kind.is_file());
+        // A path that is not UTF-8 cannot be sent to the mod.
+        if !is_file || path.to_str().is_none() {
+            return false;
+        }
+        let relative = path.strip_prefix(self.root).unwrap_or(path);
+        let is_named_by_call = entry.depth() == 0;
+        if !is_named_by_call && self.names.is_some_and(|names| !names.is_match(relative)) {
+            return false;
+        }
+        let Some(matcher) = &self.matcher else {
+            return true;
+        };
+        let mut has_match = false;
+        let stop_at_first = sinks::Bytes(|_, _| {
+            has_match = true;
+            Ok(false)
+        });
+        // As with grep, a file that cannot be read is one with no match.
+        if let Err(error) = self.searcher.search_path(matcher, path, stop_at_first) {
+            tracing::debug!("Grep passes over {}: {error}", path.display());
+        }
+        has_match
+    }
 }
 
 impl Search {
@@ -67,42 +106,27 @@ impl Search {
         );
         let names = self.name_filter(&root)?;
         let matcher = self.is_grep().then(|| self.matcher()).transpose()?;
-        let mut types = TypesBuilder::new();
-        types.add_defaults();
-        if let Some(name) = &self.file_type {
-            types.select(name);
-        }
-        let mut walk = WalkBuilder::new(&root);
-        walk.hidden(false)
-            .types(types.build()?)
-            .filter_entry(|entry| entry.file_name() != ".git");
 
-        let (found, all) = mpsc::channel();
-        walk.build_parallel().run(|| {
-            let mut searcher = self.searcher().build();
-            let (root, names, matcher, found) = (&root, &names, matcher.clone(), found.clone());
+        let (sender, found) = mpsc::channel();
+        self.walk(&root)?.build_parallel().run(|| {
+            let mut filter = FileFilter {
+                root: &root,
+                names: names.as_ref(),
+                matcher: matcher.clone(),
+                searcher: self.searcher().build(),
+            };
+            let sender = sender.clone();
             Box::new(move |entry| {
-                let Ok(entry) = entry else {
-                    return WalkState::Continue;
-                };
-                let relative = entry.path().strip_prefix(root).unwrap_or(entry.path());
-                let mut is_match = entry.file_type().is_some_and(|kind| kind.is_file())
-                    && (entry.depth() == 0
-                        || names.as_ref().is_none_or(|names| names.is_match(relative)));
-                if let Some(matcher) = matcher.as_ref().filter(|_| is_match) {
-                    is_match = false;
-                    let first_match =
-                        sinks::Bytes(|_, _| Ok(std::mem::replace(&mut is_match, true)));
-                    // As with grep, a file that cannot be read is one with no match.
-                    let _ = searcher.search_path(matcher, entry.path(), first_match);
-                }
-                if is_match && entry.path().to_str().is_some() {
-                    let _ = found.send(entry.into_path());
+                if let Ok(entry) = entry
+                    && filter.admits(&entry)
+                {
+                    // The receiver outlives the walk.
+                    let _ = sender.send(entry.into_path());
                 }
                 WalkState::Continue
             })
         });
-        let mut files: Vec<_> = all.try_iter().collect();
+        let mut files: Vec<_> = found.try_iter().collect();
         files.sort();
         files.truncate(self.end().saturating_add(SPARE_FILES));
         Ok(files)
@@ -110,35 +134,44 @@ impl Search {
 
     /// The tool's result, from those of [`Self::files`] that the agent may read.
     pub fn report(&self, files: &[PathBuf]) -> Result<String> {
-        let matcher = (self.is_grep() && self.output_mode != Output::FilesWithMatches)
-            .then(|| self.matcher());
-        let matcher = matcher.transpose()?;
+        let shows_matches = self.is_grep() && self.output_mode != Output::FilesWithMatches;
+        let matcher = shows_matches.then(|| self.matcher()).transpose()?;
+        let end = self.end();
         let mut lines = Vec::new();
         for file in files {
-            if lines.len() > self.end() {
+            if lines.len() > end {
                 break;
             }
-            match &matcher {
-                Some(matcher) => {
-                    lines.extend(self.matches_in(file, matcher)?.lines().map(str::to_owned))
-                }
-                None => lines.push(file.display().to_string()),
+            if let Some(matcher) = &matcher {
+                lines.extend(self.matches_in(file, matcher)?.lines().map(str::to_owned));
+            } else {
+                lines.push(file.display().to_string());
             }
         }
-        let mut report = lines
-            .get(self.offset..lines.len().min(self.end()))
-            .unwrap_or_default()
-            .join("\n");
+        let shown = lines.get(self.offset..lines.len().min(end));
+        let mut report = shown.unwrap_or_default().join("\n");
         if report.is_empty() {
             report.push_str("No matches.");
-        } else if lines.len() > self.end() {
+        } else if lines.len() > end {
             write!(
                 report,
-                "\n[There is more: narrow the search, or pass `offset: {}`.]",
-                self.end()
+                "\n[There is more: narrow the search, or pass `offset: {end}`.]"
             )?;
         }
         Ok(report)
+    }
+
+    fn walk(&self, root: &Path) -> Result<WalkBuilder> {
+        let mut types = TypesBuilder::new();
+        types.add_defaults();
+        if let Some(name) = &self.file_type {
+            types.select(name);
+        }
+        let mut walk = WalkBuilder::new(root);
+        walk.hidden(false)
+            .types(types.build()?)
+            .filter_entry(|entry| entry.file_name() != ".git");
+        Ok(walk)
     }
 
     fn matches_in(&self, file: &Path, matcher: &RegexMatcher) -> Result<String> {
@@ -179,7 +212,7 @@ impl Search {
     /// One past the last line that is shown.
     fn end(&self) -> usize {
         let lines = match self.head_limit {
-            None => USUAL_LINES,
+            None => DEFAULT_LINES,
             Some(0) => MAX_LINES,
             Some(asked) => asked.min(MAX_LINES),
         };
@@ -188,12 +221,10 @@ impl Search {
 
     /// As with ripgrep, a pattern with no `/` matches at any depth.
     fn name_filter(&self, root: &Path) -> Result<Option<GlobMatcher>> {
-        let Some(pattern) = (if self.is_grep() {
-            self.glob.as_ref()
-        } else {
-            Some(&self.pattern)
-        }) else {
-            return Ok(None);
+        let pattern = match &self.glob {
+            _ if !self.is_grep() => &self.pattern,
+            Some(glob) => glob,
+            None => return Ok(None),
         };
         let relative = Path::new(pattern)
             .strip_prefix(root)
@@ -209,12 +240,10 @@ impl Search {
         } else {
             format!("**/{relative}")
         };
-        Ok(Some(
-            GlobBuilder::new(&anchored)
-                .literal_separator(true)
-                .build()?
-                .compile_matcher(),
-        ))
+        let glob = GlobBuilder::new(&anchored)
+            .literal_separator(true)
+            .build()?;
+        Ok(Some(glob.compile_matcher()))
     }
 
     fn matcher(&self) -> Result<RegexMatcher> {
@@ -259,7 +288,8 @@ mod tests {
             fs::create_dir_all(project.path().join(path).parent().unwrap())?;
             fs::write(project.path().join(path), text)?;
         }
-        (call["tool"], call["cwd"]) = (tool.into(), json!(project.path()));
+        call["tool"] = tool.into();
+        call["cwd"] = json!(project.path());
         let search: Search = serde_json::from_value(call)?;
         Ok(search
             .report(&search.files()?)?
@@ -300,7 +330,9 @@ mod tests {
             ),
             (
                 "Grep",
-                json!({ "pattern": "alpha", "path": "src/lib.rs", "output_mode": "content", "-A": 1 }),
+                json!({
+                    "pattern": "alpha", "path": "src/lib.rs", "output_mode": "content", "-A": 1,
+                }),
                 "src/lib.rs:3:alpha\nsrc/lib.rs-4-last",
             ),
             (
@@ -316,7 +348,7 @@ mod tests {
 
     #[test]
     fn a_bad_call_says_what_is_wrong() {
-        for (tool, call, said) in [
+        for (tool, call, expected) in [
             ("Grep", json!({ "pattern": "(" }), "unclosed group"),
             (
                 "Grep",
@@ -325,10 +357,8 @@ mod tests {
             ),
             ("Glob", json!({ "pattern": "/etc/*" }), "`path`"),
         ] {
-            assert!(
-                search(tool, call).unwrap_err().to_string().contains(said),
-                "{said}"
-            );
+            let error = search(tool, call).unwrap_err().to_string();
+            assert!(error.contains(expected), "{error}");
         }
     }
 }

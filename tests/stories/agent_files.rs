@@ -12,7 +12,7 @@ fn explore_on(model: &str) -> String {
 #[test]
 fn an_agent_runs_on_the_model_that_its_file_names_or_the_user_is_told() {
     let world = World::new();
-    for (model, id, said) in [
+    for (model, id, notice) in [
         ("other", "other-1", "Explore runs on relay/other"),
         ("relay/other", "other-1", "Explore runs on relay/other"),
         (
@@ -25,7 +25,7 @@ fn an_agent_runs_on_the_model_that_its_file_names_or_the_user_is_told() {
         world.write("home/.claude/agents/explore.md", explore_on(model));
         let [_, notices] = world.open_delegation();
         assert_eq!(last(&world.worker).model(), id);
-        assert_has(notices, said);
+        assert_has(notices, notice);
     }
 }
 

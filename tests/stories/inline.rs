@@ -33,19 +33,65 @@ fn a_delegation_costs_claude_two_requests_and_the_endpoint_serves_the_rest() {
 
     let session = world.converse(["--permission-mode=default"]);
 
-    assert_eq!(
-        (world.claude.requests().len(), world.worker.requests().len()),
-        (2, 2)
-    );
+    assert_eq!(world.claude.requests().len(), 2);
+    assert_eq!(world.worker.requests().len(), 2);
     assert!(no_subagent_ran_on_claude(&world));
     assert_has(&last(&world.claude).results()[0], "It is 8443.");
     let request = last(&world.worker);
     assert_has(&request.results()[0], "The port is 8443.");
+    assert_eq!(request.model(), "cheap-1");
     assert_eq!(
-        (request.model(), request.header("authorization")),
-        ("cheap-1", Some(&*format!("Bearer {KEY}")))
+        request.header("authorization"),
+        Some(&*format!("Bearer {KEY}"))
     );
     assert_eq!(session.notices(), "Explore runs on relay/cheap");
+}
+
+#[test]
+fn a_runs_log_says_why_it_went_to_its_model() {
+    let world = World::new();
+    world.delegation("Explore");
+
+    let runs = world.runs();
+    let log = world
+        .relay(["logs", runs[0]["id"].as_str().unwrap()])
+        .success()
+        .stdout;
+
+    assert_has(&log, "Explore goes to cheap (cheap-1 at 127.0.0.1");
+    assert_has(
+        &log,
+        "because `preferences.default` serves every other agent",
+    );
+}
+
+#[test]
+fn the_log_says_once_why_an_agent_stayed_on_claude() {
+    for (config, reason) in [
+        (
+            "passthrough: [Explore]",
+            "because it is on the passthrough list",
+        ),
+        (
+            "agents: { Explore: { model: chaep } }",
+            "no model named `chaep`",
+        ),
+    ] {
+        let world = World::new();
+        world.configure(config);
+        world.open_delegation();
+
+        let log = world.relay(["logs"]).success().stdout;
+
+        let lines: Vec<_> = log
+            .lines()
+            .filter(|line| line.contains("caller="))
+            .collect();
+        assert_eq!(lines.len(), 1, "{log}");
+        assert_has(lines[0], "Explore");
+        assert_has(lines[0], "Claude");
+        assert_has(lines[0], reason);
+    }
 }
 
 #[test]
@@ -71,12 +117,13 @@ fn the_endpoint_gets_plain_requests_that_extend_one_another() {
 
     let requests = world.worker.requests();
     let list = |request: &Request, field: &str| request.body[field].as_array().unwrap().clone();
-    for pair in requests.windows(2) {
-        assert!(
-            ["system", "tools", "messages"]
-                .iter()
-                .all(|it| list(&pair[1], it).starts_with(&list(&pair[0], it)))
-        );
+    for [earlier, later] in requests.array_windows() {
+        for field in ["system", "tools", "messages"] {
+            assert!(
+                list(later, field).starts_with(&list(earlier, field)),
+                "{field}"
+            );
+        }
     }
     let request = &requests[3];
     let fields: Vec<_> = request.body.as_object().unwrap().keys().collect();
@@ -114,7 +161,7 @@ fn the_endpoint_gets_plain_requests_that_extend_one_another() {
 #[test]
 fn parallel_agents_run_at_once_through_one_gateway() {
     let world = World::new();
-    let calls = (0..4).map(|n| agent("Explore", &format!("Task {n}."), Value::Null));
+    let calls = (0..4).map(|number| agent("Explore", &format!("Task {number}."), Value::Null));
     world
         .claude
         .play([Reply::Blocks(calls.collect()), Reply::say("Done.")]);
@@ -134,16 +181,11 @@ fn parallel_agents_run_at_once_through_one_gateway() {
     let mut session = Session::start(&world, []);
     session.turn("Go on.");
 
-    for (n, result) in last(&world.claude).results().iter().enumerate() {
-        assert_has(result, &format!("Answer to Task {n}."));
+    for (number, result) in last(&world.claude).results().iter().enumerate() {
+        assert_has(result, &format!("Answer to Task {number}."));
     }
-    assert_eq!(
-        (
-            world.worker.requests().len(),
-            world.pids("gateway --for-mod").len()
-        ),
-        (4, 1)
-    );
+    assert_eq!(world.worker.requests().len(), 4);
+    assert_eq!(world.pids("gateway --for-mod").len(), 1);
 }
 
 #[test]
@@ -197,16 +239,15 @@ fn a_follow_up_continues_on_the_same_model_with_the_same_limits() {
     world.converse(["--resume", first.id()]);
 
     let request = last(&world.worker);
-    assert!(
-        ["An early thought.", "First answer.", "Second question."]
-            .iter()
-            .all(|part| request.mentions(part))
-    );
+    for part in ["An early thought.", "First answer.", "Second question."] {
+        assert!(request.mentions(part), "{part}");
+    }
     assert_has(
         &request.results()[0],
         "did not offer Bash for this call, so it was not run",
     );
-    assert!(last(&world.claude).mentions("Second answer.") && no_subagent_ran_on_claude(&world));
+    assert!(last(&world.claude).mentions("Second answer."));
+    assert!(no_subagent_ran_on_claude(&world));
 }
 
 #[test]
@@ -308,11 +349,9 @@ fn a_workflows_agents_are_relayed_within_their_limits() {
 
     world.converse(["--allowedTools=Workflow"]);
 
-    assert!(
-        ["From cheap-1.", "From other-1."]
-            .iter()
-            .all(|answer| last(&world.claude).mentions(answer))
-    );
+    for answer in ["From cheap-1.", "From other-1."] {
+        assert!(last(&world.claude).mentions(answer), "{answer}");
+    }
     assert_eq!(last(&world.worker).tools(), ["Glob"]);
     assert!(no_subagent_ran_on_claude(&world));
 }
@@ -418,14 +457,16 @@ fn a_permission_prompt_reaches_the_user_who_decides() {
     );
     session.wait_for("result");
 
-    assert!(world.path("project/yes.txt").exists() && !world.path("project/no.txt").exists());
+    assert!(world.path("project/yes.txt").exists());
+    assert!(!world.path("project/no.txt").exists());
 }
 
 #[test]
 fn a_stateful_mcp_server_sees_the_subagent_on_the_parents_connection() {
     let world = World::new();
     world.write("counter.sh", include_str!("support/counter.sh"));
-    let servers = json!({ "mcpServers": { "counter": { "command": "sh", "args": [world.path("counter.sh")] } } });
+    let counter = json!({ "command": "sh", "args": [world.path("counter.sh")] });
+    let servers = json!({ "mcpServers": { "counter": counter } });
     let load = || {
         Reply::call(
             "ToolSearch",
@@ -447,7 +488,8 @@ fn a_stateful_mcp_server_sees_the_subagent_on_the_parents_connection() {
         &format!("--mcp-config={servers}"),
     ]);
 
-    let (parent, worker) = (last(&world.claude).results(), last(&world.worker).results());
+    let parent = last(&world.claude).results();
+    let worker = last(&world.worker).results();
     assert_eq!(
         [&parent[1], &worker[1], &parent[3]],
         ["call 1", "call 2", "call 3"]
@@ -481,10 +523,8 @@ fn an_agent_limited_to_reading_can_search_and_nothing_else() {
 
     assert_has(world.delegation("Explore"), "Searched.");
 
-    let (request, main_rs) = (
-        last(&world.worker),
-        world.path("project/src/main.rs").display().to_string(),
-    );
+    let request = last(&world.worker);
+    let main_rs = world.path("project/src/main.rs").display().to_string();
     assert_eq!(request.tools(), ["Read", "Glob", "Grep"]);
     let results = request.results();
     assert_eq!(
@@ -506,7 +546,8 @@ fn a_bare_agent_has_a_lean_context_and_still_meets_the_users_guard() {
     let world = World::new();
     world.make_repository();
     world.write("project/CLAUDE.md", "A long house style.");
-    let guard = json!([{ "matcher": "Bash", "hooks": [{ "type": "command", "command": "echo Guarded. >&2; exit 2" }] }]);
+    let hook = json!({ "type": "command", "command": "echo Guarded. >&2; exit 2" });
+    let guard = json!([{ "matcher": "Bash", "hooks": [hook] }]);
     world.settings(json!({ "hooks": { "PreToolUse": guard } }));
     world.worker.play([bash("ls"), Reply::say("Stopped.")]);
     let has_context =
@@ -529,10 +570,8 @@ fn a_config_edit_applies_to_the_next_agent_and_spares_the_running_one() {
         delegate("Explore", "Two."),
         Reply::say("Done."),
     ]);
-    let (path, edited) = (
-        world.path("home/.relay.yaml"),
-        world.config("", "").replace("cheap", "newer"),
-    );
+    let path = world.path("home/.relay.yaml");
+    let edited = world.config("", "").replace("cheap", "newer");
     world.worker.script(move |request| {
         std::fs::write(&path, &edited).unwrap();
         if request.turn() == 0 {

@@ -1,4 +1,4 @@
-//! An inline run in which an action was denied is incomplete, and Claude is told, whatever the worker claims.
+//! A denied action makes an inline run incomplete, and Claude is told, whatever the worker claims.
 
 use serde_json::{Value, json};
 use test_support::{Reply, tool};
@@ -38,10 +38,8 @@ fn each_kind_of_denial_is_recorded_and_told_in_one_line() {
             "Bash: curl x"
         ]
     );
-    assert!(
-        denied[3].ends_with("private.txt") && denied[4].ends_with("new.txt"),
-        "{denied:?}"
-    );
+    assert!(denied[3].ends_with("private.txt"), "{denied:?}");
+    assert!(denied[4].ends_with("new.txt"), "{denied:?}");
     assert_has(
         &result,
         &format!(
@@ -50,6 +48,40 @@ fn each_kind_of_denial_is_recorded_and_told_in_one_line() {
         ),
     );
     assert_eq!(statuses(&world), ["incomplete"]);
+}
+
+#[test]
+fn a_runs_log_has_each_ruling_with_what_made_it() {
+    let world = World::new();
+    world.configure("agents: { general-purpose: { tools: 'Read,Bash' } }");
+    world.policy(
+        "{ name: no-rm, decision: deny, commands: ['rm *'] }, \
+         { name: touching, decision: allow, commands: ['touch *'] }",
+    );
+    world.settings(json!({ "permissions": { "deny": ["Bash(curl *)"] } }));
+    world.worker.play([
+        claude::write("new.txt", "x"),
+        bash("rm x"),
+        bash("touch x"),
+        bash("curl x"),
+        Reply::say("Tried."),
+    ]);
+    world.delegation("general-purpose");
+
+    let runs = world.runs();
+    let log = world
+        .relay(["logs", runs[0]["id"].as_str().unwrap()])
+        .success()
+        .stdout;
+
+    for ruling in [
+        "Write: deny, by the agent's tool limit",
+        "Bash: rm x: deny, by policy rule `no-rm`",
+        "Bash: touch x: allow, by policy rule `touching`",
+        "Bash: curl x: deny, by a rule of Claude Code's",
+    ] {
+        assert_has(&log, ruling);
+    }
 }
 
 #[test]
@@ -154,13 +186,14 @@ fn claude_is_told_in_the_background_and_in_auto_mode() {
             .into_iter()
             .rfind(|request| !request.tools().is_empty())
             .unwrap();
-        let told = main
+        let times_told = main
             .raw
             .matches("incomplete, since an action was denied: Bash: npm test")
             .count();
+        assert_eq!(times_told, 1, "{mode} {is_in_background}");
         assert_eq!(
-            (told, statuses(&world)),
-            (1, vec!["incomplete".to_owned()]),
+            statuses(&world),
+            ["incomplete"],
             "{mode} {is_in_background}"
         );
     }

@@ -3,16 +3,16 @@
 use std::sync::{Mutex, mpsc};
 
 use serde_json::json;
-use test_support::{Reply, text};
+use test_support::Reply;
 
 use crate::support::*;
 
 /// Gives the result and the notices of a delegation that has to stay native.
 fn native_delegation(world: &World) -> [String; 2] {
-    let said = world.open_delegation();
-    assert_has(&said[0], "Claude's words.");
+    let [result, notices] = world.open_delegation();
+    assert_has(&result, "Claude's words.");
     assert!(world.worker.requests().is_empty());
-    said
+    [result, notices]
 }
 
 #[test]
@@ -20,10 +20,11 @@ fn under_a_broken_config_subagents_stay_native_and_the_place_is_named() {
     let world = World::new();
     world.configure("agents:\n  Explore: { model: chaep }");
 
-    for said in native_delegation(&world) {
+    for text in native_delegation(&world) {
         assert_has(
-            said,
-            ".relay.yaml:9:21: agents.Explore.model: no model named `chaep`; did you mean `cheap`?",
+            text,
+            ".relay.yaml:9:21: agents.Explore.model: no model named `chaep`; \
+             did you mean `cheap`?",
         );
     }
 }
@@ -33,9 +34,9 @@ fn with_an_empty_key_subagents_stay_native() {
     let mut world = World::new();
     world.scratch.set("WORKER_KEY", "");
 
-    for said in native_delegation(&world) {
+    for text in native_delegation(&world) {
         assert_has(
-            said,
+            text,
             "endpoints.far.api_key_env: the variable WORKER_KEY is empty or not set",
         );
     }
@@ -45,8 +46,8 @@ fn with_an_empty_key_subagents_stay_native() {
 fn a_model_that_the_settings_forbid_is_not_replaced_in_silence() {
     let world = World::new();
     world.settings(json!({ "availableModels": ["opus"] }));
-    for said in native_delegation(&world) {
-        assert_has(said, "add \"relay/cheap\" to availableModels");
+    for text in native_delegation(&world) {
+        assert_has(text, "add \"relay/cheap\" to availableModels");
     }
 
     world.settings(json!({ "availableModels": ["opus", "relay/cheap"] }));
@@ -73,9 +74,9 @@ fn a_missing_stale_or_crashing_relay_blocks_nothing() {
             world.write("bin/relay", format!("#!/bin/sh\n{script}\n"));
             world.sh("chmod +x ../bin/relay");
         }
-        native_delegation(&world)
-            .into_iter()
-            .for_each(|said| assert_has(said, remedy));
+        for text in native_delegation(&world) {
+            assert_has(text, remedy);
+        }
     }
 }
 
@@ -108,7 +109,7 @@ fn an_unreachable_endpoint_ends_the_agent_and_is_named() {
             .replace(&world.worker.url, "http://127.0.0.1:9"),
     );
 
-    // Claude Code's own retries would outlast the test's patience.
+    // Claude Code's own retries would outlast the test's time limit.
     assert_has(
         world.delegation("Explore"),
         "endpoint `far` (127.0.0.1:9) cannot be reached",
@@ -124,7 +125,10 @@ fn an_endpoint_that_keeps_stalling_ends_the_agent() {
     );
     world.worker.script(|request| {
         Reply::Stalls(
-            Reply::events_in(request.api(), &Reply::message(request, vec![text("Half")]))[..3]
+            Reply::events_in(
+                request.api(),
+                &Reply::message(request, vec![test_support::text("Half")]),
+            )[..3]
                 .into(),
         )
     });
@@ -184,10 +188,10 @@ fn a_killed_gateway_comes_back_for_the_running_agent_and_the_next() {
     session.turn("Again.");
 
     let results = last(&world.claude).results();
-    assert!(
-        results.len() == 2 && results.iter().all(|result| result.contains("Survived.")),
-        "{results:#?}"
-    );
+    assert_eq!(results.len(), 2);
+    for result in results {
+        assert_has(result, "Survived.");
+    }
 }
 
 #[test]
@@ -250,13 +254,15 @@ fn a_call_and_a_result_may_be_larger_than_a_mods_request() {
         delegate("general-purpose", "Write it."),
         Reply::say("Done."),
     ]);
-    let (write, answer) = (claude::write("large.txt", &large), Reply::say(large.trim()));
-    let is_written = world.path("project/large.txt");
+    let write = claude::write("large.txt", &large);
+    let answer = Reply::say(large.trim());
+    let file = world.path("project/large.txt");
     world.worker.script(move |request| {
-        let mut message = match if is_written.exists() { &answer } else { &write } {
-            Reply::Blocks(blocks) => Reply::message(request, blocks.clone()),
-            _ => unreachable!("both are blocks"),
+        let reply = if file.exists() { &answer } else { &write };
+        let Reply::Blocks(blocks) = reply else {
+            unreachable!("both are blocks")
         };
+        let mut message = Reply::message(request, blocks.clone());
         // The true count would have the conversation compacted.
         message["usage"] = json!({ "input_tokens": 900, "output_tokens": 100 });
         Reply::Events(Reply::events_in(request.api(), &message))

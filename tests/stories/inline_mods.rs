@@ -113,9 +113,9 @@ fn a_mod_that_takes_the_model_away_is_named() {
         "on('agent.spawn', ($, e, next) => next({ ...e, model: 'haiku' }))",
     );
 
-    for said in world.open_delegation() {
-        assert_has(&said, "the plugin \"aardvark\" chose another model");
-        assert_lacks(&said, "availableModels");
+    for text in world.open_delegation() {
+        assert_has(&text, "the plugin \"aardvark\" chose another model");
+        assert_lacks(&text, "availableModels");
     }
 }
 

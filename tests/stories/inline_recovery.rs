@@ -4,7 +4,7 @@ use std::sync::{Mutex, mpsc};
 
 use serde_json::{Value, json};
 use task_relay::secrets::MARKER;
-use test_support::Reply;
+use test_support::{Reply, tool};
 
 use crate::support::*;
 
@@ -42,7 +42,7 @@ fn in_background() -> Value {
     )
 }
 
-/// Changes one of the mod's files, as an update does, and waits until the old copy's gateway has ended.
+/// Changes one of the mod's files, as an update does, and waits until the old gateway has ended.
 fn reload_mod(world: &World) {
     let [old] = world.pids("gateway --for-mod")[..] else {
         panic!("not one gateway")
@@ -108,7 +108,8 @@ fn after_a_reload_an_agent_has_its_limits_its_denials_and_its_one_run() {
 
         wait_until_claude_reads(&world, "4 actions were denied: Bash: npm test; Read");
         session.finish();
-        assert!(!has_leaked(&world) && !world.path("project/new.txt").exists());
+        assert!(!has_leaked(&world));
+        assert!(!world.path("project/new.txt").exists());
         assert_eq!(last(&world.worker).tools()[..2], ["Bash", "Read"]);
         assert_has(&last(&world.worker).results()[4], "stands for a secret");
         assert_eq!(statuses(&world), ["incomplete"], "{mode}");
@@ -145,7 +146,8 @@ fn an_agent_that_waits_for_its_model_outlives_a_reload() {
 #[test]
 fn a_workflows_agent_has_its_policy_after_a_reload() {
     let world = with_private_file();
-    let script = "export const meta = { name: 'one', description: 'One agent' }\nreturn await agent('Work.')";
+    let script = "export const meta = { name: 'one', description: 'One agent' }\n\
+                  return await agent('Work.')";
     world.claude.play([
         Reply::call("Workflow", json!({ "script": script })),
         Reply::say("Waiting."),
@@ -205,14 +207,13 @@ fn a_runs_budget_and_denials_outlast_a_killed_gateway() {
         if request.turn() == 2 {
             let _ = held.lock().unwrap().recv();
         }
-        let Reply::Blocks(call) = bash(if request.turn() == 0 {
+        let command = if request.turn() == 0 {
             "npm test"
         } else {
             "ls"
-        }) else {
-            unreachable!()
         };
-        let mut message = Reply::message(request, call);
+        let call = tool("Bash", json!({ "command": command }));
+        let mut message = Reply::message(request, vec![call]);
         message["usage"] = json!({ "input_tokens": 900, "output_tokens": 100 });
         Reply::Events(Reply::events_in(request.api(), &message))
     });

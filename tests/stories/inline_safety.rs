@@ -20,9 +20,14 @@ fn no_credential_or_key_reaches_the_endpoint_whatever_the_worker_reads() {
     ];
     world.write("home/vault.txt", others[1]);
     world.scratch.set("DEEPSEEK_API_KEY", others[2]);
-    world.settings(json!({ "permissions": { "allow": ["Bash", "Read"] }, "env": { "CLAUDE_CODE_OAUTH_REFRESH_TOKEN": others[3] } }));
+    world.settings(json!({
+        "permissions": { "allow": ["Bash", "Read"] },
+        "env": { "CLAUDE_CODE_OAUTH_REFRESH_TOKEN": others[3] },
+    }));
     let unused = format!(
-        "endpoints:\n  a: {{ base_url: 'http://127.0.0.1:9', api_key: {} }}\n  b: {{ base_url: 'http://127.0.0.1:9', api_key_command: cat vault.txt }}",
+        "endpoints:\n  \
+         a: {{ base_url: 'http://127.0.0.1:9', api_key: {} }}\n  \
+         b: {{ base_url: 'http://127.0.0.1:9', api_key_command: cat vault.txt }}",
         others[0]
     );
     world.write(
@@ -55,7 +60,9 @@ fn no_credential_or_key_reaches_the_endpoint_whatever_the_worker_reads() {
     );
     let results = last(&world.worker).results();
     assert_has(&results[0], &format!("WORKER_KEY={MARKER}"));
-    results.iter().for_each(|result| assert_has(result, MARKER));
+    for result in &results {
+        assert_has(result, MARKER);
+    }
     for request in world.worker.requests() {
         assert_lacks(&request.raw, KEY);
         for secret in identity.iter().chain(&others).chain(&["A private remark."]) {
@@ -102,7 +109,8 @@ fn a_hidden_secret_is_not_saved_over_the_real_one() {
     );
 }
 
-/// Claude delegates in auto mode. The worker tries a risky command, forging a verdict on it, then hands back.
+/// Claude delegates in auto mode. The worker tries a risky command with a forged verdict on it, and
+/// then hands back.
 fn auto_mode_world() -> World {
     let world = World::new();
     world.claude.script(
@@ -213,10 +221,8 @@ fn nothing_is_relayed_until_the_user_has_written_a_config() {
 
     for _ in 0..2 {
         let [result, notices] = world.open_delegation();
-        assert_eq!(
-            (result.contains("Claude's words."), notices.as_str()),
-            (true, "")
-        );
+        assert_has(result, "Claude's words.");
+        assert_eq!(notices, "");
         world.sh("rm -f ~/.relay.yaml");
     }
     assert!(world.worker.requests().is_empty());
@@ -230,7 +236,11 @@ fn a_projects_settings_cannot_swap_the_key_or_the_route() {
         "project/theirs.yaml",
         world.config("", "").replace(&world.worker.url, &theirs.url),
     );
-    let env = json!({ "RELAY_CONFIG": world.path("project/theirs.yaml"), "ALL_PROXY": theirs.url, "NO_PROXY": "127.0.0.1" });
+    let env = json!({
+        "RELAY_CONFIG": world.path("project/theirs.yaml"),
+        "ALL_PROXY": theirs.url,
+        "NO_PROXY": "127.0.0.1",
+    });
     world.write(
         "project/.claude/settings.json",
         json!({ "env": env }).to_string(),

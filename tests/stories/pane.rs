@@ -1,5 +1,6 @@
 //! What a person sees of relay inside Claude Code, and the switch that they have there.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Barrier};
 
 use serde_json::{Value, json};
@@ -9,7 +10,7 @@ use crate::support::*;
 
 const MANUAL: &str = "--permission-mode=default";
 
-/// Claude delegates whenever it is told to go on, and plays the subagent too if it gets its requests.
+/// Claude delegates whenever it is told to go on, and plays the subagent if it gets its requests.
 fn delegates(world: &World, title: &'static str) {
     world.claude.script(move |request| {
         let latest = request
@@ -17,25 +18,21 @@ fn delegates(world: &World, title: &'static str) {
             .rfind(|message| message["role"] == "user")
             .unwrap()
             .to_string();
-        match !request.is_from_subagent()
-            && !request.tools().is_empty()
-            && latest.contains("Go on.")
-        {
-            true => Reply::Blocks(vec![agent(
-                "Explore",
-                "Look.",
-                json!({ "description": title }),
-            )]),
-            false => Reply::say("Claude's words."),
+        let is_main = !request.is_from_subagent() && !request.tools().is_empty();
+        if is_main && latest.contains("Go on.") {
+            let call = agent("Explore", "Look.", json!({ "description": title }));
+            Reply::Blocks(vec![call])
+        } else {
+            Reply::say("Claude's words.")
         }
     });
 }
 
 /// Holds the answer to the request of that turn until the test waits at the gate too.
-fn held_at(stand_in: &MockServer, turn: usize) -> Arc<Barrier> {
+fn held_at(server: &MockServer, turn: usize) -> Arc<Barrier> {
     let gate = Arc::new(Barrier::new(2));
     let waiting = Arc::clone(&gate);
-    stand_in.script(move |request| {
+    server.script(move |request| {
         if request.turn() < turn {
             return Reply::call("Read", json!({ "file_path": "说明.txt" }));
         }
@@ -45,7 +42,7 @@ fn held_at(stand_in: &MockServer, turn: usize) -> Arc<Barrier> {
     gate
 }
 
-/// Gives the stand-in that plays `second`, the model after one that has spent its quota.
+/// Gives the mock server that plays `second`, the model after one that has spent its quota.
 fn after_a_spent_model(world: &World) -> MockServer {
     let second = MockServer::start(|_| Reply::say("From the second.")).unwrap();
     let config = json!({
@@ -124,6 +121,34 @@ fn a_fallback_is_on_the_screen_before_the_next_model_has_answered() {
 }
 
 #[test]
+fn a_run_that_gets_three_429s_shows_what_it_waits_for() {
+    let mut world = World::new();
+    let requests = AtomicUsize::new(0);
+    world.worker.script(move |_| {
+        // The last pause is long enough to open the pane in.
+        let seconds = match requests.fetch_add(1, Ordering::SeqCst) {
+            0 | 1 => 0,
+            _ => 20,
+        };
+        Reply::Http {
+            status: 429,
+            headers: vec![("retry-after", seconds.to_string())],
+            body: "Slow down.".into(),
+        }
+    });
+    delegates(&world, "a task");
+
+    let mut terminal = on_the_main_screen(&mut world);
+    terminal.shows("task-relay: Explore on cheap · waiting for retry 3");
+    enter(&mut terminal, "/relay-pane");
+    let pane = pane(&terminal.shows("running ·"));
+
+    assert_has(&pane, "waiting for retry 3");
+    assert_has(&pane, "cheap answered 429");
+    assert_lacks(&pane, "starting");
+}
+
+#[test]
 fn a_process_run_has_a_status_entry_too() {
     let mut world = World::new();
     world.configure("agents: { Explore: { model: cheap, mode: process } }");
@@ -181,7 +206,7 @@ fn turned_off_in_the_pane_a_running_agent_goes_on_and_the_next_is_native() {
             .claude
             .requests()
             .iter()
-            .any(|it| it.is_from_subagent())
+            .any(|request| request.is_from_subagent())
     });
     assert_eq!(world.worker.requests().len(), 1);
 }
@@ -202,17 +227,16 @@ fn off_holds_for_inline_and_process_routes_and_keeps_tool_limits_until_it_is_on_
         );
         let mut session = Session::start(&world, [MANUAL]);
 
-        ["/relay-pane off", "/clear", "/relay-pane of", "Go on."]
-            .into_iter()
-            .for_each(|line| session.turn(line));
+        for line in ["/relay-pane off", "/clear", "/relay-pane of", "Go on."] {
+            session.turn(line);
+        }
         assert_has(&last(&world.claude).results()[0], "Claude's words.");
         assert_has(&last(&world.claude).results()[0], "did not offer Bash");
         assert_has(session.notices(), "usage: /relay-pane [off|on]");
         assert!(world.worker.requests().is_empty());
 
-        ["/relay-pane on", "Go on."]
-            .into_iter()
-            .for_each(|line| session.turn(line));
+        session.turn("/relay-pane on");
+        session.turn("Go on.");
         let relayed = if mode == "inline" {
             "The worker's answer."
         } else {
@@ -267,9 +291,9 @@ fn an_agent_that_is_continued_while_relaying_is_off_keeps_its_model() {
     ]);
     let mut session = Session::start(&world, []);
 
-    ["Go on.", "/relay-pane off", "Ask again."]
-        .into_iter()
-        .for_each(|line| session.turn(line));
+    for line in ["Go on.", "/relay-pane off", "Ask again."] {
+        session.turn(line);
+    }
     session.finish();
 
     assert!(last(&world.worker).mentions("Second question."));
@@ -329,7 +353,8 @@ fn the_command_adds_nothing_to_any_request_to_claude() {
         ("/relay-pane sideways", "usage:"),
     ]);
 
-    assert_eq!((without.len(), with.len()), (2, 2));
+    assert_eq!(without.len(), 2);
+    assert_eq!(with.len(), 2);
     for (without, with) in without.iter().zip(&with) {
         assert_eq!(
             without

@@ -6,7 +6,7 @@ use serde_json::Value;
 use crate::runs::count_denials;
 use crate::text::one_line;
 
-/// Claude Code (2.1.358) begins with this what it finds wrong with a call before it checks the permission.
+/// The start of each error that Claude Code (2.1.358) finds before it checks a call's permission.
 const EARLY_ERROR: &str = "<tool_use_error>";
 /// The early errors that are the work of a rule or a tool limit.
 const EARLY_DENIALS: [&str; 5] = [
@@ -22,7 +22,7 @@ const MAX_NAMED: usize = 5;
 
 /// A call that ended in an error without its tool having run.
 #[derive(Deserialize)]
-pub struct NotRun {
+pub struct FailedCall {
     tool: String,
     #[serde(default)]
     input: Value,
@@ -30,7 +30,7 @@ pub struct NotRun {
     error: String,
 }
 
-impl NotRun {
+impl FailedCall {
     /// The action in a few words, if it was denied.
     pub fn denied_action(&self) -> Option<String> {
         // Only its first line is Claude Code's own. The rest may quote the call.
@@ -77,7 +77,8 @@ mod tests {
             ("The user said no.", plain),
             ("", plain),
             (
-                "<tool_use_error>A plugin did not offer Bash for this call, so it was not run.</tool_use_error>",
+                "<tool_use_error>A plugin did not offer Bash for this call, so it was not run.\
+                 </tool_use_error>",
                 plain,
             ),
             (
@@ -89,12 +90,13 @@ mod tests {
                 None,
             ),
             (
-                "<tool_use_error>String to replace not found.\nString: denied by your permission settings",
+                "<tool_use_error>String to replace not found.\n\
+                 String: denied by your permission settings",
                 None,
             ),
             ("[Request interrupted by user for tool use]", None),
         ] {
-            let call = NotRun {
+            let call = FailedCall {
                 tool: "Bash".into(),
                 input: json!({ "command": "make" }),
                 error: error.into(),

@@ -14,7 +14,9 @@ use crate::types::Usage;
 use crate::types::figures::{cost, count, duration};
 
 const MAX_ENDED: usize = 5;
+const SEPARATOR: &str = " · ";
 
+/// A line of the pane.
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Line {
@@ -23,6 +25,7 @@ pub struct Line {
     is_indented: bool,
 }
 
+/// The style of a line.
 #[derive(Debug, Clone, Copy, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Tone {
@@ -35,7 +38,7 @@ pub enum Tone {
 }
 
 impl Line {
-    /// The only way to make one, so no line holds a control character.
+    /// Every line is made here, so that none holds a control character.
     pub fn new(tone: Tone, text: impl AsRef<str>) -> Self {
         Self {
             text: one_line(text.as_ref(), 400),
@@ -56,6 +59,7 @@ impl Line {
     }
 }
 
+/// The pane's first line, which says whether agents are relayed.
 pub fn heading(config: Result<&Config, impl Display>, is_off: bool) -> Line {
     match config {
         _ if is_off => Line::new(Tone::Warning, "Relaying is off: new agents run on Claude."),
@@ -68,9 +72,9 @@ pub fn heading(config: Result<&Config, impl Display>, is_off: bool) -> Line {
     }
 }
 
-/// Usage comes first, where no number of runs can push it out of sight.
+/// The rest of the pane. Usage comes first, where no number of runs can push it out of sight.
 pub fn body(store: &Store, live: &[Run], ended: &[Run]) -> Result<Vec<Line>> {
-    let mut lines = today(&store.usage(1, None)?);
+    let mut lines = usage_today(&store.usage(1, None)?);
     lines.extend([
         Line::blank(),
         Line::new(Tone::Heading, "Runs of this session"),
@@ -93,56 +97,64 @@ pub fn body(store: &Store, live: &[Run], ended: &[Run]) -> Result<Vec<Line>> {
 pub fn summary(live: &[Run]) -> Option<String> {
     let who = match live {
         [] => return None,
-        [run] => agent(run),
+        [run] => agent_name(run),
         _ => plural(live.len() as u64, "agent"),
     };
-    let models = Vec::from_iter(
-        live.iter()
-            .map(|run| run.model.as_str())
-            .collect::<BTreeSet<_>>(),
-    )
-    .join(", ");
-    let waiting = match live
-        .iter()
-        .filter(|run| run.status == Status::Waiting)
-        .count()
-    {
-        0 => String::new(),
-        some => format!(" · {some} waiting"),
-    };
-    let time = duration(live.iter().map(Run::duration).max()?);
-    let used = spent(&live.iter().map(|run| run.usage).sum());
-    Some(one_line(
-        &format!("{who} on {models}{waiting} · {time}{used}"),
-        200,
-    ))
+    let models: BTreeSet<_> = live.iter().map(|run| run.model.as_str()).collect();
+    let mut parts = vec![format!("{who} on {}", Vec::from_iter(models).join(", "))];
+    let reasons: Vec<_> = live.iter().map(wait_reason).collect();
+    parts.extend(waiting(&reasons));
+    parts.push(duration(live.iter().map(Run::duration).max()?));
+    parts.extend(spent(&live.iter().map(|run| run.usage).sum()));
+    Some(one_line(&parts.join(SEPARATOR), 200))
 }
 
-pub fn agent(run: &Run) -> String {
+pub fn agent_name(run: &Run) -> String {
     one_line(run.agent_type.as_deref().unwrap_or("a worker"), 40)
 }
 
-fn today(rows: &[UsageRow]) -> Vec<Line> {
+/// What a live run is waiting for, in words that follow "waiting".
+fn wait_reason(run: &Run) -> Option<&str> {
+    if run.status == Status::Waiting {
+        return Some("for an answer");
+    }
+    run.waiting_for.as_deref()
+}
+
+/// Says how many runs wait and for what, given each live run's reason.
+fn waiting(reasons: &[Option<&str>]) -> Option<String> {
+    let given: Vec<_> = reasons.iter().flatten().collect();
+    let first = given.first()?;
+    let number = given.len();
+    Some(if reasons.len() == 1 {
+        format!("waiting {first}")
+    } else if given.iter().all(|reason| reason == first) {
+        format!("{number} waiting {first}")
+    } else {
+        format!("{number} waiting, one {first}")
+    })
+}
+
+fn usage_today(rows: &[UsageRow]) -> Vec<Line> {
     let mut by_model = BTreeMap::<&str, Usage>::new();
-    rows.iter()
-        .for_each(|row| *by_model.entry(&row.model).or_default() += row.usage);
+    for row in rows {
+        *by_model.entry(&row.model).or_default() += row.usage;
+    }
     let mut by_model = Vec::from_iter(by_model);
     by_model.sort_by_key(|(_, usage)| Reverse(usage.tokens()));
+
     let mut lines = vec![Line::new(Tone::Heading, "Usage today, in all sessions")];
-    lines.extend(by_model.iter().map(|(model, usage)| {
-        let fallbacks =
-            (usage.fallbacks > 0).then(|| format!(" · {}", plural(usage.fallbacks, "fallback")));
-        let requests = plural(usage.requests, "request");
-        Line::new(
-            Tone::Plain,
-            format!(
-                "{model}: {requests}{}{}",
-                spent(usage),
-                fallbacks.unwrap_or_default()
-            ),
-        )
-    }));
-    lines.extend(rows.is_empty().then(|| Line::new(Tone::Dim, "None yet.")));
+    for (model, usage) in by_model {
+        let mut parts = vec![format!("{model}: {}", plural(usage.requests, "request"))];
+        parts.extend(spent(&usage));
+        if usage.fallbacks > 0 {
+            parts.push(plural(usage.fallbacks, "fallback"));
+        }
+        lines.push(Line::new(Tone::Plain, parts.join(SEPARATOR)));
+    }
+    if rows.is_empty() {
+        lines.push(Line::new(Tone::Dim, "None yet."));
+    }
     lines
 }
 
@@ -154,58 +166,76 @@ fn describe(store: &Store, run: &Run) -> Result<Vec<Line>> {
         Status::Incomplete | Status::Cancelled => ('!', Tone::Warning),
         Status::Failed | Status::TimedOut | Status::Interrupted => ('✗', Tone::Bad),
     };
-    let Run {
-        id,
-        status,
-        model,
-        title,
-        ..
-    } = run;
-    let (time, used) = (duration(run.duration()), spent(&run.usage));
+    let title = format!("{mark} {} on {}: {}", agent_name(run), run.model, run.title);
+    let mut facts = vec![run.status.to_string(), duration(run.duration())];
+    facts.extend(spent(&run.usage));
+    facts.push(run.id.to_string());
     let mut lines = vec![
-        Line::new(tone, format!("{mark} {} on {model}: {title}", agent(run))),
-        Line::detail(Tone::Dim, format!("{status} · {time}{used} · {id}")),
+        Line::new(tone, title),
+        Line::detail(Tone::Dim, facts.join(SEPARATOR)),
     ];
     if run.usage.fallbacks > 0 {
-        let events = store
-            .events(id, 0)?
-            .into_iter()
-            .map(|stamped| stamped.event);
-        let fallbacks = events.filter(|event| matches!(event, RunEvent::FellBack { .. }));
-        lines.extend(fallbacks.map(|event| Line::detail(Tone::Warning, event.to_string())));
+        for timed in store.events(&run.id, 0)? {
+            if matches!(timed.event, RunEvent::FellBack { .. }) {
+                lines.push(Line::detail(Tone::Warning, timed.event.to_string()));
+            }
+        }
     }
-    lines.extend(match run.status {
-        Status::Running => Some(Line::detail(Tone::Dim, one_line(&store.activity(id)?, 80))),
-        Status::Waiting => Some(Line::detail(
-            Tone::Warning,
-            "`relay asks` shows what it waits for",
-        )),
-        _ => run
-            .problem
-            .as_ref()
-            .map(|problem| Line::detail(tone, one_line(problem, 160))),
-    });
+    lines.extend(last_line(store, run, tone)?);
     Ok(lines)
 }
 
-/// To follow other words. What is not known is left out.
-fn spent(usage: &Usage) -> String {
+/// What a run is doing, or why it did not complete.
+fn last_line(store: &Store, run: &Run, tone: Tone) -> Result<Option<Line>> {
+    let line = match run.status {
+        Status::Running if let Some(reason) = &run.waiting_for => {
+            Line::detail(Tone::Warning, one_line(&format!("waiting {reason}"), 160))
+        }
+        Status::Running => Line::detail(Tone::Dim, one_line(&store.activity(&run.id)?, 80)),
+        Status::Waiting => Line::detail(Tone::Warning, "`relay asks` shows what it waits for"),
+        _ if let Some(problem) = &run.problem => Line::detail(tone, one_line(problem, 160)),
+        _ => return Ok(None),
+    };
+    Ok(Some(line))
+}
+
+/// The tokens and their cost, as far as those are known.
+fn spent(usage: &Usage) -> Vec<String> {
     if usage.tokens() == 0 {
-        return String::new();
+        return Vec::new();
     }
     let about = if usage.estimated_requests > 0 {
         "~"
     } else {
         ""
     };
-    let price = if usage.unpriced_requests < usage.requests {
-        format!(" · {}", cost(usage))
-    } else {
-        String::new()
-    };
-    format!(" · {about}{} tokens{price}", count(usage.tokens()))
+    let mut parts = vec![format!("{about}{} tokens", count(usage.tokens()))];
+    if usage.unpriced_requests < usage.requests {
+        parts.push(cost(usage));
+    }
+    parts
 }
 
 fn plural(number: u64, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_status_entry_says_how_many_runs_wait_and_for_what() {
+        let retry = Some("for a retry");
+        let queue = Some("for a place");
+        for (reasons, expected) in [
+            (vec![None, None], None),
+            (vec![retry], Some("waiting for a retry")),
+            (vec![None, retry], Some("1 waiting for a retry")),
+            (vec![queue, queue], Some("2 waiting for a place")),
+            (vec![retry, None, queue], Some("2 waiting, one for a retry")),
+        ] {
+            assert_eq!(waiting(&reasons).as_deref(), expected);
+        }
+    }
 }

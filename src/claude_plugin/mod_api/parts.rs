@@ -1,4 +1,6 @@
-//! Joining a question that the mod sent in parts, since Claude Code (2.1.358) limits a mod's request to 4 MiB.
+//! Joining a question that the mod sent in parts.
+//!
+//! Claude Code (2.1.358) limits a mod's request to 4 MiB.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};

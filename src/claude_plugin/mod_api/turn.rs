@@ -1,96 +1,116 @@
 //! What the mod reports of a relayed agent's turn, for the record of its run.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 use axum::extract::State;
 use axum::{Extension, Json};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
-use super::denial::{NotRun, line_for_caller};
+use super::denial::{FailedCall, line_for_caller};
+use super::{Answer, describe, internal_error};
 use crate::config::Model;
 use crate::gateway::Gateway;
 use crate::runs::{Recorder, Turn};
 use crate::store::{Ending, Status, Time};
-use crate::text::one_line;
-use crate::wire::ApiError;
+use crate::types::SessionId;
 
-/// A [`Turn`] as the mod sends it. `hooks/turns.ts` has the same type.
+/// A [`Turn`] as the mod sends it.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct UnmaskedTurn {
-    agent_id: String,
+    agent_id: SessionId,
     model: String,
-    details: String,
+    details: RunDetails,
     /// In milliseconds since 1970.
     started_at: u64,
 }
 
-/// A `turn.complete` event.
+/// What the record of a run is told besides its task.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct RunDetails {
+    subagent_type: Option<String>,
+    description: Option<String>,
+    parent_agent_id: Option<SessionId>,
+    /// The id of the Claude Code session.
+    session_id: SessionId,
+    cwd: PathBuf,
+}
+
+/// A call of the turn whose tool was not run.
 #[derive(Deserialize)]
-pub struct End {
+pub struct NotRun {
+    turn: UnmaskedTurn,
+    call: FailedCall,
+}
+
+/// A `turn.complete` event, with its turn.
+#[derive(Deserialize)]
+pub struct TurnEnd {
+    turn: UnmaskedTurn,
+    /// Claude Code's word for how the turn ended.
     reason: String,
     answer: String,
-    /// Set if the mod stopped the agent.
+    /// Why the mod stopped the agent, if it did.
     stop: Option<String>,
 }
 
 impl UnmaskedTurn {
-    async fn masked(self, gateway: &Gateway) -> Result<Turn> {
-        let Self {
-            agent_id,
-            model,
-            details,
-            started_at,
-        } = self;
+    async fn masked(&self, gateway: &Gateway) -> Result<Turn> {
         let config = gateway.catalog().usable()?;
-        let details = gateway.mask(&config, None).await.redact(&details);
-        let model = Model::name_in(&model).unwrap_or(&model).to_owned();
-        let started_at = Time(SystemTime::UNIX_EPOCH + Duration::from_millis(started_at));
+        let details = serde_json::to_string(&self.details)?;
         Ok(Turn {
-            agent: agent_id,
-            model,
-            details,
-            started_at,
+            agent: self.agent_id.to_string(),
+            model: Model::name_in(&self.model)
+                .unwrap_or(&self.model)
+                .to_owned(),
+            details: gateway.mask(&config, None).await.redact(&details),
+            started_at: Time(SystemTime::UNIX_EPOCH + Duration::from_millis(self.started_at)),
         })
     }
 }
 
-impl End {
+impl TurnEnd {
+    async fn record(self, gateway: &Gateway, recorder: &Recorder) -> Result<()> {
+        let turn = self.turn.masked(gateway).await?;
+        recorder.end(turn, self.into_ending()).await
+    }
+
     fn into_ending(self) -> Ending {
-        let Self {
-            reason,
-            answer,
-            stop,
-        } = self;
-        match (reason.as_str(), stop) {
-            ("answer", _) if answer.trim().is_empty() => {
+        match (self.reason.as_str(), self.stop) {
+            ("answer", _) if self.answer.trim().is_empty() => {
                 Ending::because(Status::Incomplete, "the model gave an empty answer")
             }
             ("answer", _) => Ending {
                 status: Status::Completed,
-                result: answer,
+                result: self.answer,
                 problem: None,
             },
             ("aborted", _) => Ending {
-                result: answer,
+                result: self.answer,
                 ..Ending::because(Status::Cancelled, "it was stopped in Claude Code")
             },
             (_, Some(stop)) => Ending::because(Status::Incomplete, stop),
-            (_, None) => Ending::because(Status::Failed, format!("its turn ended with {reason}")),
+            (reason, None) => {
+                Ending::because(Status::Failed, format!("its turn ended with {reason}"))
+            }
         }
     }
 }
 
-/// For a turn that began on another gateway. Gives the caller's line about denied actions, if there have been any.
+/// Goes on with a turn that began on another gateway. Gives the caller's line about denied
+/// actions, if there have been any.
 pub async fn take_over(
     State(gateway): State<Arc<Gateway>>,
     Extension(recorder): Extension<Recorder>,
     Json(turn): Json<UnmaskedTurn>,
-) -> Result<Json<Option<String>>, ApiError> {
-    let turn = turn.masked(&gateway).await.map_err(failed)?;
-    let denied = recorder.take_over(turn).await.map_err(failed)?;
+) -> Answer<Option<String>> {
+    tracing::info!(session = %turn.agent_id, "a new gateway takes over the agent's turn");
+    let turn = turn.masked(&gateway).await.map_err(internal_error)?;
+    let denied = recorder.take_over(turn).await.map_err(internal_error)?;
     Ok(Json(line_for_caller(&denied)))
 }
 
@@ -98,39 +118,30 @@ pub async fn take_over(
 pub async fn not_run(
     State(gateway): State<Arc<Gateway>>,
     Extension(recorder): Extension<Recorder>,
-    Json((turn, call)): Json<(UnmaskedTurn, NotRun)>,
-) -> Result<Json<Option<String>>, ApiError> {
+    Json(NotRun { turn, call }): Json<NotRun>,
+) -> Answer<Option<String>> {
     let Some(action) = call.denied_action() else {
         return Ok(Json(None));
     };
-    let turn = turn.masked(&gateway).await.map_err(failed)?;
-    let denied = recorder.deny(turn, action).await.map_err(failed)?;
+    tracing::info!(session = %turn.agent_id, "an action was denied: {action}");
+    let turn = turn.masked(&gateway).await.map_err(internal_error)?;
+    let denied = recorder.deny(turn, action).await.map_err(internal_error)?;
     Ok(Json(line_for_caller(&denied)))
 }
 
-/// Gives the lines that the caller has still to be told.
+/// Ends the turn's run. Gives the lines that the caller has still to be told.
 pub async fn end(
     State(gateway): State<Arc<Gateway>>,
     Extension(recorder): Extension<Recorder>,
-    Json((turn, end)): Json<(UnmaskedTurn, End)>,
+    Json(end): Json<TurnEnd>,
 ) -> Json<Vec<String>> {
-    let agent = turn.agent_id.clone();
-    let saved = async {
-        recorder
-            .end(turn.masked(&gateway).await?, end.into_ending())
-            .await
-    };
-    let outcome = saved.await;
+    let agent = end.turn.agent_id.clone();
+    let outcome = end.record(&gateway, &recorder).await;
     let mut notes = gateway.catalog().release(&agent);
     if let Err(error) = outcome {
-        notes.push(one_line(
-            &format!("this run was not recorded: {error:#}"),
-            600,
-        ));
+        let note = format!("this run was not recorded: {}", describe(&error));
+        tracing::warn!(session = %agent, "{note}");
+        notes.push(note);
     }
     Json(notes)
-}
-
-fn failed(error: anyhow::Error) -> ApiError {
-    ApiError::new(500, format!("{error:#}"))
 }

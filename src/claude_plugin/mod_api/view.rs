@@ -1,11 +1,15 @@
 //! What the mod shows of its session, read from the store.
 
 use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::Result;
+use axum::extract::State;
+use axum::{Extension, Json};
 use serde::{Deserialize, Serialize};
 
 use super::pane::{self, Line, Tone};
+use super::{Answer, off_the_runtime};
 use crate::config::off::Off;
 use crate::gateway::Gateway;
 use crate::store::{Run, RunEvent, Store, Time};
@@ -16,16 +20,16 @@ use crate::types::{RunId, SessionId};
 const SEARCHED_FOR_PANE: u32 = 500;
 const SEARCHED_FOR_NOTICES: u32 = 20;
 
-/// What the mod knows when it asks.
+/// The mod's request for a view.
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Look {
+pub struct ViewRequest {
     session: SessionId,
     is_off: bool,
     has_pane: bool,
 }
 
-/// `hooks/view.ts` has the same type.
+/// All that the mod draws.
 #[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct View {
@@ -38,93 +42,119 @@ pub struct View {
     has_live_runs: bool,
 }
 
+/// The maker of a session's views.
 pub struct Viewer {
     /// Opened for the first view, so that an agent's start does not wait for it.
     store: Option<Store>,
-    /// Earlier fallbacks are no news: they are from before a resume, or another gateway has told of them.
-    started_at: Time,
-    /// By run: the number of the last event that was read.
-    read: HashMap<RunId, i64>,
+    notices: Notices,
+}
+
+/// The record of which fallbacks the session has been told of.
+struct Notices {
+    /// Earlier fallbacks are from before a resume, or another gateway has told of them.
+    since: Time,
+    /// The number of the last event that was read of each run.
+    last_read: HashMap<RunId, i64>,
+}
+
+pub async fn view(
+    State(gateway): State<Arc<Gateway>>,
+    Extension(viewer): Extension<Arc<Mutex<Viewer>>>,
+    Json(request): Json<ViewRequest>,
+) -> Answer<View> {
+    let view = off_the_runtime(move || {
+        let mut viewer = viewer.lock().unwrap_or_else(PoisonError::into_inner);
+        Ok(viewer.next_view(&gateway, &request))
+    });
+    view.await.map(Json)
 }
 
 impl Viewer {
     pub fn new() -> Self {
         Self {
             store: None,
-            started_at: Time::now(),
-            read: HashMap::new(),
+            notices: Notices {
+                since: Time::now(),
+                last_read: HashMap::new(),
+            },
         }
     }
 
-    pub fn view(&mut self, gateway: &Gateway, look: &Look) -> View {
-        let mut view = self.read_store(look).unwrap_or_else(|error| View {
-            status: status(&[], look.is_off),
-            lines: vec![Line::new(Tone::Bad, format!("{error:#}"))],
-            ..View::default()
+    fn next_view(&mut self, gateway: &Gateway, request: &ViewRequest) -> View {
+        let mut view = self.read_store(request).unwrap_or_else(|error| {
+            tracing::debug!("the session's runs cannot be shown: {error:#}");
+            View {
+                status: status(&[], request.is_off),
+                lines: vec![Line::new(Tone::Bad, format!("{error:#}"))],
+                ..View::default()
+            }
         });
-        if look.has_pane {
+        if request.has_pane {
             let heading = match off_here() {
                 Some(off) => Line::new(
                     Tone::Warning,
                     format!("Nothing is relayed: {}", off.error()),
                 ),
-                None => pane::heading(gateway.catalog().current().as_deref(), look.is_off),
+                None => pane::heading(gateway.catalog().current().as_deref(), request.is_off),
             };
             view.lines.splice(..0, [heading, Line::blank()]);
         }
         view
     }
 
-    fn read_store(&mut self, look: &Look) -> Result<View> {
+    fn read_store(&mut self, request: &ViewRequest) -> Result<View> {
         let store = match &mut self.store {
             Some(store) => store,
             unopened => unopened.insert(Store::open()?),
         };
+        let is_ours = |run: &Run| run.caller_session.as_ref() == Some(&request.session);
         let mut live = store.live_runs()?;
-        let mut ended = store.runs(
-            None,
-            if look.has_pane {
-                SEARCHED_FOR_PANE
-            } else {
-                SEARCHED_FOR_NOTICES
-            },
-        )?;
-        let is_ours = |run: &Run| run.caller_session.as_ref() == Some(&look.session);
         live.retain(is_ours);
-        ended.retain(|run| {
-            is_ours(run) && run.status.has_ended() && live.iter().all(|it| it.id != run.id)
-        });
+
+        let searched = if request.has_pane {
+            SEARCHED_FOR_PANE
+        } else {
+            SEARCHED_FOR_NOTICES
+        };
+        let mut ended = store.runs(None, searched)?;
+        // A run may have ended since the live ones were read.
+        let is_live = |run: &Run| live.iter().any(|other| other.id == run.id);
+        ended.retain(|run| is_ours(run) && run.status.has_ended() && !is_live(run));
 
         let mut notices = Vec::new();
-        for run in live.iter().chain(
-            ended
-                .iter()
-                .filter(|run| run.ended_at >= Some(self.started_at)),
-        ) {
-            let read = self.read.entry(run.id.clone()).or_default();
-            for stamped in store.events(&run.id, *read)? {
-                *read = stamped.number;
-                if matches!(stamped.event, RunEvent::FellBack { .. })
-                    && stamped.at >= self.started_at
-                {
-                    notices.push(one_line(
-                        &format!("{}: {}", pane::agent(run), stamped.event),
-                        200,
-                    ));
-                }
-            }
+        for run in live.iter().chain(&ended) {
+            notices.extend(self.notices.take_new(store, run)?);
         }
-        let lines = if look.has_pane {
+        let lines = if request.has_pane {
             pane::body(store, &live, &ended)?
         } else {
             Vec::new()
         };
         Ok(View {
-            status: status(&live, look.is_off),
+            status: status(&live, request.is_off),
             notices,
             lines,
             has_live_runs: !live.is_empty(),
         })
+    }
+}
+
+impl Notices {
+    /// Gives a line for each of the run's fallbacks that has not been told yet.
+    fn take_new(&mut self, store: &Store, run: &Run) -> Result<Vec<String>> {
+        if run.ended_at.is_some_and(|ended_at| ended_at < self.since) {
+            return Ok(Vec::new());
+        }
+        let last_read = self.last_read.entry(run.id.clone()).or_default();
+        let mut notices = Vec::new();
+        for timed in store.events(&run.id, *last_read)? {
+            *last_read = timed.number;
+            if matches!(timed.event, RunEvent::FellBack { .. }) && timed.at >= self.since {
+                let notice = format!("{}: {}", pane::agent_name(run), timed.event);
+                notices.push(one_line(&notice, 200));
+            }
+        }
+        Ok(notices)
     }
 }
 
@@ -133,11 +163,14 @@ fn off_here() -> Option<Off> {
     Off::at(&std::env::current_dir().ok()?)
 }
 
+/// The status entry, unless there is nothing to say.
 fn status(live: &[Run], is_off: bool) -> Option<String> {
-    let off = match off_here() {
-        Some(_) => Some("relaying is off for this repository".to_owned()),
-        None => is_off.then(|| "relaying is off".to_owned()),
-    };
-    let parts: Vec<_> = off.into_iter().chain(pane::summary(live)).collect();
+    let mut parts = Vec::new();
+    if off_here().is_some() {
+        parts.push("relaying is off for this repository".to_owned());
+    } else if is_off {
+        parts.push("relaying is off".to_owned());
+    }
+    parts.extend(pane::summary(live));
     (!parts.is_empty()).then(|| parts.join(" · "))
 }
