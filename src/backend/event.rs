@@ -1,11 +1,11 @@
 //! What a worker's output comes to, whichever CLI it is.
 
 use std::path::PathBuf;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::gateway::{WHEN_DOWN, WHEN_SPENT};
+use crate::routing::fallback::{Account, FailureKind};
 use crate::os::process::Output;
 use crate::store::{Answer, AskKind};
 use crate::types::Usage;
@@ -158,37 +158,47 @@ impl Cause {
         )
     }
 
-    /// If the next model of a chain should take over: why, after this one's name, and for how long it is left alone.
-    pub fn for_moving_on(self) -> Option<(String, Option<Duration>)> {
-        let (words, pause) = match self {
-            Self::UsageLimit(Some(wait)) => {
-                let reset = humantime::format_rfc3339_seconds(SystemTime::now() + wait);
-                return Some((
-                    format!("has reached its usage limit until {reset}"),
-                    Some(wait),
-                ));
-            }
-            Self::UsageLimit(None) => ("has reached its usage limit", Some(WHEN_SPENT)),
-            Self::Throttled => ("is being throttled", Some(WHEN_DOWN)),
-            Self::Down => ("is down", Some(WHEN_DOWN)),
-            Self::Missing => ("is not installed", None),
-            Self::Broken => ("does not run", None),
-            Self::SignedOut => ("is signed out", None),
-            Self::Unfit => ("cannot take this run", None),
-            // Another model would hide what the user has to mend.
-            Self::BadLogin | Self::SessionLost | Self::Other => return None,
-        };
-        Some((words.into(), pause))
+    /// Whether the next model of a chain should take over.
+    pub fn should_fall_back(self) -> bool {
+        self.is_before_start() || self.kind().should_fall_back()
+    }
+
+    /// How long chains pass over the model after this.
+    pub fn cooldown(self) -> Option<Duration> {
+        self.kind().cooldown(None)
+    }
+
+    fn kind(self) -> FailureKind {
+        match self {
+            Self::UsageLimit(resets_in) => FailureKind::UsageLimit { resets_in },
+            Self::Throttled => FailureKind::Throttled,
+            Self::Down => FailureKind::Down,
+            Self::BadLogin => FailureKind::BadKey,
+            _ => FailureKind::Other,
+        }
     }
 
     pub fn of_status(status: u64) -> Self {
-        match status {
-            401 | 403 => Self::BadLogin,
-            402 => Self::UsageLimit(None),
-            429 => Self::Throttled,
-            500.. => Self::Down,
-            _ => Self::Other,
+        match FailureKind::of_status(status.try_into().unwrap_or_default()) {
+            FailureKind::UsageLimit { resets_in } => Self::UsageLimit(resets_in),
+            FailureKind::Throttled => Self::Throttled,
+            FailureKind::Down => Self::Down,
+            FailureKind::BadKey => Self::BadLogin,
+            FailureKind::Other => Self::Other,
         }
+    }
+}
+
+impl Failure {
+    /// If the next model of a chain should take over: why, in words that follow this one's name.
+    pub fn reason_to_fall_back(&self) -> Option<String> {
+        self.cause.should_fall_back().then(|| match self.cause {
+            Cause::Missing => "is not installed".into(),
+            Cause::Broken => "does not run".into(),
+            Cause::SignedOut => "is signed out".into(),
+            Cause::Unfit => self.message.clone(),
+            cause => cause.kind().describe(Account::CliLogin),
+        })
     }
 }
 

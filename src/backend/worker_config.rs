@@ -132,6 +132,10 @@ impl WorkerConfig {
             .with_context(|| format!("cannot read how {} was started", run.id))
     }
 
+    pub fn save(&self, store: &Store, run: &RunId) -> Result<()> {
+        store.set_launch(run, self)
+    }
+
     fn from_saved(json: Value) -> Result<Self> {
         if json.get("permissions").is_some() {
             Ok(serde_json::from_value(json)?)
@@ -157,6 +161,11 @@ impl WorkerConfig {
             .as_deref()
             .filter(|path| path.exists())
             .unwrap_or(&self.cwd)
+    }
+
+    /// The name of the worktree that the run asks for, unless it exists already.
+    pub fn worktree_to_make(&self) -> Option<&str> {
+        self.options.worktree_name().filter(|_| self.folder() == self.cwd)
     }
 
     /// The file that defines its agent type, if there is one.

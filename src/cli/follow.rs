@@ -169,7 +169,7 @@ impl<'a> Follower<'a> {
                     let id = &ask.as_ref().expect("there is no answer without an ask").id;
                     asks::answer(self.store, self.caller, id, &answer).err().inspect(|error| output::note(error));
                 }
-                report = async { link.as_mut()?.report().await }, if link.is_some() => {
+                report = async { link.as_mut()?.next_message().await }, if link.is_some() => {
                     // What was saved while the link was quiet came before this.
                     self.show_events()?;
                     self.hear(report);
@@ -187,7 +187,7 @@ impl<'a> Follower<'a> {
     async fn catch_up(&mut self, most: Duration) {
         let hear_all = async {
             while let (Some(link), Some(_)) = (&mut self.link, &self.stream) {
-                let report = link.report().await;
+                let report = link.next_message().await;
                 self.hear(report);
             }
         };

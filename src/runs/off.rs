@@ -3,75 +3,52 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
-use super::POLL_INTERVAL;
 use crate::backend::WorkerConfig;
 use crate::config::off::Off;
-use crate::config::{Backend, CliModel, Config};
+use crate::config::{CliModel, Config};
 use crate::error::UserError;
-use crate::store::{Ending, Run, Status, Store};
-use crate::types::RunId;
+use crate::store::{Run, Store};
 
 const TIME_TO_STOP: Duration = Duration::from_secs(20);
 
-/// Cuts a chain to Claude's own models, and gives a note if any other was in it. Fails if none is left.
+/// Cuts a chain to Claude's own models, and gives a note if any other was in it. Fails if none is
+/// left.
 pub fn keep_on_claude(
     chain: &mut Vec<String>,
     off: &Off,
     config: &Config,
 ) -> Result<Option<String>, UserError> {
-    let is_other = |name: &mut String| {
-        !config
-            .choice(name)
-            .is_ok_and(|choice| choice.is_claudes_own())
-    };
-    let left_out = chain
-        .extract_if(.., is_other)
-        .collect::<Vec<_>>()
-        .join(" or ");
+    let is_claudes = |name: &str| config.choice(name).is_ok_and(|model| model.is_claudes_own());
+    let others: Vec<_> = chain.extract_if(.., |name| !is_claudes(name)).collect();
+    let others = others.join(" or ");
     if chain.is_empty() {
-        return Err(off.refusal(&left_out));
+        return Err(off.refusal(&others));
     }
-    Ok((!left_out.is_empty()).then(|| format!("nothing goes to {left_out}, because {off}")))
+    Ok((!others.is_empty()).then(|| format!("nothing goes to {others}, because {off}")))
 }
 
-/// Resolves once the run has to be stopped from outside.
-pub(super) async fn turned_off(store: &Store, id: &RunId) -> Ending {
-    loop {
-        if let Some(off) = store
-            .run(id)
-            .ok()
-            .and_then(|run| reason_to_stop(store, &run))
-        {
-            return Ending::because(Status::Cancelled, off.error().to_string());
-        }
-        sleep(POLL_INTERVAL).await;
-    }
-}
-
-/// Waits for the supervisors that have a CLI to stop, so that nothing is sent after `relay off` has returned.
+/// Waits for the supervisors that have a CLI to stop, so that nothing is sent after `relay off` has
+/// returned.
 pub async fn wait_until_stopped(store: &Store) -> Result<()> {
-    for run in store
-        .live_runs()?
-        .iter()
-        .filter(|run| reason_to_stop(store, run).is_some())
-    {
-        let ended = async {
-            while store.live_runs()?.iter().any(|live| live.id == run.id) {
-                sleep(POLL_INTERVAL / 4).await;
-            }
-            anyhow::Ok(())
-        };
-        let is_stuck = UserError::new(format!("{} is still going on {}", run.id, run.model))
-            .hint(format!("run `relay cancel {}`", run.id));
-        timeout(TIME_TO_STOP, ended).await.map_err(|_| is_stuck)??;
+    for run in store.live_runs()? {
+        if reason_to_stop(store, &run).is_none() {
+            continue;
+        }
+        timeout(TIME_TO_STOP, store.wait_for_end(&run.id)).await.map_err(|_| {
+            UserError::new(format!("{} is still going on {}", run.id, run.model))
+                .hint(format!("run `relay cancel {}`", run.id))
+        })??;
     }
     Ok(())
 }
 
-/// The gateway refuses an endpoint's next request, but it never sees those of Codex and Gemini.
-fn reason_to_stop(store: &Store, run: &Run) -> Option<Off> {
-    CliModel::named(&run.model).filter(|login| login.backend != Backend::Claude)?;
+/// Why a live run has to be stopped, if it has to. The gateway refuses an endpoint's next request,
+/// but it never sees those of another provider's CLI.
+pub(super) fn reason_to_stop(store: &Store, run: &Run) -> Option<Off> {
+    if CliModel::named(&run.model)?.backend.capabilities().is_anthropics {
+        return None;
+    }
     Off::at(WorkerConfig::of_run(store, run).ok()?.folder())
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
-use super::calls::StoredCall;
+use super::agent_call::StoredCall;
 use super::chains::Chains;
 use super::{RunRequest, RunSpec, Spawned, Target, fork, off};
 use crate::backend::{WorkerConfig, Worktree};

@@ -1,17 +1,18 @@
 //! The pipes between the command that starts a run and the run's supervisor.
 //!
-//! The supervisor is a process of its own so that the command can return, with a question for instance, while the
-//! run goes on. Until the command lets go, its end, by whatever means, cancels the run.
+//! The supervisor is a process of its own so that the command can return, with a question for
+//! instance, while the run goes on. Until the command lets go, its end cancels the run.
 
 use std::io::{self, BufRead, Write};
 use std::process::Stdio;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::process::{ChildStdin, ChildStdout, Command};
 
 use super::RunSpec;
+use crate::error::UserError;
 use crate::os::files;
 use crate::store::Ending;
 use crate::types::RunId;
@@ -19,13 +20,15 @@ use crate::types::RunId;
 /// The hidden subcommand that runs [`super::supervisor::supervise`].
 pub const SUPERVISE: &str = "supervise";
 
+/// A line from a supervisor to the command that started it.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum SupervisorMessage {
     Started {
         run: RunId,
     },
+    /// No run was started, for this reason.
     Refused(String),
-    /// More of what the worker is writing, if the order `is_watched`.
+    /// More of what the worker is writing, if the request `is_watched`.
     Typed(String),
     /// The store has news.
     Changed,
@@ -36,44 +39,45 @@ pub enum SupervisorMessage {
     },
 }
 
-/// The starting command's end.
+/// The starting command's end of the pipes.
 pub struct SupervisorHandle {
     input: Option<ChildStdin>,
-    reports: Lines<BufReader<ChildStdout>>,
+    messages: Lines<BufReader<ChildStdout>>,
 }
 
 impl SupervisorHandle {
-    /// Starts a supervisor on the order, and gives the run's id once it is saved.
-    pub async fn start(order: &RunSpec) -> Result<(RunId, Self)> {
-        let mut command = Command::new(files::own_program()?);
-        command
+    /// Starts a supervisor, and gives the run's id once it is recorded.
+    pub async fn start(spec: &RunSpec) -> Result<(RunId, Self)> {
+        // It logs its own errors and panics. An inherited stderr would keep the command's caller
+        // waiting for a run that was left to go on.
+        let mut child = Command::new(files::own_program()?)
             .arg(SUPERVISE)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
-            .stderr(Stdio::null());
-        let mut child = command
+            .stderr(Stdio::null())
             .spawn()
             .context("cannot start the run's supervisor")?;
-        let (Some(mut input), Some(output)) = (child.stdin.take(), child.stdout.take()) else {
-            unreachable!("both were piped")
-        };
-        input
-            .write_all((serde_json::to_string(order)? + "\n").as_bytes())
-            .await?;
-        let mut link = Self {
+        let mut input = child.stdin.take().expect("it was piped");
+        let output = child.stdout.take().expect("it was piped");
+        let line = serde_json::to_string(spec)? + "\n";
+        input.write_all(line.as_bytes()).await?;
+        let mut handle = Self {
             input: Some(input),
-            reports: BufReader::new(output).lines(),
+            messages: BufReader::new(output).lines(),
         };
-        match link.report().await {
-            Some(SupervisorMessage::Started { run }) => Ok((run, link)),
-            Some(SupervisorMessage::Refused(problem)) => bail!(problem),
-            _ => bail!("the run's supervisor ended at once; run `relay doctor`"),
+        match handle.next_message().await {
+            Some(SupervisorMessage::Started { run }) => Ok((run, handle)),
+            Some(SupervisorMessage::Refused(problem)) => Err(anyhow::Error::msg(problem)),
+            _ => Err(UserError::new("the run's supervisor ended at once")
+                .hint("run `relay logs` to see why, or `relay doctor`")
+                .into()),
         }
     }
 
-    /// `None` once the supervisor has gone. Safe to cancel.
-    pub async fn report(&mut self) -> Option<SupervisorMessage> {
-        serde_json::from_str(&self.reports.next_line().await.ok()??).ok()
+    /// Gives `None` once the supervisor has gone. It is safe to cancel.
+    pub async fn next_message(&mut self) -> Option<SupervisorMessage> {
+        let line = self.messages.next_line().await.ok()??;
+        serde_json::from_str(&line).ok()
     }
 
     pub fn cancel(&mut self) {
@@ -89,7 +93,7 @@ impl SupervisorHandle {
     }
 }
 
-pub(super) fn read_order() -> Result<RunSpec> {
+pub(super) fn read_spec() -> Result<RunSpec> {
     let mut line = String::new();
     io::stdin().lock().read_line(&mut line)?;
     Ok(serde_json::from_str(&line)?)
@@ -97,14 +101,16 @@ pub(super) fn read_order() -> Result<RunSpec> {
 
 /// Resolves if the starting command ends without letting go.
 pub(super) async fn abandoned() {
-    let read =
-        tokio::task::spawn_blocking(|| io::stdin().lock().read_line(&mut String::new())).await;
-    if matches!(read, Ok(Ok(1..))) {
+    let read_line = || io::stdin().lock().read_line(&mut String::new());
+    let has_let_go = matches!(tokio::task::spawn_blocking(read_line).await, Ok(Ok(1..)));
+    if has_let_go {
         std::future::pending::<()>().await;
     }
 }
 
-/// A command that has let go no longer listens, which is no error.
-pub(super) fn tell(report: &SupervisorMessage) {
-    let _ = serde_json::to_string(report).map(|line| writeln!(io::stdout(), "{line}"));
+/// Sends the starting command a message. One that has let go no longer listens, which is no error.
+pub(super) fn tell(message: &SupervisorMessage) {
+    if let Ok(line) = serde_json::to_string(message) {
+        let _ = writeln!(io::stdout(), "{line}");
+    }
 }

@@ -98,13 +98,11 @@ pub struct Ending {
 }
 
 impl Ending {
-    pub fn because(status: Status, problem: impl ToString) -> Self {
-        Self {
-            status,
-            result: String::new(),
-            problem: Some(problem.to_string()),
-        }
-    }
+    pub fn because(status: Status, problem: impl Into<String>) -> Self { Self { status, result: String::new(), problem: Some(problem.into()) } }
+
+    /// The same result, under another status.
+    #[must_use]
+    pub fn with(self, status: Status, problem: String) -> Self { Self { status, result: self.result, problem: Some(problem) } }
 }
 
 /// A run's long texts.

@@ -9,27 +9,29 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use serde::Deserialize;
 use serde_json::Value;
+use tracing::warn;
 
-use super::POLL_INTERVAL;
-use super::recorder::{Turn, count_denials, explain, save_event};
+use super::Turn;
+use crate::runs::finish::FinishedRun;
+use crate::runs::record::{save_event, save_waiting};
 use crate::config::Mode;
 use crate::gateway::{Gateway, GatewayEvent, Observation};
 use crate::git;
-use crate::store::{Ending, NewRun, Owner, Run, RunEvent, Status, Store};
+use crate::store::{Ending, NewRun, Owner, POLL_INTERVAL, Run, RunEvent, Status, Store};
 use crate::types::{RunId, SessionId, Usage};
 
 /// Work for the thread, which does it in the order that it was sent.
 pub type Job = Box<dyn FnOnce(&mut StoreWriter) + Send>;
 
-/// All that the thread knows.
+/// The state of the thread that writes the record.
 pub struct StoreWriter {
     gateway: Weak<Gateway>,
-    /// Opened for the first request.
-    book: Option<(Store, Owner)>,
-    /// By agent id.
+    /// It is opened for the first request.
+    store: Option<OwnedStore>,
+    /// The turns that are under way, by agent id.
     open: HashMap<String, OpenRun>,
     /// Endings that the store did not take. Until it does, their runs read as running.
-    unsaved: Vec<EndedRun>,
+    unsaved: Vec<FinishedRun>,
 }
 
 /// The run of a turn that is under way.
@@ -41,14 +43,11 @@ struct OpenRun {
     unsaved_events: Vec<RunEvent>,
 }
 
-/// What is left to save of a run that has ended.
-struct EndedRun {
-    id: RunId,
-    events: Vec<RunEvent>,
-    ending: Ending,
-}
+/// The store, with this process's claim on the runs that it starts there.
+struct OwnedStore { store: Store, owner: Owner }
 
-/// What the mod sends with each request of a turn. So a gateway that takes over in mid-turn can record it too.
+/// What the mod sends with each request of a turn, so that a gateway that takes over in mid-turn
+/// can record it too.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Details {
@@ -63,7 +62,7 @@ impl StoreWriter {
     pub fn new(gateway: Weak<Gateway>) -> Self {
         Self {
             gateway,
-            book: None,
+            store: None,
             open: HashMap::new(),
             unsaved: Vec::new(),
         }
@@ -73,11 +72,8 @@ impl StoreWriter {
         let mut checked = Instant::now();
         loop {
             let is_idle = self.open.is_empty() && self.unsaved.is_empty();
-            match jobs.recv_timeout(if is_idle {
-                Duration::MAX
-            } else {
-                POLL_INTERVAL
-            }) {
+            let timeout = if is_idle { Duration::MAX } else { POLL_INTERVAL };
+match jobs.recv_timeout(timeout) {
                 Ok(job) => job(&mut self),
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return,
@@ -92,81 +88,59 @@ impl StoreWriter {
 
     pub fn observe(&mut self, Observation { agent, seen }: Observation) {
         match (seen, agent) {
-            (
-                GatewayEvent::Start {
-                    model,
-                    details,
-                    task,
-                },
-                Some(agent),
-            ) if !self.open.contains_key(&agent) => {
-                let id = self.begin(&agent, &model, &details, &task);
-                self.open.insert(agent, OpenRun::new(id));
-            }
             (GatewayEvent::Used { model, usage }, agent) => {
-                let Some(gateway) = self.gateway.upgrade() else {
-                    return;
-                };
-                let run = agent.and_then(|agent| self.open.get(&agent)?.id.as_ref().ok());
-                gateway.ledger().add(run, model, usage);
-                // The ledger keeps what cannot be saved, and stops a run whose budget depends on it.
-                let _ = self
-                    .book()
-                    .and_then(|(store, _)| gateway.ledger().save(store));
+                self.add_usage(agent.as_deref(), model, usage);
+            }
+            (GatewayEvent::Start { model, details, task }, Some(agent)) => {
+                if !self.open.contains_key(&agent) {
+                    let id = self.start_run(&agent, &model, &details, &task);
+                    self.open.insert(agent, OpenRun::new(id));
+                }
             }
             (GatewayEvent::Event(event), Some(agent)) => self.add_event(&agent, event),
             (GatewayEvent::Waiting(reason), Some(agent)) => {
-                if let (Some((store, _)), Some(OpenRun { id: Ok(id), .. })) =
-                    (&self.book, self.open.get(&agent))
-                {
-                    let _ = store.set_waiting_for(id, reason.as_deref());
+                if let (Some(store), Some(run)) = (self.store(), self.run_of(&agent)) {
+                    save_waiting(store, run, reason.as_deref());
                 }
             }
-            (GatewayEvent::Start { .. } | GatewayEvent::Event(_) | GatewayEvent::Waiting(_), _) => {
-            }
+            (_, None) => {}
         }
     }
 
-    /// Goes on with a turn that another gateway began, budget and all. Gives the actions that have been denied in it.
+    /// Goes on with a turn that another gateway began, budget and all. Gives the actions denied in
+    /// it so far.
     pub fn take_over(&mut self, turn: &Turn) -> Vec<String> {
         if !self.open.contains_key(&turn.agent) {
             let used = self.reopen(turn).and_then(|used| {
                 // If nothing can be saved now, the other gateway may have lost a count too.
-                self.book()?.0.check_usage_can_be_saved()?;
+                self.open_store()?.store.check_usage_can_be_saved()?;
                 Ok(used)
             });
             if let Some(gateway) = self.gateway.upgrade() {
-                gateway
-                    .catalog()
-                    .carry_over(&turn.agent, used.map_err(|error| format!("{error:#}")));
+                let used = used.map_err(|error| format!("{error:#}"));
+                gateway.catalog().carry_over(&turn.agent, used);
             }
         }
-        self.open
-            .get(&turn.agent)
-            .map(|run| run.denied.clone())
-            .unwrap_or_default()
+        self.open.get(&turn.agent).map_or_default(|run| run.denied.clone())
     }
 
-    /// Takes the turn's run from a gateway that is still there to hand it over, as after a reload of the mod. If that
-    /// gateway was killed, the rest of the turn is a new run. Gives what the turn has used.
+    /// Takes the turn's run from a gateway that is still there to hand it over, as after a reload
+    /// of the mod. If that gateway was killed, the rest of the turn is a new run. Gives what the
+    /// turn has used.
     fn reopen(&mut self, turn: &Turn) -> Result<Usage> {
-        let (store, owner) = self.book()?;
+        let OwnedStore { store, owner } = self.open_store()?;
         let unfinished = unfinished_runs(store, turn)?;
         let Some(last) = unfinished.first() else {
             return Ok(Usage::default());
         };
         let denied = denied_in(store, &last.id)?;
         if store.hand_over_run(&last.id, owner)? {
-            self.open.insert(
-                turn.agent.clone(),
-                OpenRun {
-                    denied,
-                    ..OpenRun::new(Ok(last.id.clone()))
-                },
-            );
+            let mut run = OpenRun::new(Ok(last.id.clone()));
+            run.denied = denied;
+            self.open.insert(turn.agent.clone(), run);
         } else {
             let task = store.texts(&last.id)?.task;
-            let id = self.begin(&turn.agent, &last.model, &turn.details, &task);
+            let id = self.start_run(&turn.agent, &last.model, &turn.details, &task);
             self.open.insert(turn.agent.clone(), OpenRun::new(id));
             for action in denied {
                 self.deny(turn, action);
@@ -175,7 +149,7 @@ impl StoreWriter {
         Ok(unfinished.iter().map(|run| run.usage).sum())
     }
 
-    /// Gives all the actions that have been denied in the turn.
+    /// Records a denial. Gives all the actions that have been denied in the turn.
     pub fn deny(&mut self, turn: &Turn, action: String) -> Vec<String> {
         self.take_over(turn);
         // The caller is told even if the store cannot be.
@@ -191,73 +165,79 @@ impl StoreWriter {
         denied
     }
 
-    pub fn end(&mut self, turn: &Turn, mut ending: Ending) -> Result<()> {
+    pub fn end(&mut self, turn: &Turn, ending: Ending) -> Result<()> {
         self.take_over(turn);
         let run = match self.open.remove(&turn.agent) {
             Some(run) => run,
-            None if self.has_saved(turn, &ending)? => return Ok(()),
-            None => OpenRun::new(self.begin(&turn.agent, &turn.model, &turn.details, "")),
+            None if is_saved(&self.open_store()?.store, turn, &ending)? => return Ok(()),
+            None => OpenRun::new(self.start_run(&turn.agent, &turn.model, &turn.details, "")),
         };
-        if ending.status == Status::Completed
-            && let Some(problem) = count_denials(&run.denied)
-        {
-            ending.status = Status::Incomplete;
-            ending.problem = Some(problem);
-        }
-        let ended = EndedRun {
+        let finished = FinishedRun {
             id: run.id?,
-            events: run.unsaved_events,
-            ending,
+            reported: ending,
+            denied: run.denied,
+            unsaved_events: run.unsaved_events,
         };
-        let (store, _) = self.book()?;
-        let outcome = ended.save(store);
-        if outcome.is_err() {
-            self.unsaved.push(ended);
+        let outcome = finished.save(&self.open_store()?.store);
+        if let Err(error) = &outcome {
+            warn!(run = %finished.id, "the run's ending cannot be saved yet: {error:#}");
+            self.unsaved.push(finished);
         }
         outcome
     }
 
     pub fn has_live_runs(&self) -> bool {
-        let Some((store, _)) = &self.book else {
-            return false;
-        };
-        let is_ours = |run: Run| {
-            !run.status.has_ended() && run.owner_pid() == Some(std::process::id().cast_signed())
-        };
-        self.open.values().any(|open| {
-            open.id
-                .as_ref()
-                .is_ok_and(|id| store.run(id).is_ok_and(is_ours))
-        })
+        let own_pid = std::process::id().cast_signed();
+        self.saved_runs()
+            .any(|(_, run)| !run.status.has_ended() && run.owner_pid() == Some(own_pid))
     }
 
     /// Tries again to save what the store did not take.
     pub fn save_leftovers(&mut self) {
-        let Some((store, _)) = &self.book else { return };
+        let Some(OwnedStore { store, .. }) = &self.store else {
+            return;
+        };
+        // The first failure of each was logged.
         if let Some(gateway) = self.gateway.upgrade() {
             let _ = gateway.ledger().save(store);
         }
         self.unsaved.retain(|run| run.save(store).is_err());
     }
 
-    fn book(&mut self) -> Result<&(Store, Owner)> {
-        Ok(match &mut self.book {
-            Some(book) => book,
-            unopened => unopened.insert(
-                Store::open().and_then(|store| store.become_owner().map(|it| (store, it)))?,
-            ),
+    fn store(&self) -> Option<&Store> {
+        self.store.as_ref().map(|owned| &owned.store)
+    }
+
+    fn open_store(&mut self) -> Result<&OwnedStore> {
+        match &mut self.store {
+            Some(owned) => Ok(owned),
+            unopened => {
+                let store = Store::open()?;
+                let owner = store.become_owner()?;
+                Ok(unopened.insert(OwnedStore { store, owner }))
+            }
+        }
+    }
+
+    fn run_of(&self, agent: &str) -> Option<&RunId> {
+        self.open.get(agent)?.id.as_ref().ok()
+    }
+
+    /// Each agent whose turn is under way, with its run as the store has it now.
+    fn saved_runs(&self) -> impl Iterator<Item = (&str, Run)> {
+        self.open.keys().filter_map(|agent| {
+            let run = self.store()?.run(self.run_of(agent)?).ok()?;
+            Some((agent.as_str(), run))
         })
     }
 
-    fn begin(&mut self, agent: &str, model: &str, details: &str, task: &str) -> Result<RunId> {
+    fn start_run(&mut self, agent: &str, model: &str, details: &str, task: &str) -> Result<RunId> {
         let details: Details = serde_json::from_str(details).unwrap_or_default();
-        let (store, owner) = self.book()?;
-        let parent = details
-            .parent_agent_id
-            .as_ref()
-            .map(|agent| store.find_latest_run(agent))
-            .transpose()?
-            .flatten();
+        let OwnedStore { store, owner } = self.open_store()?;
+        let parent = match &details.parent_agent_id {
+            Some(parent) => store.find_latest_run(parent)?,
+            None => None,
+        };
         let run = NewRun {
             mode: Mode::Inline,
             model,
@@ -273,8 +253,22 @@ impl StoreWriter {
         store.start_run(owner, &run)
     }
 
+    /// The budget checker keeps what cannot be saved, and stops a run whose budget depends on it.
+    fn add_usage(&mut self, agent: Option<&str>, model: String, usage: Usage) {
+        let Some(gateway) = self.gateway.upgrade() else {
+            return;
+        };
+        let run = agent.and_then(|agent| self.run_of(agent));
+        gateway.ledger().add(run, model, usage);
+        let saved = self.open_store().and_then(|owned| gateway.ledger().save(&owned.store));
+        if let Err(error) = saved {
+            warn!(session = agent, "usage cannot be saved yet: {error:#}");
+        }
+    }
+
     fn add_event(&mut self, agent: &str, event: RunEvent) {
-        let (Some((store, _)), Some(run)) = (&self.book, self.open.get_mut(agent)) else {
+        let (Some(OwnedStore { store, .. }), Some(run)) = (&self.store, self.open.get_mut(agent))
+        else {
             return;
         };
         let Ok(id) = &run.id else { return };
@@ -284,26 +278,12 @@ impl StoreWriter {
         }
     }
 
-    /// Whether another gateway saved this ending, and died before it could say so.
-    fn has_saved(&mut self, turn: &Turn, ending: &Ending) -> Result<bool> {
-        let (store, _) = self.book()?;
-        let last = store
-            .find_latest_run(&SessionId::new(&turn.agent))?
-            .filter(|run| run.started_at >= turn.started_at);
-        let Some(last) = last else { return Ok(false) };
-        Ok(store.texts(&last.id)?.result.unwrap_or_default() == ending.result)
-    }
-
     fn stop_cancelled(&self) {
-        let (Some((store, _)), Some(gateway)) = (&self.book, self.gateway.upgrade()) else {
+        let Some(gateway) = self.gateway.upgrade() else {
             return;
         };
-        for (agent, run) in &self.open {
-            if run
-                .id
-                .as_ref()
-                .is_ok_and(|id| store.run(id).is_ok_and(|run| run.is_cancel_asked))
-            {
+        for (agent, run) in self.saved_runs() {
+            if run.is_cancel_asked {
                 gateway.catalog().stop(agent);
             }
         }
@@ -320,19 +300,13 @@ impl OpenRun {
     }
 }
 
-impl EndedRun {
-    fn save(&self, store: &Store) -> Result<()> {
-        store.atomically(|| {
-            for event in &self.events {
-                save_event(store, &self.id, event)?;
-            }
-            let mut ending = self.ending.clone();
-            if ending.status == Status::Failed && store.run(&self.id)?.is_cancel_asked {
-                ending.status = Status::Cancelled;
-                ending.problem = Some("`relay cancel` stopped it".into());
-            }
-            store.end_run(&self.id, &explain(store, &self.id, ending))
-        })
+/// Whether another gateway saved this ending, and died before it could say so.
+fn is_saved(store: &Store, turn: &Turn, ending: &Ending) -> Result<bool> {
+    match store.find_latest_run(&SessionId::new(&turn.agent))? {
+        Some(last) if last.started_at >= turn.started_at => {
+            Ok(store.texts(&last.id)?.result.unwrap_or_default() == ending.result)
+        }
+        _ => Ok(false),
     }
 }
 
@@ -352,7 +326,7 @@ fn denied_in(store: &Store, run: &RunId) -> Result<Vec<String>> {
     let actions = store
         .events(run, 0)?
         .into_iter()
-        .filter_map(|stamped| match stamped.event {
+        .filter_map(|timed| match timed.event {
             RunEvent::Denied { action } => Some(action),
             _ => None,
         });
