@@ -1,7 +1,7 @@
 //! Who is running relay, and so what they may grant.
 //!
-//! Claude and workers run relay through a shell, where any text can be disguised. So the hook only asks, and the
-//! refusing is done here, on the arguments as they really arrive.
+//! Claude and workers run relay through a shell, where any text can be disguised. So the hook only
+//! asks, and the refusing is done here, on the arguments as they really arrive.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -17,21 +17,23 @@ use crate::store::{OneTimeTokens, Run, Store};
 use crate::tasks::{Actor, Board};
 use crate::types::{RunId, SessionId};
 
-pub const APPROVAL_TICKET: &str = "approval";
+/// The kind of one-time token that stands for the person's approval of one action.
+pub const APPROVAL_TOKEN: &str = "approval";
 
+/// Who is running a command or calling a tool.
 #[derive(Debug)]
 pub enum Caller {
     /// The person, or a script of theirs.
     Person,
     /// A model in a Claude Code session.
     Claude { session: Option<SessionId> },
-    /// A model in any other session of the person's, by a name that lasts as long as that session.
+    /// A model in any other session of the person's, by a name that lasts as long as the session.
     Other { name: String },
     /// The worker of this process run.
     Worker(Box<Run>),
 }
 
-/// Who has a use for one of the MCP server's tools. Each of these has those of the ones before it too.
+/// Who has a use for one of the MCP server's tools. Each has the tools of those before it too.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Audience {
     Everyone,
@@ -74,7 +76,8 @@ impl Caller {
         }
     }
 
-    /// How long a command may wait. Claude Code may kill one that reaches its time limit, and the run with it.
+    /// How long a command may wait. Claude Code may kill one that reaches its time limit, and the
+    /// run with it.
     pub fn time_limit(&self) -> Option<Duration> {
         let before_limit = environment::bash_time_limit()
             .mul_f32(0.95)
@@ -116,8 +119,8 @@ impl Caller {
             return Ok(Audience::Leading);
         };
         Ok(match WorkerConfig::of_run(store, run)? {
-            launch if !launch.needs_server => Audience::Everyone,
-            launch if launch.levels_left() == 0 => Audience::OnBoard,
+            worker if !worker.needs_server => Audience::Everyone,
+            worker if worker.levels_left() == 0 => Audience::OnBoard,
             _ => Audience::Delegating,
         })
     }
@@ -126,7 +129,8 @@ impl Caller {
         matches!(self, Self::Person)
     }
 
-    /// Passes if the person is the caller, or has just been shown `action` by the hook and let the command run.
+    /// Passes if the person is the caller, or has just been shown `action` by the hook and let the
+    /// command run. An approval is used up by this.
     pub fn check_approved(&self, action: &str) -> Result<()> {
         let refusal = UserError::new(format!("only the person can {action}"));
         match self {
@@ -138,19 +142,16 @@ impl Caller {
                 .hint("ask them to run it in their own terminal")
                 .into()),
             Self::Claude { .. } => {
-                let (tickets, ids) = (
-                    OneTimeTokens::open()?,
-                    environment::text(environment::APPROVAL).unwrap_or_default(),
-                );
-                if ids.split(',').any(|id| {
-                    tickets
-                        .take(APPROVAL_TICKET, id, |it: &String| it == action)
-                        .is_some()
-                }) {
-                    return Ok(());
+                let tokens = OneTimeTokens::open()?;
+                let ids = environment::text(environment::APPROVAL).unwrap_or_default();
+                for id in ids.split(',') {
+                    let is_for_action = |approved: &String| approved == action;
+                    if tokens.take(APPROVAL_TOKEN, id, is_for_action).is_some() {
+                        return Ok(());
+                    }
                 }
-                let hint = "write it as a plain `relay` command with no variables, which the plugin then puts to them, \
-                            or ask them to run it in their own terminal";
+                let hint = "write it as a plain `relay` command with no variables, which the \
+                            plugin then puts to them, or ask them to run it in their own terminal";
                 Err(refusal.hint(hint).into())
             }
         }
@@ -169,7 +170,8 @@ impl Caller {
         }
     }
 
-    /// A run that the caller may answer, continue or cancel: a worker steers only the runs that it started.
+    /// A run that the caller may answer, continue or cancel: a worker steers only those that it
+    /// started.
     pub fn own_run(&self, store: &Store, id: &str) -> Result<Run> {
         let run = store.run_named(id)?;
         let parent = run

@@ -1,12 +1,13 @@
 //! `relay cancel`
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
+use tokio::time::timeout;
 
 use super::output;
 use crate::caller::Caller;
-use crate::runs::POLL_INTERVAL;
+
 use crate::store::Store;
 
 /// Enough for a process run's worker to be asked, and then killed.
@@ -23,13 +24,13 @@ pub struct Args {
 
 pub async fn run(args: &Args) -> Result<()> {
     let store = Store::open()?;
-    let mut run = Caller::detect(&store)?.own_run(&store, &args.run)?;
-    let (had_ended, started) = (run.status.has_ended(), Instant::now());
+    let run = Caller::detect(&store)?.own_run(&store, &args.run)?;
+    let had_ended = run.status.has_ended();
     store.ask_to_cancel(&run.id)?;
-    while !run.status.has_ended() && started.elapsed() < TIME_LIMIT {
-        tokio::time::sleep(POLL_INTERVAL / 4).await;
-        run = store.run(&run.id)?;
-    }
+    let run = match timeout(TIME_LIMIT, store.wait_for_end(&run.id)).await {
+        Ok(ended) => ended?,
+        Err(_) => store.run(&run.id)?,
+    };
     match run.status {
         _ if args.json => output::json(&run),
         status if had_ended => output::say(format!("{} had already ended: {status}.", run.id)),

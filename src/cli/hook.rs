@@ -18,7 +18,7 @@ pub async fn run() -> Result<()> {
         Ok(_) => hook::respond(&input, read).await,
         Err(error) => Some(hook::notice(&error.into())),
     };
-    response.iter().try_for_each(output::json)
+    match response { Some(response) => output::json(&response), None => Ok(()) }
 }
 
 /// Reads another `relay` command's arguments just as that command will.

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use super::output;
 use crate::caller::Caller;
 use crate::config::off::{self, Off};
-use crate::runs::{self};
+use crate::runs;
 use crate::store::Store;
 
 /// It needs neither the config nor the store, so no fault in them can keep relaying on.

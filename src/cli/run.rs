@@ -89,14 +89,14 @@ pub async fn run(
     }
     let store = Store::open()?;
     let caller = Caller::detect(&store)?;
-    let order = RunSpec::new(request, &caller, &config, &store, &std::env::current_dir()?)?;
+    let spec = RunSpec::new(request, &caller, &config, &store, &std::env::current_dir()?)?;
     let signal = process::stop_signal()?;
-    let (run, link) = SupervisorHandle::start(&order).await?;
+    let (run, supervisor) = SupervisorHandle::start(&spec).await?;
     output::note(format!(
         "[relay] run: {run}\n[relay] session: {}",
-        order.session()
+        spec.session()
     ));
-    let mut follower = Follower::new(&store, &caller, run, json).linked(link);
+    let mut follower = Follower::new(&store, &caller, run, json).with_supervisor(supervisor);
     if detach {
         follower.detach().await
     } else {
@@ -109,7 +109,7 @@ fn mistyped_command(word: &str) -> Option<UserError> {
     let command = nearest(
         word,
         cli.get_subcommands()
-            .filter(|it| !it.is_hide_set())
+            .filter(|command| !command.is_hide_set())
             .map(clap::Command::get_name),
     )?;
     Some(

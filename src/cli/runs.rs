@@ -8,6 +8,7 @@ use super::output;
 use crate::caller::Caller;
 use crate::git;
 use crate::store::{Store, Time};
+use crate::types::figures;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -21,6 +22,7 @@ pub struct Args {
     json: bool,
 }
 
+// Which projects a listing is about. A doc comment would become the help of its commands.
 #[derive(Debug, clap::Args)]
 pub struct Scope {
     /// Every project's, not just this one's
@@ -53,14 +55,9 @@ pub fn run(args: &Args) -> Result<()> {
         });
     }
     let rows = runs.into_iter().map(|run| {
-        let age = format!(
-            "{} ago",
-            output::duration(Time::now().since(run.started_at))
-        );
-        let (time, tokens) = (
-            output::duration(run.duration()),
-            output::count(run.usage.tokens()),
-        );
+        let age = figures::duration(Time::now().since(run.started_at)) + " ago";
+        let time = figures::duration(run.duration());
+        let tokens = figures::count(run.usage.tokens());
         [
             run.id.to_string(),
             run.status.to_string(),

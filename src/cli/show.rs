@@ -1,12 +1,13 @@
 //! `relay show`
 
 use anyhow::Result;
-use serde_json::json;
+use serde::Serialize;
 
 use super::output;
 use crate::caller::Caller;
-use crate::store::{Store, Texts};
+use crate::store::{Run, Store, TimedEvent};
 use crate::text::{one_line, variant_name};
+use crate::types::{Usage, figures};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -17,75 +18,75 @@ pub struct Args {
     json: bool,
 }
 
+/// All that is known of a run.
+#[derive(Serialize)]
+struct Details {
+    #[serde(flatten)]
+    run: Run,
+    task: String,
+    events: Vec<TimedEvent>,
+    result: Option<String>,
+}
+
 pub fn run(args: &Args) -> Result<()> {
     let store = Store::open()?;
     let run = Caller::detect(&store)?.run(&store, &args.run)?;
-    let (Texts { task, result }, events) = (store.texts(&run.id)?, store.events(&run.id, 0)?);
+    let texts = store.texts(&run.id)?;
+    let details = Details {
+        events: store.events(&run.id, 0)?,
+        run,
+        task: texts.task,
+        result: texts.result,
+    };
     if args.json {
-        let mut view = serde_json::to_value(&run)?;
-        (view["task"], view["events"], view["result"]) =
-            (json!(task), json!(events), json!(result));
-        return output::json(&view);
+        return output::json(&details);
     }
-    let usage = run.usage;
-    let fields = [
-        ("run", Some(run.id.to_string())),
-        (
-            "status",
-            Some(format!(
-                "{}, after {}",
-                run.status,
-                output::duration(run.duration())
-            )),
-        ),
-        ("problem", run.problem),
-        (
-            "model",
-            Some(format!("{} ({})", run.model, variant_name(&run.mode))),
-        ),
-        ("agent", run.agent_type),
-        ("parent", run.parent.map(|id| id.to_string())),
-        ("session", Some(run.session.to_string())),
-        ("project", Some(run.project)),
-        (
-            "started",
-            Some(humantime::format_rfc3339_seconds(run.started_at.0).to_string()),
-        ),
-        ("requests", Some(usage.requests.to_string())),
-        (
-            "tokens",
-            Some(format!(
-                "{}{} in, {} out, {} from the cache, {} to the cache",
-                if usage.estimated_requests > 0 {
-                    "about "
-                } else {
-                    ""
-                },
-                usage.input_tokens,
-                usage.output_tokens,
-                usage.cache_read_tokens,
-                usage.cache_write_tokens
-            )),
-        ),
-        ("cost", (usage.requests > 0).then(|| output::cost(&usage))),
-        ("task", Some(one_line(&task, 500))),
-    ];
-    let mut lines: Vec<_> = fields
-        .into_iter()
-        .filter_map(|(name, value)| Some(format!("{name:<9} {}", value?)))
-        .collect();
-    lines.extend((!events.is_empty()).then(String::new));
-    lines.extend(events.iter().map(|it| {
-        format!(
-            "{:>8}  {}",
-            output::duration(it.at.since(run.started_at)),
-            it.event
-        )
-    }));
+    let mut lines = field_lines(&details);
+    if !details.events.is_empty() {
+        lines.push(String::new());
+    }
+    for timed in &details.events {
+        let time = figures::duration(timed.at.since(details.run.started_at));
+        lines.push(format!("{time:>8}  {}", timed.event));
+    }
     output::say(lines.join("\n"))?;
-    if let Some(result) = result {
+    if let Some(result) = &details.result {
         output::say("")?;
-        output::answer(&result)?;
+        output::answer(result)?;
     }
     Ok(())
+}
+
+fn field_lines(Details { run, task, .. }: &Details) -> Vec<String> {
+    let time = figures::duration(run.duration());
+    let started = humantime::format_rfc3339_seconds(run.started_at.0);
+    let usage = &run.usage;
+    let fields = [
+        ("run", Some(run.id.to_string())),
+        ("status", Some(format!("{}, after {time}", run.status))),
+        ("waiting", run.waiting_for.clone()),
+        ("problem", run.problem.clone()),
+        ("model", Some(format!("{} ({})", run.model, variant_name(&run.mode)))),
+        ("agent", run.agent_type.clone()),
+        ("parent", run.parent.as_ref().map(ToString::to_string)),
+        ("session", Some(run.session.to_string())),
+        ("project", Some(run.project.clone())),
+        ("started", Some(started.to_string())),
+        ("requests", Some(usage.requests.to_string())),
+        ("tokens", Some(tokens(usage))),
+        ("cost", (usage.requests > 0).then(|| figures::cost(usage))),
+        ("task", Some(one_line(task, 500))),
+    ];
+    fields
+        .into_iter()
+        .filter_map(|(name, value)| Some(format!("{name:<9} {}", value?)))
+        .collect()
+}
+
+fn tokens(usage: &Usage) -> String {
+    let about = if usage.estimated_requests > 0 { "about " } else { "" };
+    format!(
+        "{about}{} in, {} out, {} from the cache, {} to the cache",
+        usage.input_tokens, usage.output_tokens, usage.cache_read_tokens, usage.cache_write_tokens
+    )
 }

@@ -15,62 +15,52 @@ const WRAPPERS: [&str; 12] = [
     "!", "{", "command", "do", "else", "env", "exec", "if", "nohup", "then", "time", "timeout",
 ];
 
-/// Whether each command in the line fits one of the `patterns`, and nothing in it could hide another or write a file.
+/// Whether each command in the line fits one of the `patterns`, and nothing in the line could hide
+/// another command or write a file.
 pub fn runs_only(line: &str, patterns: &[String]) -> bool {
     let line = without_harmless_redirections(line);
     let is_plain = !line.contains('\\')
-        && !outside_quotes(&line, false).any(|(_, c)| "$`".contains(c))
-        && !outside_quotes(&line, true).any(|(_, c)| "<>(){}#!".contains(c));
-    let commands: Option<Vec<_>> = simple_commands(&line)
-        .into_iter()
-        .map(shlex::split)
-        .collect();
-    let commands = commands.map(|all| {
-        all.into_iter()
-            .filter(|words| !words.is_empty())
-            .collect::<Vec<_>>()
-    });
+        && !outside_quotes(&line, Quotes::Single).any(|(_, c)| "$`".contains(c))
+        && !outside_quotes(&line, Quotes::Both).any(|(_, c)| "<>(){}#!".contains(c));
+    let commands: Option<Vec<_>> = simple_commands(&line).into_iter().map(shlex::split).collect();
+    let Some(mut commands) = commands else {
+        return false;
+    };
+    commands.retain(|words| !words.is_empty());
     let patterns = Patterns::new(patterns);
     let is_allowed = |words: &Vec<String>| patterns.fit(&joined(words.iter().map(String::as_str)));
-    is_plain && commands.is_some_and(|all| !all.is_empty() && all.iter().all(is_allowed))
+    is_plain && !commands.is_empty() && commands.iter().all(is_allowed)
 }
 
-/// Whether a command that fits one of the `patterns` is anywhere in the line: after a wrapper, under its full path, with
-/// options in between, or within quotes or a substitution. A line that builds its commands as it runs is beyond this.
+/// Whether a command that fits one of the `patterns` is anywhere in the line: after a wrapper, under
+/// its full path, with options in between, or within quotes or a substitution. A line that builds
+/// its commands as it runs is beyond this.
 pub fn may_run(line: &str, patterns: &[String]) -> bool {
-    let bare = without_harmless_redirections(line)
-        .replace("\\\n", "")
-        .replace(QUOTING, "");
-    let patterns = Patterns::new(
-        &patterns
-            .iter()
-            .map(|it| it.replace(QUOTING, ""))
-            .collect::<Vec<_>>(),
-    );
-    bare.split(OPERATORS).any(|piece| {
+    let unquoted = without_harmless_redirections(line).replace("\\\n", "").replace(QUOTING, "");
+    let patterns: Vec<_> = patterns.iter().map(|pattern| pattern.replace(QUOTING, "")).collect();
+    let patterns = Patterns::new(&patterns);
+    unquoted.split(OPERATORS).any(|piece| {
         let words: Vec<_> = piece.split_whitespace().collect();
-        let names = |start: usize| {
-            [
-                words[start],
-                words[start].rsplit('/').next().unwrap_or_default(),
-            ]
-            .map(|it| (start, it))
-        };
-        (0..words.len())
-            .flat_map(names)
-            .filter(|(_, program)| patterns.could_begin_with(program))
-            .any(|(start, program)| {
-                let rest = &words[start..words.len().min(start + MAX_WORDS)];
-                // With its options, without them, and without their values too.
-                (0..3).any(|reach| {
-                    let is_kept = |at: &usize| {
-                        !(0..reach).any(|back| rest[at.saturating_sub(back)].starts_with('-'))
-                    };
-                    let kept = (1..rest.len()).filter(is_kept).map(|at| rest[at]);
-                    patterns.fit(&joined([program].into_iter().chain(kept)))
-                })
-            })
+        (0..words.len()).any(|start| {
+            let end = words.len().min(start + MAX_WORDS);
+            may_be_command(&words[start..end], &patterns)
+        })
     })
+}
+
+/// Whether the words fit a pattern if the first is taken for the program.
+fn may_be_command(words: &[&str], patterns: &Patterns) -> bool {
+    let file_name = words[0].rsplit('/').next().unwrap_or_default();
+    // An option is left out with `width` words: none, itself, or itself and its value.
+    let fits = |program: &str, width: usize| {
+        let is_kept = |at: &usize| !(0..width).any(|back| words[at.saturating_sub(back)].starts_with('-'));
+        let arguments = (1..words.len()).filter(is_kept).map(|at| words[at]);
+        patterns.fit(&joined(std::iter::once(program).chain(arguments)))
+    };
+    [words[0], file_name]
+        .into_iter()
+        .filter(|program| patterns.could_begin_with(program))
+        .any(|program| (0..=2).any(|width| fits(program, width)))
 }
 
 fn without_harmless_redirections(line: &str) -> Cow<'_, str> {
@@ -85,10 +75,10 @@ fn without_harmless_redirections(line: &str) -> Cow<'_, str> {
 }
 
 pub fn has_wildcards(line: &str) -> bool {
-    outside_quotes(line, true).any(|(_, c)| "*?[".contains(c))
+    outside_quotes(line, Quotes::Both).any(|(_, c)| "*?[".contains(c))
 }
 
-/// A command's words as one text, in which a space within a word does not pass for the end of one.
+/// A command's words as one text, in which a space within a word does not pass for its end.
 fn joined<'a>(words: impl Iterator<Item = &'a str>) -> String {
     words
         .map(|word| word.replace(' ', "\u{a0}"))
@@ -96,21 +86,20 @@ fn joined<'a>(words: impl Iterator<Item = &'a str>) -> String {
         .join(" ")
 }
 
-/// As in Claude Code's rules, `*` is any text, and a last ` *` or `:*` may be nothing.
+/// Patterns of commands. As in Claude Code's rules, `*` is any text, and a last ` *` or `:*` may be nothing.
 struct Patterns(Vec<String>);
 
 impl Patterns {
     fn new(written: &[String]) -> Self {
-        let forms = written
-            .iter()
-            .map(|it| joined(it.split_whitespace()))
-            .flat_map(
-                |pattern| match pattern.strip_suffix(" *").or(pattern.strip_suffix(":*")) {
-                    Some(start) => vec![start.to_owned(), format!("{start} *")],
-                    None => vec![pattern],
-                },
-            );
-        Self(forms.collect())
+        let mut forms = Vec::new();
+        for pattern in written {
+            let pattern = joined(pattern.split_whitespace());
+            match pattern.strip_suffix(" *").or(pattern.strip_suffix(":*")) {
+                Some(start) => forms.extend([start.to_owned(), format!("{start} *")]),
+                None => forms.push(pattern),
+            }
+        }
+        Self(forms)
     }
 
     fn could_begin_with(&self, word: &str) -> bool {
@@ -125,22 +114,24 @@ impl Patterns {
                 return pattern == command;
             };
             let (middle, last) = rest.rsplit_once('*').unwrap_or(("", rest));
-            let between = command
-                .strip_prefix(first)
-                .and_then(|it| it.strip_suffix(last));
-            between
-                .and_then(|it| {
-                    middle
-                        .split('*')
-                        .try_fold(it, |it, part| Some(it.split_once(part)?.1))
-                })
-                .is_some()
+            command.strip_circumfix(first, last).is_some_and(|between| has_in_order(between, middle))
         })
     }
 }
 
-/// The arguments of each `relay` command. This need only read honest lines: a command that it misses gets no approval,
-/// and relay then refuses it.
+/// Whether `text` has each of the `parts`, which have `*` between them, in their order.
+fn has_in_order(mut text: &str, parts: &str) -> bool {
+    for part in parts.split('*') {
+        let Some((_, rest)) = text.split_once(part) else {
+            return false;
+        };
+        text = rest;
+    }
+    true
+}
+
+/// The arguments of each `relay` command. This need only read honest lines: a command that it misses
+/// gets no approval, and relay then refuses it.
 pub fn relay_commands(line: &str) -> Vec<Vec<String>> {
     let line = line.replace("\\\n", "");
     let commands = simple_commands(&line).into_iter().filter_map(shlex::split);
@@ -155,16 +146,21 @@ pub fn relay_commands(line: &str) -> Vec<Vec<String>> {
     arguments.collect()
 }
 
-/// The characters that are neither escaped nor in single quotes, nor in double ones if those count too.
-fn outside_quotes(line: &str, double_too: bool) -> impl Iterator<Item = (usize, char)> {
-    let (mut quote, mut is_escaped) = (None, false);
+/// Which quotes take a character's meaning away.
+#[derive(Clone, Copy, PartialEq)]
+enum Quotes { Single, Both }
+
+/// The characters that are neither escaped nor within `quotes`, each with its place.
+fn outside_quotes(line: &str, quotes: Quotes) -> impl Iterator<Item = (usize, char)> {
+    let mut quote = None;
+let mut is_escaped = false;
     line.char_indices().filter(move |&(_, c)| {
         match (quote, c) {
             _ if is_escaped => is_escaped = false,
             (None | Some('"'), '\\') => is_escaped = true,
             (None, '\'' | '"') => quote = Some(c),
             (Some(open), _) if open == c => quote = None,
-            (open, _) => return open.is_none() || open == Some('"') && !double_too,
+            (open, _) => return open.is_none() || open == Some('"') && quotes == Quotes::Single,
         }
         false
     })
@@ -172,8 +168,9 @@ fn outside_quotes(line: &str, double_too: bool) -> impl Iterator<Item = (usize, 
 
 /// Cuts at each unquoted operator. What follows a redirection becomes a piece of its own.
 fn simple_commands(line: &str) -> Vec<&str> {
-    let (mut pieces, mut start) = (Vec::new(), 0);
-    for (at, c) in outside_quotes(line, true).filter(|(_, c)| ";&|\n()<>".contains(*c)) {
+    let mut pieces = Vec::new();
+let mut start = 0;
+    for (at, c) in outside_quotes(line, Quotes::Both).filter(|(_, c)| ";&|\n()<>".contains(*c)) {
         let piece = &line[start..at];
         pieces.push(if c == '>' {
             piece.strip_suffix(" 2").unwrap_or(piece)

@@ -1,7 +1,8 @@
 //! A worker's way to relay's MCP server: a connection behind which the supervisor starts one.
 //!
-//! A server that the worker started itself would have the worker's environment, with no keys and no other CLI's login.
-//! This one has the supervisor's, and its place in the process tree tells it whose it is.
+//! A server that the worker started itself would have the worker's environment, with no keys and no
+//! other CLI's login. This one has the supervisor's, and its place in the process tree tells it
+//! whose it is.
 
 use std::io;
 use std::os::fd::OwnedFd;
@@ -20,6 +21,9 @@ use tokio::task::AbortHandle;
 
 use crate::os::{environment, files, process};
 
+/// JSON-RPC's code for it.
+const INTERNAL_ERROR: i32 = -32603;
+
 /// A private socket, which listens until it is dropped. The servers end with their connections.
 pub struct McpSocket {
     /// What the worker runs as its MCP server.
@@ -30,11 +34,9 @@ pub struct McpSocket {
 
 impl McpSocket {
     pub(super) fn open(cwd: &Path) -> Result<Self> {
-        let (folder, program, cwd) = (
-            files::socket_folder()?,
-            files::own_program()?,
-            cwd.to_owned(),
-        );
+        let folder = files::socket_folder()?;
+let program = files::own_program()?;
+let cwd = cwd.to_owned();
         let socket = folder.path().join("mcp");
         let listener = UnixListener::bind(&socket)
             .with_context(|| format!("cannot listen on {}", socket.display()))?;
@@ -47,7 +49,9 @@ impl McpSocket {
         let task = tokio::spawn(async move {
             while let Ok((connection, _)) = listener.accept().await {
                 // The worker is left with a closed connection, which it reports.
-                let _ = serve(&program, &cwd, connection);
+                if let Err(error) = serve(&program, &cwd, connection) {
+ tracing::warn!("the run's MCP server cannot be started: {error}");
+ }
             }
         });
         Ok(Self {
@@ -64,7 +68,7 @@ impl Drop for McpSocket {
     }
 }
 
-/// For a worker whose messages the supervisor carries itself.
+/// A connection to a server, for a worker whose messages the supervisor carries itself.
 pub struct Connection {
     requests: UnboundedSender<String>,
     replies: Lines<BufReader<OwnedReadHalf>>,
@@ -85,37 +89,36 @@ impl Connection {
     }
 
     pub(super) fn send(&mut self, message: &Value) {
-        self.unanswered
-            .extend(message.get("method").and(message.get("id")).cloned());
+        if let (Some(_), Some(id)) = (message.get("method"), message.get("id")) {
+ self.unanswered.push(id.clone());
+ }
         let _ = self.requests.send(format!("{message}\n"));
     }
 
-    /// Once the server has gone, each request gets an error, and so the work goes on. Safe to cancel.
+    /// The server's next message. Once it has gone, each request gets an error, and so the work goes
+    /// on. It is safe to cancel.
     pub(super) async fn next(&mut self) -> Value {
         if let Ok(Some(line)) = self.replies.next_line().await {
             let message: Value = serde_json::from_str(&line).unwrap_or_default();
-            self.unanswered
-                .retain(|id| message["id"] != *id || message.get("method").is_some());
+            let is_reply = message.get("method").is_none();
+ if is_reply { self.unanswered.retain(|id| message["id"] != *id); }
             return message;
         }
         let Some(id) = self.unanswered.pop() else {
             return std::future::pending().await;
         };
-        json!({ "jsonrpc": "2.0", "id": id, "error": { "code": -32603, "message": "the run's MCP server has ended" } })
+        let error = json!({ "code": INTERNAL_ERROR, "message": "the run's MCP server has ended" });
+ json!({ "jsonrpc": "2.0", "id": id, "error": error })
     }
 }
 
 fn serve(program: &Path, cwd: &Path, connection: UnixStream) -> io::Result<()> {
     let connection = connection.into_std()?;
     connection.set_nonblocking(false)?;
-    let (input, output) = (
-        OwnedFd::from(connection.try_clone()?),
-        OwnedFd::from(connection),
-    );
-    let mut server = Command::new(program);
-    server.env(environment::FOR_WORKER, "1");
-    // It is reaped with the worker's orphans.
-    server
+    let input = OwnedFd::from(connection.try_clone()?);
+let output = OwnedFd::from(connection);
+// It is reaped with the worker's orphans, and logs its own errors and panics.
+Command::new(program).env(environment::FOR_WORKER, "1")
         .args(["mcp", "serve", "--storage=sqlite", "--longest-wait=9m"])
         .current_dir(cwd)
         .stdin(input)
@@ -127,8 +130,9 @@ fn serve(program: &Path, cwd: &Path, connection: UnixStream) -> io::Result<()> {
 
 /// The worker's end: joins stdin and stdout to `socket`, until the server closes it.
 pub async fn connect(socket: &Path) -> Result<()> {
-    // Codex gives each server a process group, and on its way out waits two seconds for the group to empty, which its
-    // own unreaped child prevents. This process needs no signal: it ends with its input.
+    // Codex gives each server a process group. On its way out, it waits two seconds for the group to
+    // empty, which its own unreaped child prevents. This process needs no signal: it ends with its
+    // input.
     let _ = getpgid(getppid()).and_then(|workers| setpgid(None, Some(workers)));
     let connection = UnixStream::connect(socket)
         .await

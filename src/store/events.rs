@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{Json, Store, Time};
 use crate::types::{AskId, RunId};
 
+/// One thing that happened in a run, whichever CLI or gateway saw it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum RunEvent {
@@ -51,7 +52,8 @@ pub enum RunEvent {
 }
 
 impl RunEvent {
-    /// Whether the caller is told of it unasked. If a failure or a limit ends the run, its problem says so.
+    /// Whether the caller is told of it unasked. If a failure or a limit ends the run, the run's
+    /// problem says so.
     pub fn is_for_caller(&self) -> bool {
         matches!(
             self,
@@ -75,6 +77,7 @@ impl fmt::Display for RunEvent {
     }
 }
 
+/// An event with its time, and its place among all events.
 #[derive(Debug, Serialize)]
 pub struct TimedEvent {
     #[serde(skip)]
@@ -95,9 +98,7 @@ impl Store {
 
     /// What a run is waiting for, else its latest tool call.
     pub fn activity(&self, run: &RunId) -> Result<String> {
-        if let Some(reason) = self.find_run(run)?.and_then(|run| run.waiting_for) {
-            return Ok(format!("waiting {reason}"));
-        }
+        if let Some(waiting) = self.find_run(run)?.and_then(|run| run.waiting()) { return Ok(waiting); }
         let sql =
             "SELECT event ->> 'action' FROM events WHERE run = ? AND event ->> 'type' = 'called'
                    ORDER BY number DESC LIMIT 1";

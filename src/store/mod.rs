@@ -1,6 +1,7 @@
 //! The one store: SQLite in WAL mode, shared by every relay process of the user.
 
 mod asks;
+mod columns;
 mod events;
 mod flows;
 mod one_time_tokens;
@@ -14,19 +15,21 @@ mod wait;
 
 use std::fs::{File, OpenOptions};
 use std::io::{ErrorKind, Read};
+use std::mem::DropGuard;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
-use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ValueRef};
-use rusqlite::{Connection, ErrorCode, ToSql};
-use serde::de::DeserializeOwned;
-use serde::{Serialize, Serializer};
+
+use rusqlite::{Connection, ErrorCode};
+
 
 pub use self::asks::{
     Answer, AnsweredBy, Ask, AskContext, AskKind, AskType, Attestation, NewAsk, Origin, Question,
 };
+pub use self::columns::Time;
+use self::columns::{Json, Word};
 pub use self::events::{RunEvent, TimedEvent};
 pub use self::one_time_tokens::OneTimeTokens;
 pub use self::owner::Owner;
@@ -37,17 +40,24 @@ pub use self::wait::{POLL_INTERVAL, wait_until};
 use crate::error::UserError;
 use crate::os::{environment, files};
 
+/// The format that this release writes.
+const FORMAT: u32 = 2;
 /// Each takes the store from the format of its index to the next. A released one is never edited.
-const MIGRATIONS: [&str; 2] = [include_str!("v1.sql"), include_str!("v2.sql")];
+const MIGRATIONS: [&str; FORMAT as usize] = [include_str!("v1.sql"), include_str!("v2.sql")];
 const BUSY_TIMEOUT: Duration = Duration::from_secs(20);
 const TIDY_TIMEOUT: Duration = Duration::from_millis(50);
-const LEAST_ROOM: u64 = 100_000;
-const SHORT_LOG: u64 = 500_000;
+/// The free space that it takes to record a run.
+const MIN_FREE_BYTES: u64 = 100_000;
+/// The size below which SQLite's write-ahead log is left as it is.
+const SHORT_WAL_BYTES: u64 = 500_000;
+/// Where SQLite's file header has the store's format.
+const FORMAT_OFFSET: usize = 60;
 
+/// A connection to the store.
 pub struct Store {
     db: Connection,
     file: PathBuf,
-    /// For its locks and the like.
+    /// The folder of its locks and one-time tokens.
     folder: PathBuf,
 }
 
@@ -67,15 +77,15 @@ impl Store {
         }
     }
 
-    /// Fails as opening would for a file that is no store of this relay's, in a fraction of the time.
+    /// Fails as opening would for a file that is no store of this relay's, but much sooner.
     pub fn check_header() -> Result<()> {
         let mut header = [0; 64];
         let is_usable = match File::open(files::state()?.join("relay.db")) {
-            // The format's number is at 60.
+            
             Ok(mut file) => {
                 file.read_exact(&mut header).is_ok()
                     && header.starts_with(b"SQLite format 3\0")
-                    && header[60..] <= (MIGRATIONS.len() as u32).to_be_bytes()[..]
+                    && header[FORMAT_OFFSET..] <= FORMAT.to_be_bytes()[..]
             }
             Err(error) => error.kind() == ErrorKind::NotFound,
         };
@@ -114,13 +124,15 @@ impl Store {
         };
         let format = store.with(|db| {
             db.busy_timeout(BUSY_TIMEOUT)?;
-            // With WAL, `NORMAL` survives any killed process; only a power cut can undo the last moments.
+            // With WAL, `NORMAL` survives any killed process. Only a power cut can undo the last
+            // moments.
             db.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON")?;
-            // A checkpoint at each exit would cost every command several flushes to disk. But only that one empties
-            // the log, which the first process to open the store reads whole.
+            // A checkpoint at each exit would cost every command several flushes to disk. But only
+            // that one empties the write-ahead log, which the first process to open the store reads
+            // whole.
             db.set_db_config(
                 rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE,
-                store.is_log_short(),
+                store.is_wal_short(),
             )?;
             format_of(db)
         })?;
@@ -136,14 +148,15 @@ impl Store {
         Ok(store)
     }
 
-    fn is_log_short(&self) -> bool {
+    fn is_wal_short(&self) -> bool {
         std::fs::metadata(format!("{}-wal", self.file.display()))
-            .map_or(true, |log| log.len() < SHORT_LOG)
+            .map_or(true, |wal| wal.len() < SHORT_WAL_BYTES)
     }
 
-    /// Closes it, for a process that nobody waits on: it empties a long log, which spares the next command that work.
+    /// Closes the store, for a process that nobody waits on. It empties a long write-ahead log, which
+    /// spares the next command that work.
     pub fn tidy(self) {
-        if !self.is_log_short() {
+        if !self.is_wal_short() {
             // Writers wait while this waits. If it fails, another process does it.
             let _ = self
                 .db
@@ -157,7 +170,7 @@ impl Store {
         match rustix::fs::statvfs(&self.folder) {
             Ok(disk)
                 if disk.f_blocks > 0
-                    && disk.f_bavail.saturating_mul(disk.f_frsize) < LEAST_ROOM =>
+                    && disk.f_bavail.saturating_mul(disk.f_frsize) < MIN_FREE_BYTES =>
             {
                 Err(
                     UserError::new(format!("the disk of {} is full", self.folder.display()))
@@ -183,11 +196,8 @@ impl Store {
         let _one_at_a_time = files::lock(&self.folder)?;
         self.with(|db| db.pragma_update(None, "journal_mode", "WAL"))?;
         self.in_transaction(|db| {
-            MIGRATIONS
-                .iter()
-                .skip(format_of(db)?)
-                .try_for_each(|migration| db.execute_batch(migration))?;
-            db.pragma_update(None, "user_version", MIGRATIONS.len() as u32)
+            for migration in MIGRATIONS.iter().skip(format_of(db)?) { db.execute_batch(migration)?; }
+            db.pragma_update(None, "user_version", FORMAT)
         })
     }
 
@@ -195,7 +205,8 @@ impl Store {
         work(&self.db).map_err(|error| explain(error, &self.file))
     }
 
-    /// Keeps all that `work` writes, or none of it if it fails. No other process writes meanwhile. Calls may nest.
+    /// Keeps all that `work` writes, or none of it if it fails. No other process writes meanwhile.
+    /// Calls may nest.
     pub fn atomically<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         if self.db.is_autocommit() {
             self.enclose(["BEGIN IMMEDIATE", "COMMIT", "ROLLBACK"], work)
@@ -222,10 +233,12 @@ impl Store {
         work: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
         self.with(|db| db.execute_batch(begin))?;
-        let unless_kept = RunOnDrop(&self.db, undo);
+        // This undoes the transaction after a panic too, which would otherwise leave the store locked.
+        // After some errors, such as a full disk, SQLite has rolled back by itself.
+        let unless_kept = DropGuard::new((), |()| drop(self.db.execute_batch(undo)));
         let value = work()?;
         self.with(|db| db.execute_batch(keep))?;
-        std::mem::forget(unless_kept);
+        DropGuard::dismiss(unless_kept);
         Ok(value)
     }
 
@@ -234,16 +247,6 @@ impl Store {
         work: impl FnOnce(&Connection) -> rusqlite::Result<T>,
     ) -> Result<T> {
         self.atomically(|| self.with(work))
-    }
-}
-
-/// Undoes a transaction after a panic too, which would otherwise leave the store locked.
-struct RunOnDrop<'a>(&'a Connection, &'a str);
-
-impl Drop for RunOnDrop<'_> {
-    fn drop(&mut self) {
-        // After some errors, such as a full disk, SQLite has rolled back by itself.
-        let _ = self.0.execute_batch(self.1);
     }
 }
 
@@ -267,7 +270,8 @@ fn explain(error: rusqlite::Error, file: &Path) -> anyhow::Error {
         Some(ErrorCode::DiskFull) => ("is on a full disk", "free some space"),
         Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt) => (
             "is damaged",
-            "it is untouched, so recover it with `sqlite3 relay.db .recover`, or move it away to start anew",
+            "it is untouched, so recover it with `sqlite3 relay.db .recover`, or move it away to \
+             start anew",
         ),
         Some(ErrorCode::DatabaseBusy) => ("is held by another program", "close that program"),
         _ => (
@@ -288,72 +292,3 @@ fn new_id(kind: &str) -> String {
     )
 }
 
-/// A moment, kept as milliseconds and shown in RFC 3339.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Time(pub SystemTime);
-
-impl Time {
-    pub fn now() -> Self {
-        Self(SystemTime::now())
-    }
-
-    pub fn since(self, earlier: Self) -> Duration {
-        self.0.duration_since(earlier.0).unwrap_or_default()
-    }
-}
-
-impl Serialize for Time {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(&humantime::format_rfc3339_millis(self.0))
-    }
-}
-
-impl ToSql for Time {
-    fn to_sql(&self, slot: Assign<'_>) -> rusqlite::Result<()> {
-        (self.since(Self(SystemTime::UNIX_EPOCH)).as_millis() as i64).to_sql(slot)
-    }
-}
-
-impl FromSql for Time {
-    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
-        Ok(Self(
-            SystemTime::UNIX_EPOCH + Duration::from_millis(value.as_i64()?.unsigned_abs()),
-        ))
-    }
-}
-
-/// A column that holds JSON.
-struct Json<T>(T);
-
-impl<T: Serialize> ToSql for Json<T> {
-    fn to_sql(&self, slot: Assign<'_>) -> rusqlite::Result<()> {
-        let text = serde_json::to_string(&self.0)
-            .map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))?;
-        text.to_sql(slot)
-    }
-}
-
-impl<T: DeserializeOwned> FromSql for Json<T> {
-    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
-        serde_json::from_slice(value.as_bytes()?)
-            .map(Self)
-            .map_err(FromSqlError::other)
-    }
-}
-
-/// A column that holds the name of an enum's variant.
-struct Word<T>(T);
-
-impl<T: Serialize> ToSql for Word<T> {
-    fn to_sql(&self, slot: Assign<'_>) -> rusqlite::Result<()> {
-        crate::text::variant_name(&self.0).to_sql(slot)
-    }
-}
-
-impl<T: DeserializeOwned> FromSql for Word<T> {
-    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
-        serde_json::from_value(value.as_str()?.into())
-            .map(Self)
-            .map_err(FromSqlError::other)
-    }
-}

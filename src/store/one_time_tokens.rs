@@ -1,6 +1,7 @@
-//! Tickets: what the hook leaves for a command that is about to run. Each is good once.
+//! What the hook leaves for a command that is about to run. Each token is good once.
 //!
-//! They are files beside the database, since opening that would take the hook as long as all else that it does.
+//! They are files beside the database, since opening that would take the hook as long as all else
+//! that it does.
 
 use std::fs::{self, OpenOptions};
 use std::io::Write;
@@ -17,8 +18,9 @@ use crate::os::files;
 use crate::text;
 
 /// A permission prompt may stay open overnight.
-const LIFETIME: Duration = Duration::from_secs(24 * 60 * 60);
+const LIFETIME: Duration = Duration::from_hours(24);
 
+/// The folder of tokens.
 pub struct OneTimeTokens(PathBuf);
 
 impl OneTimeTokens {
@@ -56,21 +58,24 @@ impl OneTimeTokens {
         Ok(id)
     }
 
-    /// Gives the lines that are new to `session`, and records them as said. One that cannot be recorded is given again.
+    /// Gives the lines that are new to `session`, and records them as said. One that cannot be
+    /// recorded is given again.
     pub fn say_once(session: &str, lines: &[String]) -> Vec<String> {
-        let is_new = |line: &&String| {
-            let Ok(tickets) = Self::open() else {
-                return true;
-            };
-            let id = format!("said-{}{}", text::digest(session), text::digest(line));
-            let was_said = tickets.0.join(&id).exists();
-            let _ = tickets.add_as(id, &());
-            !was_said
+        let Ok(tokens) = Self::open() else {
+            return lines.to_vec();
         };
-        lines.iter().filter(is_new).cloned().collect()
+        let mut new = Vec::new();
+        for line in lines {
+            let id = format!("said-{}{}", text::digest(session), text::digest(line));
+            if !tokens.0.join(&id).exists() {
+                let _ = tokens.add_as(id, &());
+                new.push(line.clone());
+            }
+        }
+        new
     }
 
-    /// Uses up a ticket of this kind, if there is one and it `fits`.
+    /// Uses up a token of this kind, if there is one and it `fits`.
     pub fn take<T: DeserializeOwned>(
         &self,
         kind: &str,
@@ -78,9 +83,8 @@ impl OneTimeTokens {
         fits: impl Fn(&T) -> bool,
     ) -> Option<T> {
         // The id comes from a model, and must not lead out of the folder.
-        id.strip_prefix(kind)?
-            .strip_prefix('-')
-            .filter(|number| number.bytes().all(|b| b.is_ascii_hexdigit()))?;
+        let number = id.strip_prefix(kind)?.strip_prefix('-')?;
+ if !number.bytes().all(|byte| byte.is_ascii_hexdigit()) { return None; }
         self.prune();
         let path = self.0.join(id);
         let contents = serde_json::from_slice(&fs::read(&path).ok()?)

@@ -1,4 +1,5 @@
-//! Knowing whether a run's owner is alive. It holds a file lock, which the system lets go however it dies.
+//! Knowing whether a run's owner is alive. It holds a file lock, which the system lets go however
+//! it dies.
 
 use std::fs::{self, File, TryLockError};
 use std::path::PathBuf;
@@ -10,9 +11,14 @@ use super::{Store, create_private_file, new_id};
 /// This process's claim on the runs that it starts.
 #[derive(Debug)]
 pub struct Owner {
-    pub(super) name: String,
+    /// The process's id, a dash, and a random part, since ids are used again.
+pub(super) name: String,
     path: PathBuf,
     _lock: File,
+}
+
+impl Owner {
+ pub(super) fn pid_in(name: &str) -> Option<i32> { name.split_once('-')?.0.parse().ok() }
 }
 
 impl Drop for Owner {

@@ -1,6 +1,6 @@
 //! The record of each run.
 
-use std::fmt;
+
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
@@ -12,14 +12,16 @@ use serde_json::Value;
 use super::{Json, OneTimeTokens, Owner, Store, Time, Word, new_id};
 use crate::config::Mode;
 use crate::error::UserError;
-use crate::text::{one_line, variant_name};
+use crate::text::one_line;
 use crate::types::{RunId, SessionId, Usage};
 
 /// As long as Claude Code keeps a session's transcript, by default.
-pub const RETENTION: Duration = Duration::from_secs(30 * 24 * 60 * 60);
+pub const RETENTION: Duration = Duration::from_hours(30 * 24);
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+/// How a run stands.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Status {
     Running,
     /// Running, but paused on an ask. Worked out when read, never stored.
@@ -40,12 +42,7 @@ impl Status {
     }
 }
 
-impl fmt::Display for Status {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&variant_name(self))
-    }
-}
-
+/// One delegation, inline or process, without its long texts.
 #[derive(Debug, Clone, Serialize)]
 pub struct Run {
     pub id: RunId,
@@ -75,6 +72,7 @@ pub struct Run {
     owner: String,
 }
 
+/// What is known of a run when it starts.
 #[derive(Debug)]
 pub struct NewRun<'a> {
     pub mode: Mode,
@@ -86,10 +84,11 @@ pub struct NewRun<'a> {
     pub session: &'a SessionId,
     pub parent: Option<&'a RunId>,
     pub caller_session: Option<&'a SessionId>,
-    /// What it takes to continue the run.
+    /// What it takes to continue a process run: its worker's config.
     pub launch: Value,
 }
 
+/// How a run ended.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Ending {
     pub status: Status,
@@ -120,7 +119,8 @@ impl Run {
     }
 
     /// The run as it would read had this ending been saved.
-    pub fn ended(self, status: Status, problem: Option<String>) -> Self {
+    #[must_use]
+pub fn ended(self, status: Status, problem: Option<String>) -> Self {
         Self {
             status,
             problem,
@@ -128,9 +128,11 @@ impl Run {
         }
     }
 
-    pub fn owner_pid(&self) -> Option<i32> {
-        self.owner.split('-').next()?.parse().ok()
-    }
+    /// What holds it up, in words for a status line.
+    pub fn waiting(&self) -> Option<String> { self.waiting_for.as_ref().map(|reason| format!("waiting {reason}")) }
+
+    /// The id of the process in charge of it.
+    pub fn owner_pid(&self) -> Option<i32> { Owner::pid_in(&self.owner) }
 
     fn from_row(row: &Row<'_>) -> rusqlite::Result<Self> {
         let Word(status) = row.get("status")?;
@@ -176,8 +178,8 @@ impl Store {
                 id = RunId::new(new_id("run"));
             }
             db.execute(
-                "INSERT INTO runs (id, project, status, owner, mode, model, agent_type, title, session, parent,
-                                   caller_session, started_at)
+                "INSERT INTO runs (id, project, status, owner, mode, model, agent_type, title,
+                                   session, parent, caller_session, started_at)
                  VALUES (?, ?, 'running', ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                 params![
                     id,
@@ -203,7 +205,8 @@ impl Store {
     pub fn end_run(&self, id: &RunId, ending: &Ending) -> Result<()> {
         self.in_transaction(|db| {
             let ended = db.execute(
-                "UPDATE runs SET status = ?, problem = ?, ended_at = ?, waiting_for = NULL WHERE id = ?",
+                "UPDATE runs SET status = ?, problem = ?, ended_at = ?, waiting_for = NULL
+                 WHERE id = ?",
                 params![Word(ending.status), ending.problem, Time::now(), id],
             )?;
             if ended > 0 && !ending.result.is_empty() {
@@ -216,7 +219,7 @@ impl Store {
         })
     }
 
-    /// Puts another process in charge of a run. Says whether it did: a run that has ended stays as it is.
+    /// Puts another process in charge of a run, unless it has ended. Says whether it did.
     pub fn hand_over_run(&self, id: &RunId, to: &Owner) -> Result<bool> {
         let sql = "UPDATE runs SET owner = ? WHERE id = ? AND ended_at IS NULL";
         self.with(|db| Ok(db.execute(sql, params![to.name, id])? > 0))
@@ -296,13 +299,13 @@ impl Store {
     }
 
     /// The latest runs, newest first.
-    pub fn runs(&self, project: Option<&Path>, most: u32) -> Result<Vec<Run>> {
+    pub fn runs(&self, project: Option<&Path>, limit: u32) -> Result<Vec<Run>> {
         match project.map(Path::to_string_lossy) {
             Some(project) => self.select(
                 "WHERE project = ? ORDER BY rowid DESC LIMIT ?",
-                params![project, most],
+                params![project, limit],
             ),
-            None => self.select("ORDER BY rowid DESC LIMIT ?", [most]),
+            None => self.select("ORDER BY rowid DESC LIMIT ?", [limit]),
         }
     }
 
@@ -333,12 +336,17 @@ impl Store {
         })
     }
 
-    /// Every reading of runs comes through here, so that one whose owner has died never reads as running.
+    /// Every reading of runs comes through here, so that one whose owner has died never reads as
+    /// running. Such a run is ended here.
     fn select(&self, clause: &str, values: impl Params) -> Result<Vec<Run>> {
         let query = |clause| {
             format!(
-                "SELECT *, EXISTS (SELECT 1 FROM asks WHERE run = runs.id AND answer IS NULL AND up_at <= unixepoch('subsec') * 1000 + 1)
-                 AS has_open_ask FROM runs {clause}"
+                "SELECT *, EXISTS (
+                     SELECT 1 FROM asks
+                     WHERE run = runs.id AND answer IS NULL
+                       AND up_at <= unixepoch('subsec') * 1000 + 1
+                 ) AS has_open_ask
+                 FROM runs {clause}"
             )
         };
         let mut runs: Vec<Run> = self.with(|db| {
@@ -351,6 +359,7 @@ impl Store {
             .filter(|run| !run.status.has_ended() && !self.is_alive(&run.owner))
         {
             let ending = Ending::because(Status::Interrupted, "the process in charge of it ended");
+ tracing::warn!(run = %run.id, "the process in charge of the run has ended before it");
             // On a full disk this is not saved, but it is still what the reader is told.
             let _ = self.end_run(&run.id, &ending);
             // The owner may have ended the run itself, just before it exited.

@@ -23,35 +23,30 @@ pub fn count(count: u64) -> String {
     }
 }
 
-/// `$0.42` as billed, `~$0.42` by a price list, `~$0.42+?` if some requests have no price, `?` if none has.
+/// `$0.42` as billed, `~$0.42` by a price list, `~$0.42+?` if some requests have no price, and `?`
+/// if none has.
 pub fn cost(usage: &Usage) -> String {
-    let (dollars, unpriced) = (usage.known_cost(), usage.unpriced_requests);
+    let dollars = usage.known_cost();
+let unpriced = usage.unpriced_requests;
     if unpriced > 0 && unpriced == usage.requests {
         return "?".into();
     }
     let about = if usage.estimated_cost > 0.0 { "~" } else { "" };
     let digits = if dollars > 0.0 && dollars < 0.1 { 4 } else { 2 };
-    format!(
-        "{about}${dollars:.digits$}{}",
-        if unpriced > 0 { "+?" } else { "" }
-    )
+    let more = if unpriced > 0 { "+?" } else { "" };
+format!("{about}${dollars:.digits$}{more}")
 }
 
-/// With `~` if relay estimated some of them.
+/// The count of tokens, with `~` if relay estimated some of them.
 pub fn tokens(usage: &Usage) -> String {
-    format!(
-        "{}{}",
-        if usage.estimated_requests > 0 {
-            "~"
-        } else {
-            ""
-        },
-        count(usage.tokens())
-    )
+    let about = if usage.estimated_requests > 0 { "~" } else { "" };
+    format!("{about}{}", count(usage.tokens()))
 }
 
-/// The whole is `width` columns long.
+/// A bar for `part`, where one for `whole` is `width` columns long.
 pub fn bar(part: u64, whole: u64, width: u64) -> String {
-    let eighths = (part * width * 8).div_ceil(whole.max(1)) as usize;
-    "█".repeat(eighths / 8) + ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"][eighths % 8]
+    const PARTIAL_BLOCKS: [&str; 8] = ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"];
+    let eighths = (part * width * 8).div_ceil(whole.max(1));
+    let eighths = usize::try_from(eighths).unwrap_or_default();
+    "█".repeat(eighths / 8) + PARTIAL_BLOCKS[eighths % 8]
 }

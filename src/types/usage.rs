@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::config::Price;
 
-/// For one answer or for many.
+/// The tokens and the cost of one answer, or of many.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Usage {
@@ -30,7 +30,8 @@ pub struct Usage {
 
 impl Usage {
     /// Completes one answer's record with its cost: as `billed`, else by `price`, else unknown.
-    pub fn priced(mut self, billed: Option<f64>, price: Option<&Price>) -> Self {
+    #[must_use]
+pub fn priced(mut self, billed: Option<f64>, price: Option<&Price>) -> Self {
         match (billed, price) {
             (Some(dollars), _) => self.reported_cost = dollars,
             (None, Some(price)) => {
@@ -89,7 +90,7 @@ impl AddAssign for Usage {
 impl Sum for Usage {
     fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
         let mut total = Self::default();
-        all.for_each(|usage| total += usage);
+        for usage in all { total += usage; }
         total
     }
 }

@@ -1,9 +1,10 @@
-//! An Agent call in a session without the mod: store it, and refuse it with the command that runs it.
+//! An Agent call in a session without the mod. It is stored, and refused with the command that runs
+//! it.
 
 use anyhow::Result;
 use serde::Deserialize;
 
-use super::{Input, Verdict};
+use super::{Input, Response};
 use crate::claude_code::settings::{self, Permissions};
 use crate::config::Config;
 use crate::os::environment;
@@ -24,11 +25,11 @@ struct AgentInput<'a> {
     run_in_background: Option<bool>,
 }
 
-pub async fn respond(input: &Input) -> Result<Verdict> {
+pub async fn respond(input: &Input) -> Result<Response> {
     let has_mod = environment::text(environment::MOD_SESSION)
         .is_some_and(|session| session == input.session_id);
     if has_mod || environment::text(environment::RUN).is_some() {
-        return Ok(Verdict::None);
+        return Ok(Response::Nothing);
     }
     let agent = AgentInput::deserialize(&input.tool_input)?;
     let agent_type = agent.subagent_type.unwrap_or("general-purpose");
@@ -46,13 +47,13 @@ pub async fn respond(input: &Input) -> Result<Verdict> {
     let Some(model) = found.route.chain.first_relayed() else {
         let news = OneTimeTokens::say_once(&input.session_id, &found.route.notes).join("; ");
         return Ok(if news.is_empty() {
-            Verdict::None
+            Response::Nothing
         } else {
-            Verdict::Remark(format!("{agent_type} stays on Claude: {news}"))
+            Response::Remark(format!("{agent_type} stays on Claude: {news}"))
         });
     };
     if has_permission_rule(agent_type, input) {
-        return Ok(Verdict::None);
+        return Ok(Response::Nothing);
     }
     if let Some(obstacle) = found.route.obstacle(&call).await {
         return Err(obstacle.into());
@@ -68,7 +69,7 @@ pub async fn respond(input: &Input) -> Result<Verdict> {
         // As with the Agent tool.
         in_background: agent.run_in_background.unwrap_or(true),
     };
-    call.store(&config, &found, model).map(Verdict::Deny)
+    call.store(&config, &found, model).map(Response::deny)
 }
 
 /// The hook runs before Claude Code applies its rules, and must not be a way around one.
@@ -78,11 +79,7 @@ fn has_permission_rule(agent_type: &str, input: &Input) -> bool {
         .iter()
         .chain(&ask)
         .filter_map(|rule| rule.strip_prefix("Agent").or(rule.strip_prefix("Task")));
-    rules.any(|rest| {
-        match rest
-            .strip_prefix('(')
-            .and_then(|rest| rest.strip_suffix(')'))
-        {
+    rules.any(|rest| { match rest.strip_circumfix('(', ')') {
             Some(named) => named.eq_ignore_ascii_case(agent_type) || named.contains(['*', ':']),
             None => rest.is_empty(),
         }

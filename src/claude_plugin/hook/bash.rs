@@ -5,10 +5,10 @@ use std::path::Path;
 use anyhow::Result;
 use serde_json::Value;
 
-use super::{Input, Verdict};
-use crate::caller::APPROVAL_TICKET;
+use super::{Input, Response};
+use crate::caller::APPROVAL_TOKEN;
 use crate::os::environment;
-use crate::permissions::shell;
+use crate::permissions::{Decision, shell};
 use crate::store::OneTimeTokens;
 use crate::text::printable;
 
@@ -23,7 +23,7 @@ pub struct Reading {
 /// The command line's own reading of a `relay` command's arguments, in a folder.
 pub type Reader = fn(&[String], &Path) -> Result<Reading>;
 
-pub fn respond(input: &Input, read: Reader) -> Result<Verdict> {
+pub fn respond(input: &Input, read: Reader) -> Result<Response> {
     let command = input.tool_input["command"].as_str().unwrap_or_default();
     // A command that cannot be read will fail with a message of its own.
     let readings: Vec<_> = shell::relay_commands(command)
@@ -40,28 +40,24 @@ pub fn respond(input: &Input, read: Reader) -> Result<Verdict> {
             .any(|reading| reading.forks)
             .then_some("copy the main conversation");
         if let Some(action) = actions.first().copied().or(forking) {
-            return Ok(Verdict::Deny(format!(
+            return Ok(Response::deny(format!(
                 "A subagent cannot {action}. Go on without it, and say so in your report."
             )));
         }
     }
     if actions.is_empty() {
-        return Ok(Verdict::None);
+        return Ok(Response::Nothing);
     }
-    // The model never sees these tickets, and the command that carries them runs only if the person agrees.
-    let folder = OneTimeTokens::open()?;
-    let tickets = actions
+    // The model never sees these tokens, and the command that carries them runs only if the person
+    // agrees.
+    let tokens = OneTimeTokens::open()?;
+    let ids = actions
         .iter()
-        .map(|action| folder.add(APPROVAL_TICKET, action))
+        .map(|action| tokens.add(APPROVAL_TOKEN, action))
         .collect::<Result<Vec<_>>>()?;
     let mut updated = input.tool_input.clone();
-    updated["command"] = Value::from(format!(
-        "export {}={}; {command}",
-        environment::APPROVAL,
-        tickets.join(",")
-    ));
-    Ok(Verdict::Ask {
-        reason: printable(&format!("This would {}", actions.join("\nand "))),
-        updated,
-    })
+    let variable = environment::APPROVAL;
+    updated["command"] = Value::from(format!("export {variable}={}; {command}", ids.join(",")));
+    let reason = printable(&format!("This would {}", actions.join("\nand ")));
+    Ok(Response::decide(Decision::Ask, Some(reason), Some(updated)))
 }

@@ -16,6 +16,7 @@ use crate::error::UserError;
 use crate::os::environment;
 use crate::text::printable;
 
+/// What the person has entered at the prompt.
 pub enum Entry {
     Task(String),
     /// What has been typed so far stays in the editor.
@@ -23,6 +24,7 @@ pub enum Entry {
     Exit,
 }
 
+/// The prompt, with its history and its keys.
 pub struct Editor(Reedline);
 
 impl Editor {
@@ -46,7 +48,7 @@ impl Editor {
         Ok(Self(editor))
     }
 
-    /// On a thread of its own, so that a signal is heard meanwhile.
+    /// Reads on a thread of its own, so that a signal is heard meanwhile.
     pub async fn read(mut self, backend: &str) -> Result<(Self, Entry)> {
         let label = Label(printable(backend));
         let (signal, editor) =
@@ -64,7 +66,8 @@ impl Editor {
     }
 }
 
-/// Puts the terminal back as it was, which an editor that panics or is left in the middle of a read does not.
+/// Puts the terminal back as it was, which an editor that panics or is left in the middle of a read
+/// does not.
 pub struct Restore(Termios);
 
 impl Restore {
@@ -105,9 +108,10 @@ struct Plain;
 
 impl Highlighter for Plain {
     fn highlight(&self, line: &str, _cursor: usize) -> StyledText {
-        StyledText {
-            buffer: vec![(Default::default(), line.into())],
-        }
+        let mut text = StyledText::new();
+#[expect(clippy::default_trait_access, reason = "the type is of a crate behind reedline")]
+text.push((Default::default(), line.into()));
+text
     }
 }
 

@@ -8,7 +8,8 @@ use crate::os::files;
 
 pub const CAPACITY: usize = 1000;
 
-/// Apart from the editor's own history, which has each entry as it was typed, keys and all.
+/// The saved history. It is apart from the editor's own, which has each entry as it was typed, keys
+/// and all.
 pub struct History(Option<FileBackedHistory>);
 
 impl History {
@@ -21,11 +22,7 @@ impl History {
             FileBackedHistory::with_file(CAPACITY, path.clone())
                 .with_context(|| format!("cannot read {}", path.display()))
         };
-        Self(
-            open()
-                .inspect_err(|error| output::note(format!("[relay] no history is kept: {error:#}")))
-                .ok(),
-        )
+        match open() { Ok(file) => Self(Some(file)), Err(error) => { output::note(format!("[relay] no history is kept: {error:#}")); Self(None) } }
     }
 
     /// Oldest first.

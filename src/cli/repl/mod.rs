@@ -3,7 +3,7 @@
 mod editor;
 mod history;
 mod sessions;
-mod stream;
+
 
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
@@ -14,7 +14,7 @@ use anyhow::Result;
 use self::editor::{Editor, Entry, Restore};
 use self::history::History;
 use self::sessions::Sessions;
-pub use self::stream::Stream;
+
 use super::follow::{Follower, exit_code};
 use super::output;
 use crate::backend;
@@ -28,7 +28,8 @@ use crate::store::{Status, Store};
 
 const KEYS: &str = "Ctrl+B: next backend · Alt+Enter: new line · Ctrl+C: stop a turn, or exit";
 
-/// Whether the person is at a terminal. A model's command may have one too, but would wait at the prompt for ever.
+/// Whether the person is at a terminal. A model's command may have one too, but would wait at the
+/// prompt for ever.
 pub fn is_possible() -> Result<bool> {
     let is_terminal =
         io::stdin().is_terminal() && io::stdout().is_terminal() && io::stderr().is_terminal();
@@ -37,25 +38,19 @@ pub fn is_possible() -> Result<bool> {
 
 /// `request` has no task. It says where to begin, and with which flags.
 pub async fn run(request: RunRequest, config: &Config) -> Result<ExitCode> {
-    let (store, cwd, history) = (Store::open()?, std::env::current_dir()?, History::open());
-    let mut shell = Shell {
-        config,
-        store,
-        cwd,
-        history,
-    };
-    let mut seats = shell.seats(request)?;
+    let mut shell = Shell { config, store: Store::open()?, cwd: std::env::current_dir()?, history: History::open() };
+    let mut sessions = shell.offer_sessions(request)?;
     output::note(format!(
         "Backends: {}\n{KEYS}",
-        seats.names().collect::<Vec<_>>().join(", ")
+        sessions.names().collect::<Vec<_>>().join(", ")
     ));
     let restore = Restore::new()?;
     let outcome = tokio::select! {
-        outcome = shell.converse(&mut seats) => outcome.map(|()| ExitCode::SUCCESS),
+        outcome = shell.converse(&mut sessions) => outcome.map(|()| ExitCode::SUCCESS),
         outcome = told_to_exit() => outcome.map(|()| exit_code(Status::Cancelled)),
     };
     drop(restore);
-    for (name, session) in seats.sessions() {
+    for (name, session) in sessions.ids() {
         output::note(format!(
             "[relay] to go on with {name}, run `relay --resume {session}`"
         ));
@@ -77,47 +72,46 @@ struct Shell<'a> {
 }
 
 impl Shell<'_> {
-    fn seats(&self, request: RunRequest) -> Result<Sessions> {
+    fn offer_sessions(&self, request: RunRequest) -> Result<Sessions> {
         let is_usable = |cli: &Backend| {
             backend::program(*cli).is_ok()
                 || matches!(self.config.choice(cli.name()), Ok(ModelRef::Model(_)))
         };
-        let mut seats = Sessions::new(
+        let mut sessions = Sessions::new(
             Backend::ALL
                 .into_iter()
                 .filter(is_usable)
                 .map(Backend::name),
             &request,
         );
-        // An order that is never started tells which model a turn would go to, or what is wrong with the request.
+        // A spec that is never started tells which model a turn would go to, or what is wrong with
+        // the request.
         let trial = |target: &Target| {
-            self.order(RunRequest {
+            self.resolve(RunRequest {
                 target: target.clone(),
                 task: "?".into(),
                 ..request.clone()
             })
         };
         let default = Target::Preference("default".into());
-        let has_default = trial(&default)
-            .map(|order| seats.choose(order.model().to_owned(), default, None))
-            .is_ok();
+        if let Ok(spec) = trial(&default) { sessions.choose(spec.model().to_owned(), default, None); }
         if request.target != Target::Unnamed || request.session.is_some() {
-            let order = trial(&request.target)?;
-            seats.choose(
-                order.model().to_owned(),
+            let spec = trial(&request.target)?;
+            sessions.choose(
+                spec.model().to_owned(),
                 request.target,
-                request.session.and(Some(order.session().clone())),
+                request.session.and(Some(spec.session().clone())),
             );
-        } else if !has_default && seats.names().next().is_none() {
+        } else if sessions.names().next().is_none() {
             let hint = "install Claude Code, Codex or Gemini CLI, and run `relay doctor`";
             return Err(UserError::new("there is no backend for the shell")
                 .hint(hint)
                 .into());
         }
-        Ok(seats)
+        Ok(sessions)
     }
 
-    fn order(&self, request: RunRequest) -> Result<RunSpec> {
+    fn resolve(&self, request: RunRequest) -> Result<RunSpec> {
         RunSpec::new(
             request,
             &Caller::Person,
@@ -127,38 +121,38 @@ impl Shell<'_> {
         )
     }
 
-    async fn converse(&mut self, seats: &mut Sessions) -> Result<()> {
+    async fn converse(&mut self, sessions: &mut Sessions) -> Result<()> {
         let mut editor = Editor::new(self.history.entries())?;
         loop {
-            let entry;
-            (editor, entry) = editor.read(seats.name()).await?;
+            let (returned, entry) = editor.read(sessions.name()).await?;
+editor = returned;
             match entry {
                 Entry::Task(task) if task.trim().is_empty() => {}
                 Entry::Task(task) => {
-                    if let Err(error) = self.turn(seats, task).await {
+                    if let Err(error) = self.turn(sessions, task).await {
                         output::note(format!("error: {error:#}"));
                     }
                     output::note("");
                 }
-                Entry::NextBackend => seats.cycle(),
+                Entry::NextBackend => sessions.cycle(),
                 Entry::Exit => return Ok(()),
             }
         }
     }
 
-    async fn turn(&mut self, seats: &mut Sessions, task: String) -> Result<()> {
+    async fn turn(&mut self, sessions: &mut Sessions, task: String) -> Result<()> {
         let signal = process::stop_signal()?;
-        let order = self.order(seats.request(task))?;
-        let (run, link) = SupervisorHandle::start(&order).await?;
-        seats.began(order.session(), order.worktree());
+        let spec = self.resolve(sessions.request(task))?;
+        let (run, supervisor) = SupervisorHandle::start(&spec).await?;
+        sessions.began(spec.session(), spec.worktree());
         // As the run saved it, with the keys masked.
         self.history.add(self.store.texts(&run)?.task);
         let mut follower = Follower::new(&self.store, &Caller::Person, run.clone(), false)
-            .linked(link)
+            .with_supervisor(supervisor)
             .streaming();
         // The shell goes on, however the run ended.
         let _exit_code = follower.follow(None, signal).await?;
-        seats.ended(self.store.texts(&run)?.result.is_some());
+        sessions.ended(self.store.texts(&run)?.result.is_some());
         Ok(())
     }
 }

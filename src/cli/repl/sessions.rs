@@ -1,4 +1,4 @@
-//! Which session each of the shell's turns belongs to. A seat is a backend on offer, with its one session.
+//! Which session each of the shell's turns belongs to.
 
 use std::time::Duration;
 
@@ -6,6 +6,7 @@ use crate::backend::{RunFlags, Worktree};
 use crate::runs::{RunRequest, Target};
 use crate::types::SessionId;
 
+/// The shell's sessions, one for each backend or model on offer.
 pub struct Sessions {
     all: Vec<Session>,
     current: usize,
@@ -19,7 +20,8 @@ pub struct Sessions {
 struct Session {
     name: String,
     target: Target,
-    session: Option<SessionId>,
+    /// `None` until its first turn.
+    id: Option<SessionId>,
     handoff_from: Vec<SessionId>,
     /// Set once a turn has given its session the flags, which it then remembers.
     has_flags: bool,
@@ -29,12 +31,12 @@ struct Session {
 impl Sessions {
     /// Every turn has the flags and the time limit of `request`.
     pub fn new<'a>(models: impl IntoIterator<Item = &'a str>, request: &RunRequest) -> Self {
-        let seat = |name: &str| Session {
+        let session = |name: &str| Session {
             name: name.into(),
             target: Target::Model(name.into()),
             ..Session::default()
         };
-        let all = models.into_iter().map(seat).collect();
+        let all = models.into_iter().map(session).collect();
         Self {
             all,
             current: 0,
@@ -44,19 +46,18 @@ impl Sessions {
         }
     }
 
-    /// Moves to a seat, which takes the place of its namesake, or else the first place.
-    pub fn choose(&mut self, name: String, target: Target, session: Option<SessionId>) {
-        let namesake = self.all.iter().position(|seat| seat.name == name);
+    /// Moves to a session, which takes the place of its namesake, or else the first place.
+    pub fn choose(&mut self, name: String, target: Target, id: Option<SessionId>) {
+        let namesake = self.all.iter().position(|session| session.name == name);
         self.current = namesake.unwrap_or(0);
-        self.latest = session.iter().cloned().collect();
-        self.all.retain(|seat| seat.name != name);
+        self.latest = id.iter().cloned().collect();
+        self.all.retain(|session| session.name != name);
         self.all.insert(
             self.current,
             Session {
                 name,
                 target,
-                has_answered: session.is_some(),
-                session,
+                has_answered: id.is_some(), id,
                 ..Session::default()
             },
         );
@@ -71,32 +72,32 @@ impl Sessions {
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.all.iter().map(|seat| &*seat.name)
+        self.all.iter().map(|session| &*session.name)
     }
 
-    /// By the seat's name.
-    pub fn sessions(&self) -> impl Iterator<Item = (&str, &str)> {
+    /// The name and the id of each session that has had a turn.
+ pub fn ids(&self) -> impl Iterator<Item = (&str, &str)> {
         self.all
             .iter()
-            .filter_map(|seat| Some((&*seat.name, seat.session.as_deref()?)))
+            .filter_map(|session| Some((&*session.name, session.id.as_deref()?)))
     }
 
     pub fn request(&mut self, task: String) -> RunRequest {
-        let seat = &mut self.all[self.current];
-        if !seat.has_answered {
-            seat.handoff_from = self
+        let session = &mut self.all[self.current];
+        if !session.has_answered {
+            session.handoff_from = self
                 .latest
                 .iter()
-                .filter(|it| seat.session.as_ref() != Some(it))
+                .filter(|id| session.id.as_ref() != Some(id))
                 .cloned()
                 .collect();
         }
         RunRequest {
-            target: seat.target.clone(),
+            target: session.target.clone(),
             task,
-            session: seat.session.as_ref().map(SessionId::to_string),
-            handoff_from: seat.handoff_from.clone(),
-            flags: if seat.has_flags {
+            session: session.id.as_ref().map(SessionId::to_string),
+            handoff_from: session.handoff_from.clone(),
+            flags: if session.has_flags {
                 RunFlags::default()
             } else {
                 self.flags.clone()
@@ -108,10 +109,11 @@ impl Sessions {
     }
 
     /// `worktree` is the one that the run came to have, which the other sessions then share.
-    pub fn began(&mut self, session: &SessionId, worktree: Option<&Worktree>) {
-        let seat = &mut self.all[self.current];
-        (seat.target, seat.session, seat.has_flags) =
-            (Target::Unnamed, Some(session.clone()), true);
+    pub fn began(&mut self, id: &SessionId, worktree: Option<&Worktree>) {
+        let session = &mut self.all[self.current];
+        session.target = Target::Unnamed;
+session.id = Some(id.clone());
+session.has_flags = true;
         if self.flags.options.worktree.is_some() {
             self.flags.options.worktree = worktree.cloned();
         }
@@ -119,13 +121,13 @@ impl Sessions {
 
     /// Until there is an answer, a turn that broke off is the best to hand off from.
     pub fn ended(&mut self, has_answered: bool) {
-        let seat = &mut self.all[self.current];
-        seat.has_answered |= has_answered;
+        let session = &mut self.all[self.current];
+        session.has_answered |= has_answered;
         if has_answered || self.latest.is_empty() {
-            self.latest = seat
+            self.latest = session
                 .handoff_from
                 .iter()
-                .chain(&seat.session)
+                .chain(&session.id)
                 .cloned()
                 .collect();
         }
@@ -137,8 +139,8 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_seat_takes_over_from_the_latest_answer_until_it_has_given_one() {
-        let mut seats = Sessions::new(["a", "b", "c"], &RunRequest::default());
+    fn a_session_takes_over_from_the_latest_answer_until_it_has_given_one() {
+        let mut sessions = Sessions::new(["a", "b", "c"], &RunRequest::default());
         for (is_resumed, handoff_from, has_answered) in [
             (false, "", false),
             (false, "a", true),
@@ -147,13 +149,14 @@ mod tests {
             (true, "a", false),
             (true, "b a", true),
         ] {
-            let (request, name) = (seats.request("task".into()), seats.name().to_owned());
+            let request = sessions.request("task".into());
+let name = sessions.name().to_owned();
             let sources: Vec<_> = request.handoff_from.iter().map(SessionId::as_str).collect();
             assert_eq!(request.session.is_some(), is_resumed);
             assert_eq!(sources.join(" "), handoff_from);
-            seats.began(&SessionId::new(name), None);
-            seats.ended(has_answered);
-            seats.cycle();
+            sessions.began(&SessionId::new(name), None);
+            sessions.ended(has_answered);
+            sessions.cycle();
         }
     }
 }

@@ -11,7 +11,7 @@ use serde::Deserialize;
 
 pub use self::report::{Page, Report};
 use crate::caller::Caller;
-use crate::config::{Backend, CliModel, Config, ModelRef, TaskType};
+use crate::config::{Backend, CliModel, Config, TaskType};
 use crate::error::UserError;
 use crate::permissions::PermissionMode;
 use crate::runs::{RunRequest, RunSpec, Spawned, Target};
@@ -19,7 +19,7 @@ use crate::store::{Store, TaskId};
 use crate::types::RunId;
 
 const MAX_AGENTS: usize = 64;
-const LONGEST_PROMPT: usize = 1_000_000;
+const MAX_PROMPT_BYTES: usize = 1_000_000;
 
 /// The input of `spawn_agents`, so every doc comment here costs models tokens.
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -32,6 +32,7 @@ pub struct Batch {
     pub wait_seconds: Option<u32>,
 }
 
+// One entry of a batch. A doc comment would go into the schema.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Agent {
@@ -59,7 +60,7 @@ impl Batch {
         match self
             .agents
             .iter()
-            .position(|agent| agent.prompt.len() > LONGEST_PROMPT)
+            .position(|agent| agent.prompt.len() > MAX_PROMPT_BYTES)
         {
             None => Ok(()),
             Some(at) => Err(UserError::new(format!(
@@ -80,7 +81,7 @@ pub struct Origin<'a> {
 }
 
 impl Agent {
-    /// It waits until there is room for it among the runs `ahead`.
+    /// Resolves the agent. Its run waits until there is room for it among the runs `ahead`.
     pub fn into_order(
         self,
         origin: &Origin<'_>,
@@ -89,8 +90,8 @@ impl Agent {
     ) -> Result<RunSpec> {
         // Some models fill each field that they do not use with an empty text.
         let given = |text: Option<String>| {
-            text.map(|it| it.trim().to_owned())
-                .filter(|it| !it.is_empty())
+            text.map(|text| text.trim().to_owned())
+                .filter(|text| !text.is_empty())
         };
         let name = model_name(self.backend, given(self.model), origin.config)?;
         let request = RunRequest {
@@ -118,20 +119,17 @@ fn model_name(
     config: &Config,
 ) -> Result<Option<String>, UserError> {
     let (Some(backend), Some(model)) = (backend, &model) else {
-        return Ok(model.or(backend.map(|it| it.to_string())));
+        return Ok(model.or(backend.map(|backend| backend.to_string())));
     };
     let is_configured =
-        backend == Backend::Claude && config.models.contains_key(&model.to_lowercase());
+        backend.capabilities().serves_endpoints && config.models.contains_key(&model.to_lowercase());
     match CliModel::named(model) {
         _ if is_configured => Ok(Some(model.clone())),
-        Some(login) if login.backend != backend => {
-            let message = format!(
-                "`{model}` is a model of {}, not of {backend}",
-                ModelRef::Cli(login).backend()
-            );
+        Some(named) if named.backend != backend => {
+            let message = format!("`{model}` is a model of {}, not of {backend}", named.backend);
             Err(UserError::new(message).hint("leave out `backend`"))
         }
-        Some(login) => Ok(Some(login.name)),
+        Some(named) => Ok(Some(named.name)),
         None => Ok(Some(format!("{backend}:{model}"))),
     }
 }
@@ -143,9 +141,8 @@ mod tests {
 
     #[test]
     fn a_backend_and_a_model_make_one_name() {
-        let config = parse(
-            "endpoints: { e: { base_url: 'http://localhost:1' } }\nmodels: { cheap: { endpoint: e } }",
-        );
+        let config = parse("endpoints: { e: { base_url: 'http://localhost:1' } }\n\
+             models: { cheap: { endpoint: e } }");
         let config = config.unwrap();
         let name =
             |backend, model: Option<&str>| model_name(backend, model.map(Into::into), &config);

@@ -5,16 +5,17 @@ use serde::Serialize;
 
 use crate::asks;
 use crate::caller::Caller;
-use crate::store::{AskKind, Run, RunEvent, Status, Store};
+use crate::store::{Ask, AskKind, Run, RunEvent, Status, Store};
 use crate::text::without_middle;
 use crate::types::{RunId, SessionId};
 
-/// In bytes: for the results in one reply, and the least and the most for each.
-const ALL_RESULTS: usize = 24_000;
-const ONE_RESULT: [usize; 2] = [600, 8_000];
-/// In characters.
-const PAGE: usize = 20_000;
+/// The bytes that the results in one reply share.
+const ALL_RESULTS_BYTES: usize = 24_000;
+const MIN_RESULT_BYTES: usize = 600;
+const MAX_RESULT_BYTES: usize = 8_000;
+const PAGE_CHARACTERS: usize = 20_000;
 
+/// A run as `spawn_agents` and `wait_runs` report it.
 #[derive(Debug, Serialize)]
 pub struct Report {
     pub run_id: RunId,
@@ -38,26 +39,17 @@ impl Report {
         let events = store
             .events(&run.id, 0)?
             .into_iter()
-            .map(|stamped| stamped.event);
+            .map(|timed| timed.event);
         let notes = events
             .filter(RunEvent::is_for_caller)
             .map(|event| event.to_string())
             .collect();
-        let room = (ALL_RESULTS / among.max(1)).clamp(ONE_RESULT[0], ONE_RESULT[1]);
+        let max_bytes = (ALL_RESULTS_BYTES / among.max(1)).clamp(MIN_RESULT_BYTES, MAX_RESULT_BYTES);
         let (result, left_out) =
-            without_middle(&store.texts(&run.id)?.result.unwrap_or_default(), room);
+            without_middle(&store.texts(&run.id)?.result.unwrap_or_default(), max_bytes);
         let ask = asks::pending(store, caller, &run)?;
         let next = match &ask {
-            Some(ask) => Some(match ask.subject {
-                AskKind::Question { .. } => {
-                    format!("{} waits for {}\nCall answer_ask.", ask.id, ask.subject)
-                }
-                AskKind::Permission { .. } => format!(
-                    "{0} waits for {1}\nOnly the user can grant it, with `relay answer {0} --allow`; then call \
-                     wait_runs. To refuse, call answer_ask.",
-                    ask.id, ask.subject
-                ),
-            }),
+            Some(ask) => Some(how_to_answer(ask)),
             None if !run.status.has_ended() => Some("Call wait_runs for the result.".into()),
             None => {
                 (left_out > 0).then(|| "The result is shortened; read_run gives all of it.".into())
@@ -81,6 +73,16 @@ impl Report {
     }
 }
 
+fn how_to_answer(Ask { id, subject, .. }: &Ask) -> String {
+    match subject {
+        AskKind::Question { .. } => format!("{id} waits for {subject}\nCall answer_ask."),
+        AskKind::Permission { .. } => format!(
+            "{id} waits for {subject}\nOnly the user can grant it, with \
+             `relay answer {id} --allow`; then call wait_runs. To refuse, call answer_ask."
+        ),
+    }
+}
+
 /// Part of a run's result.
 #[derive(Debug, Serialize)]
 pub struct Page {
@@ -94,11 +96,11 @@ impl Page {
     pub fn of(store: &Store, run: &Run, offset: usize) -> Result<Self> {
         let whole = store.texts(&run.id)?.result.unwrap_or_default();
         let mut rest = whole.chars().skip(offset);
-        let result = rest.by_ref().take(PAGE).collect();
+        let result = rest.by_ref().take(PAGE_CHARACTERS).collect();
         Ok(Self {
             status: run.status,
             result,
-            next_offset: rest.next().map(|_| offset + PAGE),
+            next_offset: rest.next().map(|_| offset + PAGE_CHARACTERS),
         })
     }
 }

@@ -19,7 +19,8 @@ use crate::store::{Ending, Time};
 #[derive(Clone)]
 pub struct Recorder(Sender<Job>);
 
-/// An inline agent's turn, as the mod dewriters it. It is enough for a gateway that has seen none of the turn.
+/// An inline agent's turn, as the mod describes it. It is enough for a gateway that has seen none
+/// of the turn.
 pub struct Turn {
     pub agent: String,
     pub model: String,

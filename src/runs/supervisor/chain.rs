@@ -383,9 +383,7 @@ impl<'a> ChainRunner<'a> {
             worker: &mut state.worker,
             output: &mut state.output,
             process,
-            driver,
-            server,
-        };
+            driver, server, is_retrying: false };
         let turn = turn_loop.follow().await?;
         if turn.as_ref().is_none_or(|turn| capabilities.needs_clean_exit && !turn.was_aborted) {
             process.finish().await;

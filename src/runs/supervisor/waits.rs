@@ -50,7 +50,7 @@ impl Supervisor {
         Ok(oldest.filter(|run| run.id != self.run))
     }
 
-    fn say_waiting(&self, reason: Option<&str>) {
+    pub(super) fn say_waiting(&self, reason: Option<&str>) {
         record::save_waiting(&self.store, &self.run, reason);
     }
 

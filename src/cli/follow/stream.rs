@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use crate::text::printable;
 
+/// The text that a worker has written so far.
 #[derive(Default)]
 pub struct Stream {
     /// All of it but the white space, which a CLI may join differently in its answer.
@@ -15,7 +16,8 @@ pub struct Stream {
 
 impl Stream {
     pub fn show(&mut self, piece: &str) {
-        let (text, mut stdout) = (self.take(piece), io::stdout());
+        let text = self.take(piece);
+let mut stdout = io::stdout();
         // Only a terminal that has gone refuses it, and its hang-up ends the shell.
         let _ = stdout
             .write_all(text.as_bytes())
@@ -57,14 +59,14 @@ mod tests {
 
     #[test]
     fn pieces_come_out_as_their_whole_would() {
-        let (mut stream, pieces) = (
-            Stream::default(),
-            ["一\r", "", "\ntwo\x1b", "[2J\r", "three\r", "\n"],
-        );
+        let mut stream = Stream::default();
+let pieces = ["一\r", "", "\ntwo\x1b", "[2J\r", "three\r", "\n"];
         assert_eq!(
             pieces.map(|piece| stream.take(piece)).concat(),
             printable(&pieces.concat())
         );
-        assert!(!stream.is_mid_line() && stream.has_shown("一\ntwo") && !stream.has_shown("four"));
+        assert!(!stream.is_mid_line());
+assert!(stream.has_shown("一\ntwo"));
+assert!(!stream.has_shown("four"));
     }
 }
