@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::routing::fallback::{Account, FailureKind};
 use crate::os::process::Output;
+use crate::routing::fallback::{Account, FailureKind};
 use crate::store::{Answer, AskKind};
 use crate::types::Usage;
 
@@ -143,7 +143,7 @@ pub enum Cause {
 }
 
 impl Cause {
-    pub fn because(self, message: impl ToString) -> Failure {
+    pub fn because(self, message: impl std::fmt::Display) -> Failure {
         Failure {
             cause: self,
             message: message.to_string(),

@@ -165,7 +165,9 @@ impl WorkerConfig {
 
     /// The name of the worktree that the run asks for, unless it exists already.
     pub fn worktree_to_make(&self) -> Option<&str> {
-        self.options.worktree_name().filter(|_| self.folder() == self.cwd)
+        self.options
+            .worktree_name()
+            .filter(|_| self.folder() == self.cwd)
     }
 
     /// The file that defines its agent type, if there is one.
@@ -232,9 +234,7 @@ impl WorkerConfig {
             .given_settings()
             .ok()
             .and_then(|it| serde_json::from_value::<Settings>(it).ok());
-        let mut rules = given
-            .map(|settings| settings.permissions)
-            .unwrap_or_default();
+        let mut rules = given.map_or_default(|settings| settings.permissions);
         rules.deny.extend(flagged.chain(defined));
         self.permissions.policy.read_rules(&self.cwd, rules)
     }

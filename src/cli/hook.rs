@@ -18,7 +18,10 @@ pub async fn run() -> Result<()> {
         Ok(_) => hook::respond(&input, read).await,
         Err(error) => Some(hook::notice(&error.into())),
     };
-    match response { Some(response) => output::json(&response), None => Ok(()) }
+    match response {
+        Some(response) => output::json(&response),
+        None => Ok(()),
+    }
 }
 
 /// Reads another `relay` command's arguments just as that command will.

@@ -66,7 +66,10 @@ fn field_lines(Details { run, task, .. }: &Details) -> Vec<String> {
         ("status", Some(format!("{}, after {time}", run.status))),
         ("waiting", run.waiting_for.clone()),
         ("problem", run.problem.clone()),
-        ("model", Some(format!("{} ({})", run.model, variant_name(&run.mode)))),
+        (
+            "model",
+            Some(format!("{} ({})", run.model, variant_name(&run.mode))),
+        ),
         ("agent", run.agent_type.clone()),
         ("parent", run.parent.as_ref().map(ToString::to_string)),
         ("session", Some(run.session.to_string())),
@@ -84,7 +87,11 @@ fn field_lines(Details { run, task, .. }: &Details) -> Vec<String> {
 }
 
 fn tokens(usage: &Usage) -> String {
-    let about = if usage.estimated_requests > 0 { "about " } else { "" };
+    let about = if usage.estimated_requests > 0 {
+        "about "
+    } else {
+        ""
+    };
     format!(
         "{about}{} in, {} out, {} from the cache, {} to the cache",
         usage.input_tokens, usage.output_tokens, usage.cache_read_tokens, usage.cache_write_tokens

@@ -22,7 +22,10 @@ pub fn runs_only(line: &str, patterns: &[String]) -> bool {
     let is_plain = !line.contains('\\')
         && !outside_quotes(&line, Quotes::Single).any(|(_, c)| "$`".contains(c))
         && !outside_quotes(&line, Quotes::Both).any(|(_, c)| "<>(){}#!".contains(c));
-    let commands: Option<Vec<_>> = simple_commands(&line).into_iter().map(shlex::split).collect();
+    let commands: Option<Vec<_>> = simple_commands(&line)
+        .into_iter()
+        .map(shlex::split)
+        .collect();
     let Some(mut commands) = commands else {
         return false;
     };
@@ -36,8 +39,13 @@ pub fn runs_only(line: &str, patterns: &[String]) -> bool {
 /// its full path, with options in between, or within quotes or a substitution. A line that builds
 /// its commands as it runs is beyond this.
 pub fn may_run(line: &str, patterns: &[String]) -> bool {
-    let unquoted = without_harmless_redirections(line).replace("\\\n", "").replace(QUOTING, "");
-    let patterns: Vec<_> = patterns.iter().map(|pattern| pattern.replace(QUOTING, "")).collect();
+    let unquoted = without_harmless_redirections(line)
+        .replace("\\\n", "")
+        .replace(QUOTING, "");
+    let patterns: Vec<_> = patterns
+        .iter()
+        .map(|pattern| pattern.replace(QUOTING, ""))
+        .collect();
     let patterns = Patterns::new(&patterns);
     unquoted.split(OPERATORS).any(|piece| {
         let words: Vec<_> = piece.split_whitespace().collect();
@@ -53,7 +61,8 @@ fn may_be_command(words: &[&str], patterns: &Patterns) -> bool {
     let file_name = words[0].rsplit('/').next().unwrap_or_default();
     // An option is left out with `width` words: none, itself, or itself and its value.
     let fits = |program: &str, width: usize| {
-        let is_kept = |at: &usize| !(0..width).any(|back| words[at.saturating_sub(back)].starts_with('-'));
+        let is_kept =
+            |at: &usize| !(0..width).any(|back| words[at.saturating_sub(back)].starts_with('-'));
         let arguments = (1..words.len()).filter(is_kept).map(|at| words[at]);
         patterns.fit(&joined(std::iter::once(program).chain(arguments)))
     };
@@ -114,7 +123,9 @@ impl Patterns {
                 return pattern == command;
             };
             let (middle, last) = rest.rsplit_once('*').unwrap_or(("", rest));
-            command.strip_circumfix(first, last).is_some_and(|between| has_in_order(between, middle))
+            command
+                .strip_circumfix(first, last)
+                .is_some_and(|between| has_in_order(between, middle))
         })
     }
 }
@@ -148,12 +159,15 @@ pub fn relay_commands(line: &str) -> Vec<Vec<String>> {
 
 /// Which quotes take a character's meaning away.
 #[derive(Clone, Copy, PartialEq)]
-enum Quotes { Single, Both }
+enum Quotes {
+    Single,
+    Both,
+}
 
 /// The characters that are neither escaped nor within `quotes`, each with its place.
 fn outside_quotes(line: &str, quotes: Quotes) -> impl Iterator<Item = (usize, char)> {
     let mut quote = None;
-let mut is_escaped = false;
+    let mut is_escaped = false;
     line.char_indices().filter(move |&(_, c)| {
         match (quote, c) {
             _ if is_escaped => is_escaped = false,
@@ -169,7 +183,7 @@ let mut is_escaped = false;
 /// Cuts at each unquoted operator. What follows a redirection becomes a piece of its own.
 fn simple_commands(line: &str) -> Vec<&str> {
     let mut pieces = Vec::new();
-let mut start = 0;
+    let mut start = 0;
     for (at, c) in outside_quotes(line, Quotes::Both).filter(|(_, c)| ";&|\n()<>".contains(*c)) {
         let piece = &line[start..at];
         pieces.push(if c == '>' {

@@ -121,7 +121,10 @@ impl StoredCall {
         let is_of_session = |call: &Self| session == Some(&call.session);
         let call = OneTimeTokens::open()?.take(TOKEN_KIND, id, is_of_session);
         Ok(call.ok_or_else(|| {
-            UserError::new(format!("`{id}` is not a waiting Agent call of this session")).hint(
+            UserError::new(format!(
+                "`{id}` is not a waiting Agent call of this session"
+            ))
+            .hint(
                 "if it has been started, find it with `relay runs`; otherwise make the Agent call \
                  again",
             )

@@ -36,7 +36,7 @@ impl Chains<'_> {
     pub fn automatic(&mut self, task_type: Option<TaskType>) -> Result<Vec<String>, UserError> {
         let installed: Vec<_> = Backend::ALL
             .into_iter()
-            .filter(|it| backend::program(*it).is_ok())
+            .filter(|cli| backend::program(*cli).is_ok())
             .collect();
         if let Some(task_type) = task_type {
             return Ok(self.routed(task_type, &installed));
@@ -46,7 +46,8 @@ impl Chains<'_> {
         let chain = self.preference(DEFAULT);
         match chain.first() {
             Some(first) if first != NATIVE => Ok(chain),
-            // A project that wants the work kept on Claude must not thereby hand it to whichever CLI is installed.
+            // A project that wants the work kept on Claude must not thereby hand it to whichever CLI
+            // is installed.
             Some(_) if is_relayed_by_user => Err(self.kept_on_claude(DEFAULT)),
             _ => Ok(with_spares(&[], &installed)),
         }
@@ -60,8 +61,7 @@ impl Chains<'_> {
             .rules
             .preferences
             .get(key)
-            .map(Chain::names)
-            .unwrap_or_default();
+            .map_or_default(Chain::names);
         for file in ProjectConfig::files_of(self.project) {
             let Some(wanted) = file.rules.preferences.get(key) else {
                 continue;
@@ -105,31 +105,26 @@ impl Chains<'_> {
     }
 
     fn kept_on_claude(&self, preference: &str) -> UserError {
-        let causes: String = self
-            .notes
-            .lines()
-            .iter()
-            .map(|line| format!(" ({line})"))
-            .collect();
-        UserError::new(format!(
-            "the preference `{preference}` keeps this work on Claude{causes}"
-        ))
+        let mut parts = vec![format!("the preference `{preference}` keeps this work on Claude")];
+parts.extend(self.notes.lines().iter().map(|cause| format!("({cause})")));
+UserError::new(parts.join(" "))
         .hint("use the Agent tool, or name a model")
     }
 }
 
-/// Work that the user has sent to an endpoint, perhaps to keep it on their machine, goes nowhere else.
+/// Adds the other installed CLIs behind a chain that has only CLIs. Work that the user has sent to
+/// an endpoint, perhaps to keep it on their machine, goes nowhere else.
 fn with_spares(chosen: &[ModelRef], installed: &[Backend]) -> Vec<String> {
     let is_for_logins = chosen
         .iter()
-        .all(|choice| matches!(choice, ModelRef::Cli(_)));
+        .all(|model| matches!(model, ModelRef::Cli(_)));
     let spares = installed
         .iter()
-        .filter(|it| is_for_logins && chosen.iter().all(|choice| choice.backend() != **it));
+        .filter(|cli| is_for_logins && chosen.iter().all(|model| model.backend() != **cli));
     let names: Vec<_> = chosen
         .iter()
         .map(ModelRef::name)
-        .chain(spares.map(|it| it.name()))
+        .chain(spares.map(|cli| cli.name()))
         .map(Into::into)
         .collect();
     if names.is_empty() {
@@ -146,7 +141,8 @@ mod tests {
 
     #[test]
     fn a_project_needs_trust_to_send_a_command_elsewhere() {
-        let config = "endpoints: { e: { base_url: 'http://localhost:1' } }\nmodels: { local: { endpoint: e } }
+        let config = "endpoints: { e: { base_url: 'http://localhost:1' } }\n\
+             models: { local: { endpoint: e } }
 preferences: { default: [local, sonnet] }\nrouting: { research: [codex, local] }";
         let config = parse(config).unwrap();
         let research = Some(TaskType::Research);
@@ -207,7 +203,8 @@ preferences: { default: [local, sonnet] }\nrouting: { research: [codex, local] }
     #[test]
     fn installed_clis_stand_behind_a_login_but_not_behind_an_endpoint() {
         let config = parse(
-            "endpoints: { e: { base_url: 'http://localhost:1' } }\nmodels: { local: { endpoint: e } }",
+            "endpoints: { e: { base_url: 'http://localhost:1' } }\n\
+             models: { local: { endpoint: e } }",
         );
         let config = config.unwrap();
         for (chosen, installed, expected) in [

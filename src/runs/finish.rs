@@ -31,11 +31,8 @@ impl FinishedRun {
             store.end_run(&self.id, &ending)?;
             Ok(ending)
         })?;
-        let status = ending.status;
-        match &ending.problem {
-            Some(problem) => tracing::info!(run = %self.id, "the run is {status}: {problem}"),
-            None => tracing::info!(run = %self.id, "the run is {status}"),
-        }
+        let problem = ending.problem.map_or_default(|problem| format!(": {problem}"));
+tracing::info!(run = %self.id, "the run has ended as {}{problem}", ending.status);
         Ok(())
     }
 
@@ -74,6 +71,9 @@ pub fn count_denials(denied: &[String]) -> Option<String> {
 fn last_step(store: &Store, run: &RunId) -> Option<RunEvent> {
     let events = store.events(run, 0).ok()?;
     events.into_iter().map(|timed| timed.event).rfind(|event| {
-        !matches!(event, RunEvent::Denied { .. } | RunEvent::Note { .. } | RunEvent::Changed { .. })
+        !matches!(
+            event,
+            RunEvent::Denied { .. } | RunEvent::Note { .. } | RunEvent::Changed { .. }
+        )
     })
 }

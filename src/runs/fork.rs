@@ -19,8 +19,10 @@ pub fn check(session: &str, model: &ModelRef) -> Result<Option<String>> {
         return Err(UserError::new(message).hint(brief_instead).into());
     }
     let transcript = transcripts::find(session).ok_or_else(|| {
-        UserError::new(format!("Claude Code has no transcript of session `{session}`"))
-            .hint(format!("check the id, or {brief_instead}"))
+        UserError::new(format!(
+            "Claude Code has no transcript of session `{session}`"
+        ))
+        .hint(format!("check the id, or {brief_instead}"))
     })?;
     let ModelRef::Model(model) = model else {
         return Ok(None);

@@ -35,8 +35,8 @@ pub struct McpSocket {
 impl McpSocket {
     pub(super) fn open(cwd: &Path) -> Result<Self> {
         let folder = files::socket_folder()?;
-let program = files::own_program()?;
-let cwd = cwd.to_owned();
+        let program = files::own_program()?;
+        let cwd = cwd.to_owned();
         let socket = folder.path().join("mcp");
         let listener = UnixListener::bind(&socket)
             .with_context(|| format!("cannot listen on {}", socket.display()))?;
@@ -50,8 +50,8 @@ let cwd = cwd.to_owned();
             while let Ok((connection, _)) = listener.accept().await {
                 // The worker is left with a closed connection, which it reports.
                 if let Err(error) = serve(&program, &cwd, connection) {
- tracing::warn!("the run's MCP server cannot be started: {error}");
- }
+                    tracing::warn!("the run's MCP server cannot be started: {error}");
+                }
             }
         });
         Ok(Self {
@@ -90,8 +90,8 @@ impl Connection {
 
     pub(super) fn send(&mut self, message: &Value) {
         if let (Some(_), Some(id)) = (message.get("method"), message.get("id")) {
- self.unanswered.push(id.clone());
- }
+            self.unanswered.push(id.clone());
+        }
         let _ = self.requests.send(format!("{message}\n"));
     }
 
@@ -101,14 +101,16 @@ impl Connection {
         if let Ok(Some(line)) = self.replies.next_line().await {
             let message: Value = serde_json::from_str(&line).unwrap_or_default();
             let is_reply = message.get("method").is_none();
- if is_reply { self.unanswered.retain(|id| message["id"] != *id); }
+            if is_reply {
+                self.unanswered.retain(|id| message["id"] != *id);
+            }
             return message;
         }
         let Some(id) = self.unanswered.pop() else {
             return std::future::pending().await;
         };
         let error = json!({ "code": INTERNAL_ERROR, "message": "the run's MCP server has ended" });
- json!({ "jsonrpc": "2.0", "id": id, "error": error })
+        json!({ "jsonrpc": "2.0", "id": id, "error": error })
     }
 }
 
@@ -116,9 +118,10 @@ fn serve(program: &Path, cwd: &Path, connection: UnixStream) -> io::Result<()> {
     let connection = connection.into_std()?;
     connection.set_nonblocking(false)?;
     let input = OwnedFd::from(connection.try_clone()?);
-let output = OwnedFd::from(connection);
-// It is reaped with the worker's orphans, and logs its own errors and panics.
-Command::new(program).env(environment::FOR_WORKER, "1")
+    let output = OwnedFd::from(connection);
+    // It is reaped with the worker's orphans, and logs its own errors and panics.
+    Command::new(program)
+        .env(environment::FOR_WORKER, "1")
         .args(["mcp", "serve", "--storage=sqlite", "--longest-wait=9m"])
         .current_dir(cwd)
         .stdin(input)

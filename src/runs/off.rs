@@ -20,7 +20,11 @@ pub fn keep_on_claude(
     off: &Off,
     config: &Config,
 ) -> Result<Option<String>, UserError> {
-    let is_claudes = |name: &str| config.choice(name).is_ok_and(|model| model.is_claudes_own());
+    let is_claudes = |name: &str| {
+        config
+            .choice(name)
+            .is_ok_and(|model| model.is_claudes_own())
+    };
     let others: Vec<_> = chain.extract_if(.., |name| !is_claudes(name)).collect();
     let others = others.join(" or ");
     if chain.is_empty() {
@@ -36,10 +40,12 @@ pub async fn wait_until_stopped(store: &Store) -> Result<()> {
         if reason_to_stop(store, &run).is_none() {
             continue;
         }
-        timeout(TIME_TO_STOP, store.wait_for_end(&run.id)).await.map_err(|_| {
-            UserError::new(format!("{} is still going on {}", run.id, run.model))
-                .hint(format!("run `relay cancel {}`", run.id))
-        })??;
+        timeout(TIME_TO_STOP, store.wait_for_end(&run.id))
+            .await
+            .map_err(|_| {
+                UserError::new(format!("{} is still going on {}", run.id, run.model))
+                    .hint(format!("run `relay cancel {}`", run.id))
+            })??;
     }
     Ok(())
 }
@@ -47,7 +53,11 @@ pub async fn wait_until_stopped(store: &Store) -> Result<()> {
 /// Why a live run has to be stopped, if it has to. The gateway refuses an endpoint's next request,
 /// but it never sees those of another provider's CLI.
 pub(super) fn reason_to_stop(store: &Store, run: &Run) -> Option<Off> {
-    if CliModel::named(&run.model)?.backend.capabilities().is_anthropics {
+    if CliModel::named(&run.model)?
+        .backend
+        .capabilities()
+        .is_anthropics
+    {
         return None;
     }
     Off::at(WorkerConfig::of_run(store, run).ok()?.folder())

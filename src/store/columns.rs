@@ -30,7 +30,7 @@ impl Serialize for Time {
 impl ToSql for Time {
     fn to_sql(&self, slot: Assign<'_>) -> rusqlite::Result<()> {
         let milliseconds = self.since(Self(SystemTime::UNIX_EPOCH)).as_millis();
-i64::try_from(milliseconds).unwrap_or(i64::MAX).to_sql(slot)
+        i64::try_from(milliseconds).unwrap_or(i64::MAX).to_sql(slot)
     }
 }
 

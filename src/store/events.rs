@@ -98,7 +98,9 @@ impl Store {
 
     /// What a run is waiting for, else its latest tool call.
     pub fn activity(&self, run: &RunId) -> Result<String> {
-        if let Some(waiting) = self.find_run(run)?.and_then(|run| run.waiting()) { return Ok(waiting); }
+        if let Some(waiting) = self.find_run(run)?.and_then(|run| run.waiting()) {
+            return Ok(waiting);
+        }
         let sql =
             "SELECT event ->> 'action' FROM events WHERE run = ? AND event ->> 'type' = 'called'
                    ORDER BY number DESC LIMIT 1";

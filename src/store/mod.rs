@@ -24,7 +24,6 @@ use anyhow::{Context, Result};
 
 use rusqlite::{Connection, ErrorCode};
 
-
 pub use self::asks::{
     Answer, AnsweredBy, Ask, AskContext, AskKind, AskType, Attestation, NewAsk, Origin, Question,
 };
@@ -71,7 +70,7 @@ impl Store {
                 ));
                 let file = files::sqlite_file(&given)
                     .ok_or_else(|| in_memory.hint("unset it, or name a file"))?;
-                Self::open_at(files::beside_store()?, file)
+                Self::open_at(files::beside_store()?, &file)
             }
             None => Self::open_in(&files::state()?),
         }
@@ -81,7 +80,6 @@ impl Store {
     pub fn check_header() -> Result<()> {
         let mut header = [0; 64];
         let is_usable = match File::open(files::state()?.join("relay.db")) {
-            
             Ok(mut file) => {
                 file.read_exact(&mut header).is_ok()
                     && header.starts_with(b"SQLite format 3\0")
@@ -97,17 +95,17 @@ impl Store {
     }
 
     pub fn open_in(folder: &Path) -> Result<Self> {
-        Self::open_at(folder.to_owned(), folder.join("relay.db"))
+        Self::open_at(folder.to_owned(), &folder.join("relay.db"))
     }
 
-    fn open_at(folder: PathBuf, path: PathBuf) -> Result<Self> {
+    fn open_at(folder: PathBuf, path: &Path) -> Result<Self> {
         // SQLite gives its side files the permissions of this one.
         files::create_private_folder(&folder.join("locks"))
             .and_then(|()| {
                 if path.exists() {
                     Ok(())
                 } else {
-                    create_private_file(&path)
+                    create_private_file(path)
                 }
             })
             .with_context(|| {
@@ -116,10 +114,10 @@ impl Store {
                     folder.display()
                 )
             })?;
-        let db = Connection::open(&path).map_err(|error| explain(error, &path))?;
+        let db = Connection::open(path).map_err(|error| explain(&error, path))?;
         let store = Self {
             db,
-            file: path.clone(),
+            file: path.to_owned(),
             folder,
         };
         let format = store.with(|db| {
@@ -196,13 +194,15 @@ impl Store {
         let _one_at_a_time = files::lock(&self.folder)?;
         self.with(|db| db.pragma_update(None, "journal_mode", "WAL"))?;
         self.in_transaction(|db| {
-            for migration in MIGRATIONS.iter().skip(format_of(db)?) { db.execute_batch(migration)?; }
+            for migration in MIGRATIONS.iter().skip(format_of(db)?) {
+                db.execute_batch(migration)?;
+            }
             db.pragma_update(None, "user_version", FORMAT)
         })
     }
 
     fn with<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
-        work(&self.db).map_err(|error| explain(error, &self.file))
+        work(&self.db).map_err(|error| explain(&error, &self.file))
     }
 
     /// Keeps all that `work` writes, or none of it if it fails. No other process writes meanwhile.
@@ -265,7 +265,7 @@ fn format_of(db: &Connection) -> rusqlite::Result<usize> {
 }
 
 /// relay never repairs or resets the store: that is the user's decision.
-fn explain(error: rusqlite::Error, file: &Path) -> anyhow::Error {
+fn explain(error: &rusqlite::Error, file: &Path) -> anyhow::Error {
     let (problem, hint) = match error.sqlite_error_code() {
         Some(ErrorCode::DiskFull) => ("is on a full disk", "free some space"),
         Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt) => (
@@ -291,4 +291,3 @@ fn new_id(kind: &str) -> String {
         &uuid::Uuid::new_v4().simple().to_string()[..10]
     )
 }
-

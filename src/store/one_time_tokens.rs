@@ -84,7 +84,9 @@ impl OneTimeTokens {
     ) -> Option<T> {
         // The id comes from a model, and must not lead out of the folder.
         let number = id.strip_prefix(kind)?.strip_prefix('-')?;
- if !number.bytes().all(|byte| byte.is_ascii_hexdigit()) { return None; }
+        if !number.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+            return None;
+        }
         self.prune();
         let path = self.0.join(id);
         let contents = serde_json::from_slice(&fs::read(&path).ok()?)

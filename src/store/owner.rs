@@ -12,13 +12,15 @@ use super::{Store, create_private_file, new_id};
 #[derive(Debug)]
 pub struct Owner {
     /// The process's id, a dash, and a random part, since ids are used again.
-pub(super) name: String,
+    pub(super) name: String,
     path: PathBuf,
     _lock: File,
 }
 
 impl Owner {
- pub(super) fn pid_in(name: &str) -> Option<i32> { name.split_once('-')?.0.parse().ok() }
+    pub(super) fn pid_in(name: &str) -> Option<i32> {
+        name.split_once('-')?.0.parse().ok()
+    }
 }
 
 impl Drop for Owner {

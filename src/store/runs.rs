@@ -1,6 +1,5 @@
 //! The record of each run.
 
-
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
@@ -97,11 +96,23 @@ pub struct Ending {
 }
 
 impl Ending {
-    pub fn because(status: Status, problem: impl Into<String>) -> Self { Self { status, result: String::new(), problem: Some(problem.into()) } }
+    pub fn because(status: Status, problem: impl Into<String>) -> Self {
+        Self {
+            status,
+            result: String::new(),
+            problem: Some(problem.into()),
+        }
+    }
 
     /// The same result, under another status.
     #[must_use]
-    pub fn with(self, status: Status, problem: String) -> Self { Self { status, result: self.result, problem: Some(problem) } }
+    pub fn with(self, status: Status, problem: String) -> Self {
+        Self {
+            status,
+            result: self.result,
+            problem: Some(problem),
+        }
+    }
 }
 
 /// A run's long texts.
@@ -120,7 +131,7 @@ impl Run {
 
     /// The run as it would read had this ending been saved.
     #[must_use]
-pub fn ended(self, status: Status, problem: Option<String>) -> Self {
+    pub fn ended(self, status: Status, problem: Option<String>) -> Self {
         Self {
             status,
             problem,
@@ -129,10 +140,16 @@ pub fn ended(self, status: Status, problem: Option<String>) -> Self {
     }
 
     /// What holds it up, in words for a status line.
-    pub fn waiting(&self) -> Option<String> { self.waiting_for.as_ref().map(|reason| format!("waiting {reason}")) }
+    pub fn waiting(&self) -> Option<String> {
+        self.waiting_for
+            .as_ref()
+            .map(|reason| format!("waiting {reason}"))
+    }
 
     /// The id of the process in charge of it.
-    pub fn owner_pid(&self) -> Option<i32> { Owner::pid_in(&self.owner) }
+    pub fn owner_pid(&self) -> Option<i32> {
+        Owner::pid_in(&self.owner)
+    }
 
     fn from_row(row: &Row<'_>) -> rusqlite::Result<Self> {
         let Word(status) = row.get("status")?;
@@ -174,7 +191,10 @@ impl Store {
             )?;
             // The ids are short, so among 100,000 a few stores would have one twice.
             let mut id = RunId::new(new_id("run"));
-            while db.prepare_cached("SELECT 1 FROM runs WHERE id = ?")?.exists([&id])? {
+            while db
+                .prepare_cached("SELECT 1 FROM runs WHERE id = ?")?
+                .exists([&id])?
+            {
                 id = RunId::new(new_id("run"));
             }
             db.execute(
@@ -195,8 +215,14 @@ impl Store {
                     Time::now(),
                 ],
             )?;
-            db.execute("INSERT INTO launches VALUES (?, ?)", params![id, Json(&run.launch)])?;
-            db.execute("INSERT INTO texts (run, task) VALUES (?, ?)", params![id, run.task])?;
+            db.execute(
+                "INSERT INTO launches VALUES (?, ?)",
+                params![id, Json(&run.launch)],
+            )?;
+            db.execute(
+                "INSERT INTO texts (run, task) VALUES (?, ?)",
+                params![id, run.task],
+            )?;
             Ok(id)
         })
     }
@@ -359,7 +385,7 @@ impl Store {
             .filter(|run| !run.status.has_ended() && !self.is_alive(&run.owner))
         {
             let ending = Ending::because(Status::Interrupted, "the process in charge of it ended");
- tracing::warn!(run = %run.id, "the process in charge of the run has ended before it");
+            tracing::warn!(run = %run.id, "the process in charge of the run has ended before it");
             // On a full disk this is not saved, but it is still what the reader is told.
             let _ = self.end_run(&run.id, &ending);
             // The owner may have ended the run itself, just before it exited.

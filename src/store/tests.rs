@@ -105,7 +105,7 @@ fn only_other_sessions_runs_that_ended_long_ago_are_pruned() {
             },
         )
         .unwrap();
-    let days_ago = |days: u64| Time(SystemTime::now() - Duration::from_secs(days * 24 * 60 * 60));
+    let days_ago = |days: u64| Time(Time::now().0 - Duration::from_hours(days * 24));
     store
         .db
         .execute("UPDATE runs SET session = id WHERE id != ?", [&own])
@@ -169,7 +169,7 @@ fn the_log_stays_short_when_each_process_writes_once() {
             .join("relay.db-wal")
             .metadata()
             .map_or(0, |log| log.len())
-            < 2 * SHORT_LOG
+            < 2 * SHORT_WAL_BYTES
     );
 }
 

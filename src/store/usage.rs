@@ -17,7 +17,7 @@ pub struct UsageRow {
     pub project: String,
     pub model: String,
     /// Empty for a run that has none.
-pub agent_type: String,
+    pub agent_type: String,
     pub usage: Usage,
 }
 
@@ -29,7 +29,8 @@ impl Store {
             let day: String = db
                 .prepare_cached("SELECT date('now', 'localtime')")?
                 .query_row([], |row| row.get(0))?;
-            let find = "SELECT usage FROM usage WHERE (day, project, model, agent_type) = (?, ?, ?, ?)";
+            let find =
+                "SELECT usage FROM usage WHERE (day, project, model, agent_type) = (?, ?, ?, ?)";
             let Json(mut total) = db
                 .prepare_cached(find)?
                 .query_row(params![day, project, model, agent_type], |row| row.get(0))
@@ -66,7 +67,13 @@ impl Store {
             let mut query = db.prepare_cached(sql)?;
             let rows = query.query_map(values, |row| {
                 let (day, project, model, agent_type, Json(usage)) = row.try_into()?;
-                Ok(UsageRow { day, project, model, agent_type, usage })
+                Ok(UsageRow {
+                    day,
+                    project,
+                    model,
+                    agent_type,
+                    usage,
+                })
             })?;
             rows.collect()
         })
@@ -74,7 +81,11 @@ impl Store {
 }
 
 /// Adds to a run's usage. Gives its project and its agent type, if there is such a run.
-fn add_to_run(db: &Connection, run: Option<&RunId>, more: Usage) -> rusqlite::Result<Option<(String, String)>> {
+fn add_to_run(
+    db: &Connection,
+    run: Option<&RunId>,
+    more: Usage,
+) -> rusqlite::Result<Option<(String, String)>> {
     let found: Option<(String, String, Json<Usage>)> = db
         .prepare_cached("SELECT project, coalesce(agent_type, ''), usage FROM runs WHERE id = ?")?
         .query_row([run], |row| row.try_into())
@@ -83,6 +94,7 @@ fn add_to_run(db: &Connection, run: Option<&RunId>, more: Usage) -> rusqlite::Re
         return Ok(None);
     };
     usage += more;
-    db.prepare_cached("UPDATE runs SET usage = ? WHERE id = ?")?.execute(params![Json(usage), run])?;
+    db.prepare_cached("UPDATE runs SET usage = ? WHERE id = ?")?
+        .execute(params![Json(usage), run])?;
     Ok(Some((project, agent_type)))
 }

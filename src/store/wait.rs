@@ -23,7 +23,8 @@ impl Store {
 
     /// Gives the run once it has ended.
     pub async fn wait_for_end(&self, id: &RunId) -> Result<Run> {
-        self.wait_until(|store| Ok(Some(store.run(id)?).filter(|run| run.status.has_ended()))).await
+        self.wait_until(|store| Ok(Some(store.run(id)?).filter(|run| run.status.has_ended())))
+            .await
     }
 
     /// One pause of [`Self::wait_until`], for a loop that waits for other things too. A write counts

@@ -27,19 +27,23 @@ pub fn count(count: u64) -> String {
 /// if none has.
 pub fn cost(usage: &Usage) -> String {
     let dollars = usage.known_cost();
-let unpriced = usage.unpriced_requests;
+    let unpriced = usage.unpriced_requests;
     if unpriced > 0 && unpriced == usage.requests {
         return "?".into();
     }
     let about = if usage.estimated_cost > 0.0 { "~" } else { "" };
     let digits = if dollars > 0.0 && dollars < 0.1 { 4 } else { 2 };
     let more = if unpriced > 0 { "+?" } else { "" };
-format!("{about}${dollars:.digits$}{more}")
+    format!("{about}${dollars:.digits$}{more}")
 }
 
 /// The count of tokens, with `~` if relay estimated some of them.
 pub fn tokens(usage: &Usage) -> String {
-    let about = if usage.estimated_requests > 0 { "~" } else { "" };
+    let about = if usage.estimated_requests > 0 {
+        "~"
+    } else {
+        ""
+    };
     format!("{about}{}", count(usage.tokens()))
 }
 

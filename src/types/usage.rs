@@ -31,7 +31,7 @@ pub struct Usage {
 impl Usage {
     /// Completes one answer's record with its cost: as `billed`, else by `price`, else unknown.
     #[must_use]
-pub fn priced(mut self, billed: Option<f64>, price: Option<&Price>) -> Self {
+    pub fn priced(mut self, billed: Option<f64>, price: Option<&Price>) -> Self {
         match (billed, price) {
             (Some(dollars), _) => self.reported_cost = dollars,
             (None, Some(price)) => {
@@ -90,7 +90,9 @@ impl AddAssign for Usage {
 impl Sum for Usage {
     fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
         let mut total = Self::default();
-        for usage in all { total += usage; }
+        for usage in all {
+            total += usage;
+        }
         total
     }
 }

@@ -4,7 +4,7 @@
 use anyhow::Result;
 use serde::Deserialize;
 
-use super::{Input, Response};
+use super::{ToolUse, Response};
 use crate::claude_code::settings::{self, Permissions};
 use crate::config::Config;
 use crate::os::environment;
@@ -25,7 +25,7 @@ struct AgentInput<'a> {
     run_in_background: Option<bool>,
 }
 
-pub async fn respond(input: &Input) -> Result<Response> {
+pub async fn respond(input: &ToolUse) -> Result<Response> {
     let has_mod = environment::text(environment::MOD_SESSION)
         .is_some_and(|session| session == input.session_id);
     if has_mod || environment::text(environment::RUN).is_some() {
@@ -73,15 +73,14 @@ pub async fn respond(input: &Input) -> Result<Response> {
 }
 
 /// The hook runs before Claude Code applies its rules, and must not be a way around one.
-fn has_permission_rule(agent_type: &str, input: &Input) -> bool {
+fn has_permission_rule(agent_type: &str, input: &ToolUse) -> bool {
     let Permissions { deny, ask, .. } = settings::all(&input.cwd).collect();
     let mut rules = deny
         .iter()
         .chain(&ask)
         .filter_map(|rule| rule.strip_prefix("Agent").or(rule.strip_prefix("Task")));
-    rules.any(|rest| { match rest.strip_circumfix('(', ')') {
-            Some(named) => named.eq_ignore_ascii_case(agent_type) || named.contains(['*', ':']),
-            None => rest.is_empty(),
-        }
+    rules.any(|rest| match rest.strip_circumfix('(', ')') {
+        Some(named) => named.eq_ignore_ascii_case(agent_type) || named.contains(['*', ':']),
+        None => rest.is_empty(),
     })
 }

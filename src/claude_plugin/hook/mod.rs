@@ -18,7 +18,7 @@ use crate::text::one_line;
 
 /// What Claude Code sends the hook.
 #[derive(Debug, Deserialize)]
-struct Input {
+struct ToolUse {
     session_id: String,
     cwd: PathBuf,
     #[serde(default)]
@@ -80,7 +80,10 @@ pub async fn respond(input: &[u8], read: Reader) -> Option<Value> {
 /// Tells both the user and Claude of a fault, and decides nothing.
 pub fn notice(error: &anyhow::Error) -> Value {
     tracing::warn!("a call is left to Claude Code: {error:#}");
-    let text = format!("[relay] not relayed: {}", one_line(&format!("{error:#}"), 600));
+    let text = format!(
+        "[relay] not relayed: {}",
+        one_line(&format!("{error:#}"), 600)
+    );
     json!({
         "systemMessage": text,
         "hookSpecificOutput": { "hookEventName": "PreToolUse", "additionalContext": text },
@@ -88,13 +91,18 @@ pub fn notice(error: &anyhow::Error) -> Value {
 }
 
 async fn decide(input: &[u8], read: Reader) -> Result<Response> {
-    let input: Input =
+    let input: ToolUse =
         serde_json::from_slice(input).context("the hook's input is not what Claude Code sends")?;
     match input.tool_name.as_str() {
         "Agent" | "Task" => agent::respond(&input).await,
         "Bash" => bash::respond(&input, read),
         name if name.starts_with("mcp__") => {
-            CallToken::leave(&input.tool_use_id, input.session_id, &input.permission_mode, input.agent_id)?;
+            CallToken::leave(
+                &input.tool_use_id,
+                input.session_id,
+                &input.permission_mode,
+                input.agent_id,
+            )?;
             // Asking grants nothing, and needs no prompt of its own. A deny rule still holds.
             Ok(if name == ASK {
                 Response::decide(Decision::Allow, None, None)

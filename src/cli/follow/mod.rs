@@ -62,12 +62,18 @@ impl<'a> Follower<'a> {
     }
 
     pub fn with_supervisor(self, supervisor: SupervisorHandle) -> Self {
-        Self { supervisor: Some(supervisor), ..self }
+        Self {
+            supervisor: Some(supervisor),
+            ..self
+        }
     }
 
     /// Shows the worker's text as it is written. The run's request must be `is_watched`.
     pub fn streaming(self) -> Self {
-        Self { stream: Some(Stream::default()), ..self }
+        Self {
+            stream: Some(Stream::default()),
+            ..self
+        }
     }
 
     pub fn skipping(self, skip: usize) -> Self {
@@ -154,13 +160,21 @@ impl<'a> Follower<'a> {
     /// Returns to the caller while the run goes on.
     async fn leave(&mut self, run: Run, ask: Option<&Ask>) -> Result<ExitCode> {
         self.let_go().await;
-        let status = if ask.is_some() { Status::Waiting } else { Status::Running };
+        let status = if ask.is_some() {
+            Status::Waiting
+        } else {
+            Status::Running
+        };
         self.conclude(&run.ended(status, None), "", ask)
     }
 
     /// The text that is on its way comes first, since the store's news would overtake it.
     async fn show_news(&mut self, run: &Run) -> Result<()> {
-        let limit = if run.status.has_ended() { LAST_CATCH_UP } else { CATCH_UP };
+        let limit = if run.status.has_ended() {
+            LAST_CATCH_UP
+        } else {
+            CATCH_UP
+        };
         let read_all = async {
             while let (Some(supervisor), Some(_)) = (&mut self.supervisor, &self.stream) {
                 let message = supervisor.next_message().await;
@@ -232,7 +246,10 @@ impl<'a> Follower<'a> {
         let time = figures::duration(run.duration());
         let tokens = figures::count(run.usage.tokens());
         let activity = run.waiting().unwrap_or_else(|| self.activity.clone());
-        self.live_line.show(format!("{} · {time} · {tokens} tokens · {activity}", run.model));
+        self.live_line.show(format!(
+            "{} · {time} · {tokens} tokens · {activity}",
+            run.model
+        ));
     }
 }
 

@@ -41,9 +41,17 @@ pub fn exit_code(status: Status) -> ExitCode {
 
 impl Follower<'_> {
     /// Prints the answer, or the ask that the run waits on, and then how the run stands.
-    pub(super) fn conclude(&mut self, run: &Run, result: &str, ask: Option<&Ask>) -> Result<ExitCode> {
+    pub(super) fn conclude(
+        &mut self,
+        run: &Run,
+        result: &str,
+        ask: Option<&Ask>,
+    ) -> Result<ExitCode> {
         self.make_room();
-        let is_shown = self.stream.as_ref().is_some_and(|stream| stream.has_shown(result));
+        let is_shown = self
+            .stream
+            .as_ref()
+            .is_some_and(|stream| stream.has_shown(result));
         if self.json {
             let result = run.status.has_ended().then_some(result);
             output::json(&RunJson { run, result, ask })?;
@@ -88,7 +96,10 @@ impl Follower<'_> {
 
     /// A model that reads a long answer gets it in pages, since Claude Code would cut it.
     fn show_answer(&mut self, result: &str) -> Result<()> {
-        let start = result.char_indices().nth(self.skip).map_or(result.len(), |(at, _)| at);
+        let start = result
+            .char_indices()
+            .nth(self.skip)
+            .map_or(result.len(), |(at, _)| at);
         let unread = &result[start..];
         // Claude Code (2.1.358) gives a command one file for both streams. If they differ, the
         // model has sent the answer to a file or a program, which needs all of it.

@@ -17,7 +17,7 @@ pub struct Stream {
 impl Stream {
     pub fn show(&mut self, piece: &str) {
         let text = self.take(piece);
-let mut stdout = io::stdout();
+        let mut stdout = io::stdout();
         // Only a terminal that has gone refuses it, and its hang-up ends the shell.
         let _ = stdout
             .write_all(text.as_bytes())
@@ -60,13 +60,13 @@ mod tests {
     #[test]
     fn pieces_come_out_as_their_whole_would() {
         let mut stream = Stream::default();
-let pieces = ["一\r", "", "\ntwo\x1b", "[2J\r", "three\r", "\n"];
+        let pieces = ["一\r", "", "\ntwo\x1b", "[2J\r", "three\r", "\n"];
         assert_eq!(
             pieces.map(|piece| stream.take(piece)).concat(),
             printable(&pieces.concat())
         );
         assert!(!stream.is_mid_line());
-assert!(stream.has_shown("一\ntwo"));
-assert!(!stream.has_shown("four"));
+        assert!(stream.has_shown("一\ntwo"));
+        assert!(!stream.has_shown("four"));
     }
 }

@@ -109,9 +109,12 @@ struct Plain;
 impl Highlighter for Plain {
     fn highlight(&self, line: &str, _cursor: usize) -> StyledText {
         let mut text = StyledText::new();
-#[expect(clippy::default_trait_access, reason = "the type is of a crate behind reedline")]
-text.push((Default::default(), line.into()));
-text
+        #[expect(
+            clippy::default_trait_access,
+            reason = "the type is of a crate behind reedline"
+        )]
+        text.push((Default::default(), line.into()));
+        text
     }
 }
 

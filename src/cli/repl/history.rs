@@ -22,7 +22,13 @@ impl History {
             FileBackedHistory::with_file(CAPACITY, path.clone())
                 .with_context(|| format!("cannot read {}", path.display()))
         };
-        match open() { Ok(file) => Self(Some(file)), Err(error) => { output::note(format!("[relay] no history is kept: {error:#}")); Self(None) } }
+        match open() {
+            Ok(file) => Self(Some(file)),
+            Err(error) => {
+                output::note(format!("[relay] no history is kept: {error:#}"));
+                Self(None)
+            }
+        }
     }
 
     /// Oldest first.

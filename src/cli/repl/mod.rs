@@ -4,7 +4,6 @@ mod editor;
 mod history;
 mod sessions;
 
-
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -38,7 +37,12 @@ pub fn is_possible() -> Result<bool> {
 
 /// `request` has no task. It says where to begin, and with which flags.
 pub async fn run(request: RunRequest, config: &Config) -> Result<ExitCode> {
-    let mut shell = Shell { config, store: Store::open()?, cwd: std::env::current_dir()?, history: History::open() };
+    let mut shell = Shell {
+        config,
+        store: Store::open()?,
+        cwd: std::env::current_dir()?,
+        history: History::open(),
+    };
     let mut sessions = shell.offer_sessions(request)?;
     output::note(format!(
         "Backends: {}\n{KEYS}",
@@ -94,7 +98,9 @@ impl Shell<'_> {
             })
         };
         let default = Target::Preference("default".into());
-        if let Ok(spec) = trial(&default) { sessions.choose(spec.model().to_owned(), default, None); }
+        if let Ok(spec) = trial(&default) {
+            sessions.choose(spec.model().to_owned(), default, None);
+        }
         if request.target != Target::Unnamed || request.session.is_some() {
             let spec = trial(&request.target)?;
             sessions.choose(
@@ -125,7 +131,7 @@ impl Shell<'_> {
         let mut editor = Editor::new(self.history.entries())?;
         loop {
             let (returned, entry) = editor.read(sessions.name()).await?;
-editor = returned;
+            editor = returned;
             match entry {
                 Entry::Task(task) if task.trim().is_empty() => {}
                 Entry::Task(task) => {

@@ -57,7 +57,8 @@ impl Sessions {
             Session {
                 name,
                 target,
-                has_answered: id.is_some(), id,
+                has_answered: id.is_some(),
+                id,
                 ..Session::default()
             },
         );
@@ -76,7 +77,7 @@ impl Sessions {
     }
 
     /// The name and the id of each session that has had a turn.
- pub fn ids(&self) -> impl Iterator<Item = (&str, &str)> {
+    pub fn ids(&self) -> impl Iterator<Item = (&str, &str)> {
         self.all
             .iter()
             .filter_map(|session| Some((&*session.name, session.id.as_deref()?)))
@@ -112,8 +113,8 @@ impl Sessions {
     pub fn began(&mut self, id: &SessionId, worktree: Option<&Worktree>) {
         let session = &mut self.all[self.current];
         session.target = Target::Unnamed;
-session.id = Some(id.clone());
-session.has_flags = true;
+        session.id = Some(id.clone());
+        session.has_flags = true;
         if self.flags.options.worktree.is_some() {
             self.flags.options.worktree = worktree.cloned();
         }
@@ -150,7 +151,7 @@ mod tests {
             (true, "b a", true),
         ] {
             let request = sessions.request("task".into());
-let name = sessions.name().to_owned();
+            let name = sessions.name().to_owned();
             let sources: Vec<_> = request.handoff_from.iter().map(SessionId::as_str).collect();
             assert_eq!(request.session.is_some(), is_resumed);
             assert_eq!(sources.join(" "), handoff_from);

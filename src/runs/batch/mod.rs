@@ -121,12 +121,15 @@ fn model_name(
     let (Some(backend), Some(model)) = (backend, &model) else {
         return Ok(model.or(backend.map(|backend| backend.to_string())));
     };
-    let is_configured =
-        backend.capabilities().serves_endpoints && config.models.contains_key(&model.to_lowercase());
+    let is_configured = backend.capabilities().serves_endpoints
+        && config.models.contains_key(&model.to_lowercase());
     match CliModel::named(model) {
         _ if is_configured => Ok(Some(model.clone())),
         Some(named) if named.backend != backend => {
-            let message = format!("`{model}` is a model of {}, not of {backend}", named.backend);
+            let message = format!(
+                "`{model}` is a model of {}, not of {backend}",
+                named.backend
+            );
             Err(UserError::new(message).hint("leave out `backend`"))
         }
         Some(named) => Ok(Some(named.name)),
@@ -141,8 +144,10 @@ mod tests {
 
     #[test]
     fn a_backend_and_a_model_make_one_name() {
-        let config = parse("endpoints: { e: { base_url: 'http://localhost:1' } }\n\
-             models: { cheap: { endpoint: e } }");
+        let config = parse(
+            "endpoints: { e: { base_url: 'http://localhost:1' } }\n\
+             models: { cheap: { endpoint: e } }",
+        );
         let config = config.unwrap();
         let name =
             |backend, model: Option<&str>| model_name(backend, model.map(Into::into), &config);

@@ -44,7 +44,8 @@ impl Report {
             .filter(RunEvent::is_for_caller)
             .map(|event| event.to_string())
             .collect();
-        let max_bytes = (ALL_RESULTS_BYTES / among.max(1)).clamp(MIN_RESULT_BYTES, MAX_RESULT_BYTES);
+        let max_bytes =
+            (ALL_RESULTS_BYTES / among.max(1)).clamp(MIN_RESULT_BYTES, MAX_RESULT_BYTES);
         let (result, left_out) =
             without_middle(&store.texts(&run.id)?.result.unwrap_or_default(), max_bytes);
         let ask = asks::pending(store, caller, &run)?;

@@ -12,11 +12,11 @@ use serde_json::Value;
 use tracing::warn;
 
 use super::Turn;
-use crate::runs::finish::FinishedRun;
-use crate::runs::record::{save_event, save_waiting};
 use crate::config::Mode;
 use crate::gateway::{Gateway, GatewayEvent, Observation};
 use crate::git;
+use crate::runs::finish::FinishedRun;
+use crate::runs::record::{save_event, save_waiting};
 use crate::store::{Ending, NewRun, Owner, POLL_INTERVAL, Run, RunEvent, Status, Store};
 use crate::types::{RunId, SessionId, Usage};
 
@@ -44,7 +44,10 @@ struct OpenRun {
 }
 
 /// The store, with this process's claim on the runs that it starts there.
-struct OwnedStore { store: Store, owner: Owner }
+struct OwnedStore {
+    store: Store,
+    owner: Owner,
+}
 
 /// What the mod sends with each request of a turn, so that a gateway that takes over in mid-turn
 /// can record it too.
@@ -72,8 +75,12 @@ impl StoreWriter {
         let mut checked = Instant::now();
         loop {
             let is_idle = self.open.is_empty() && self.unsaved.is_empty();
-            let timeout = if is_idle { Duration::MAX } else { POLL_INTERVAL };
-match jobs.recv_timeout(timeout) {
+            let timeout = if is_idle {
+                Duration::MAX
+            } else {
+                POLL_INTERVAL
+            };
+            match jobs.recv_timeout(timeout) {
                 Ok(job) => job(&mut self),
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return,
@@ -91,7 +98,14 @@ match jobs.recv_timeout(timeout) {
             (GatewayEvent::Used { model, usage }, agent) => {
                 self.add_usage(agent.as_deref(), model, usage);
             }
-            (GatewayEvent::Start { model, details, task }, Some(agent)) => {
+            (
+                GatewayEvent::Start {
+                    model,
+                    details,
+                    task,
+                },
+                Some(agent),
+            ) => {
                 if !self.open.contains_key(&agent) {
                     let id = self.start_run(&agent, &model, &details, &task);
                     self.open.insert(agent, OpenRun::new(id));
@@ -121,7 +135,9 @@ match jobs.recv_timeout(timeout) {
                 gateway.catalog().carry_over(&turn.agent, used);
             }
         }
-        self.open.get(&turn.agent).map_or_default(|run| run.denied.clone())
+        self.open
+            .get(&turn.agent)
+            .map_or_default(|run| run.denied.clone())
     }
 
     /// Takes the turn's run from a gateway that is still there to hand it over, as after a reload
@@ -260,7 +276,9 @@ match jobs.recv_timeout(timeout) {
         };
         let run = agent.and_then(|agent| self.run_of(agent));
         gateway.ledger().add(run, model, usage);
-        let saved = self.open_store().and_then(|owned| gateway.ledger().save(&owned.store));
+        let saved = self
+            .open_store()
+            .and_then(|owned| gateway.ledger().save(&owned.store));
         if let Err(error) = saved {
             warn!(session = agent, "usage cannot be saved yet: {error:#}");
         }

@@ -70,7 +70,10 @@ impl<'a> OpenAsks<'a> {
         let answer = Answer::Deny {
             reason: "the worker withdrew it".into(),
         };
-        for (id, _) in self.requests.extract_if(.., |(_, request)| is_withdrawn(request)) {
+        for (id, _) in self
+            .requests
+            .extract_if(.., |(_, request)| is_withdrawn(request))
+        {
             self.supervisor.store.answer(&id, &answer)?;
         }
         Ok(())
@@ -98,7 +101,10 @@ pub async fn triage_those_of_other_processes(supervisor: &Supervisor) -> ! {
             if ask.inquiry.is_none() || !seen.insert(ask.id.clone()) {
                 continue;
             }
-            match store.run(run).and_then(|run| WorkerConfig::of_run(store, &run)) {
+            match store
+                .run(run)
+                .and_then(|run| WorkerConfig::of_run(store, &run))
+            {
                 Ok(worker) => drop(start_triage(ask, &worker)),
                 Err(error) => warn!("{} cannot be triaged: {error:#}", ask.id),
             }

@@ -13,7 +13,8 @@ use super::handoff::Handoff;
 use super::output::WorkerOutput;
 use super::turn::TurnLoop;
 use crate::backend::{
-    self, Cause, Failure, McpTransport, ModelSource, SessionStart, Thread, TurnContext, WorkerConfig,
+    self, Cause, Failure, McpTransport, ModelSource, SessionStart, Thread, TurnContext,
+    WorkerConfig,
 };
 use crate::config::{Backend, CliModel, ModelRef};
 use crate::git;
@@ -116,7 +117,9 @@ impl<'a> ChainRunner<'a> {
 
     fn move_to(&mut self, thread: Option<Thread>) -> Result<()> {
         self.state.worker.thread = thread;
-        self.state.worker.save(&self.supervisor.store, &self.supervisor.run)
+        self.state
+            .worker
+            .save(&self.supervisor.store, &self.supervisor.run)
     }
 
     pub async fn follow(&mut self, mut chain: &[ModelRef]) -> Result<Ending> {
@@ -149,7 +152,10 @@ impl<'a> ChainRunner<'a> {
 
             if rest.is_empty() {
                 let problem = backend::explain(model.backend(), &failure).to_string();
-                return Ok(self.state.output.cut_short(Status::Failed, one_line(&problem, 1000)));
+                return Ok(self
+                    .state
+                    .output
+                    .cut_short(Status::Failed, one_line(&problem, 1000)));
             }
             chain = rest;
         }
@@ -197,12 +203,20 @@ impl<'a> ChainRunner<'a> {
             None | Some(ModelRef::Model(_)) => return &[],
             Some(cli) => cli,
         };
-        let place = fallbacks.iter().position(|model| model.name() == reached.name());
+        let place = fallbacks
+            .iter()
+            .position(|model| model.name() == reached.name());
         place.map_or(&[], |place| &fallbacks[place..])
     }
 
     async fn attempt(&mut self, model: &ModelRef, fallbacks: &[ModelRef]) -> Result<Attempt> {
-        let Supervisor { config, gateway, run, spec, .. } = self.supervisor;
+        let Supervisor {
+            config,
+            gateway,
+            run,
+            spec,
+            ..
+        } = self.supervisor;
         if let Err(failure) = backend::check(model.backend(), &self.state.worker, config) {
             return Ok(Attempt::Failed(failure));
         }
@@ -212,7 +226,9 @@ impl<'a> ChainRunner<'a> {
             ModelRef::Model(model) => {
                 let names = fallbacks.iter().map(|model| model.name().to_owned());
                 route_options = spec.route_options(names.collect());
-                gateway.catalog().assign(config, &model.name, Some(run), &route_options)?;
+                gateway
+                    .catalog()
+                    .assign(config, &model.name, Some(run), &route_options)?;
                 ModelSource::Relayed(model, &route_options)
             }
             ModelRef::Cli(model) => ModelSource::Own(model),
@@ -266,7 +282,8 @@ impl<'a> ChainRunner<'a> {
                     start: SessionStart::Resume(thread.id.clone()),
                     prompt: String::new(),
                 };
-                self.supervisor.note(format!("a hook deferred {action}; resuming"));
+                self.supervisor
+                    .note(format!("a hook deferred {action}; resuming"));
                 sleep(RESUME_PAUSE).await;
             } else if let Attempt::Failed(failure) = &attempt
                 && failure.cause == Cause::SessionLost
@@ -301,7 +318,14 @@ impl<'a> ChainRunner<'a> {
 
     /// The opening of a new thread. If the session has a past, a handoff tells of it.
     async fn new_thread(&self, backend: Backend) -> Result<Opening> {
-        let Supervisor { spec, store, run, gateway, config, .. } = self.supervisor;
+        let Supervisor {
+            spec,
+            store,
+            run,
+            gateway,
+            config,
+            ..
+        } = self.supervisor;
         let worker = &self.state.worker;
         let mut sessions = spec.handoff_from.clone();
         sessions.push(spec.session.clone());
@@ -361,7 +385,10 @@ impl<'a> ChainRunner<'a> {
             config: &supervisor.config,
             gateway: Some(&supervisor.address),
             secrets: supervisor.gateway.secrets(),
-            server: self.mcp_socket.as_ref().map(|socket| socket.command.as_slice()),
+            server: self
+                .mcp_socket
+                .as_ref()
+                .map(|socket| socket.command.as_slice()),
         };
         let (command, driver) = backend::start(&state.worker, &context)?;
         tracing::debug!("starting {backend} for {}", model.name());
@@ -383,12 +410,23 @@ impl<'a> ChainRunner<'a> {
             worker: &mut state.worker,
             output: &mut state.output,
             process,
-            driver, server, is_retrying: false };
+            driver,
+            server,
+            is_retrying: false,
+        };
         let turn = turn_loop.follow().await?;
-        if turn.as_ref().is_none_or(|turn| capabilities.needs_clean_exit && !turn.was_aborted) {
+        if turn
+            .as_ref()
+            .is_none_or(|turn| capabilities.needs_clean_exit && !turn.was_aborted)
+        {
             process.finish().await;
         }
-        let exit = state.process.take().expect("it was put there above").stop().await?;
+        let exit = state
+            .process
+            .take()
+            .expect("it was put there above")
+            .stop()
+            .await?;
 
         if let Some(turn) = turn {
             let deferred = turn.deferred.clone();
@@ -397,7 +435,9 @@ impl<'a> ChainRunner<'a> {
         let attempt = match state.output.ending_by_exit(backend, &exit) {
             Ok(ending) => Attempt::Ended(ending),
             // If the CLI cannot even give its version, that is the better explanation.
-            Err(failure) => Attempt::Failed(backend::version(backend).await.err().unwrap_or(failure)),
+            Err(failure) => {
+                Attempt::Failed(backend::version(backend).await.err().unwrap_or(failure))
+            }
         };
         Ok((attempt, None))
     }

@@ -81,7 +81,9 @@ impl Handoff {
         }
         // A shell command's changes show only here.
         for path in git::uncommitted(folder) {
-            handoff.changed.insert(one_line(&path.to_string_lossy(), MAX_LINE));
+            handoff
+                .changed
+                .insert(one_line(&path.to_string_lossy(), MAX_LINE));
         }
         Ok(Some(handoff))
     }
@@ -93,7 +95,8 @@ impl Handoff {
                     self.changed.insert(one_line(path, MAX_LINE));
                 }
                 RunEvent::Called { .. } | RunEvent::Asked { .. } | RunEvent::Answered { .. } => {
-                    self.steps.push(one_line(&timed.event.to_string(), MAX_LINE));
+                    self.steps
+                        .push(one_line(&timed.event.to_string(), MAX_LINE));
                 }
                 _ => {}
             }
@@ -143,7 +146,11 @@ impl Handoff {
         }
         record.add_exchanges(&self.exchanges);
         let changed: Vec<_> = self.changed.iter().rev().cloned().collect();
-        record.add_list("Its last steps, which it has not reported on", "earlier steps", &self.steps);
+        record.add_list(
+            "Its last steps, which it has not reported on",
+            "earlier steps",
+            &self.steps,
+        );
         record.add_list(
             "Changed files, with any that were uncommitted already",
             "changed files",
@@ -190,20 +197,29 @@ impl Record {
         let mut told = Vec::new();
         let mut size = 0;
         for (index, exchange) in exchanges.iter().enumerate().rev() {
-            let task = if index == 0 { "(the goal)" } else { &exchange.task };
+            let task = if index == 0 {
+                "(the goal)"
+            } else {
+                &exchange.task
+            };
             size += task.len().min(MAX_TEXT) + exchange.answer.len().min(MAX_TEXT) + EXCHANGE_FRAME;
             if size > MAX_EXCHANGES {
-                self.left_out.push(format!("{} earlier exchanges", index + 1));
+                self.left_out
+                    .push(format!("{} earlier exchanges", index + 1));
                 break;
             }
             let task = self.shorten(task, MAX_TEXT);
             let answer = self.shorten(&exchange.answer, MAX_TEXT);
-            told.push(format!("Task: {task}\nAnswer ({}): {answer}", exchange.label));
+            told.push(format!(
+                "Task: {task}\nAnswer ({}): {answer}",
+                exchange.label
+            ));
         }
         told.reverse();
         self.add_section("Recent exchanges, oldest first", &told.join("\n\n"));
         if self.cut > 0 {
-            self.left_out.push(format!("{} characters of long texts", self.cut));
+            self.left_out
+                .push(format!("{} characters of long texts", self.cut));
         }
     }
 
@@ -215,7 +231,8 @@ impl Record {
             let item = format!("- {line}");
             size += item.len() + 1;
             if size > MAX_LIST {
-                self.left_out.push(format!("{} {plural}", lines.len() - kept.len()));
+                self.left_out
+                    .push(format!("{} {plural}", lines.len() - kept.len()));
                 break;
             }
             kept.push(item);
@@ -256,7 +273,10 @@ mod tests {
             questions: vec!["Which port?".into()],
         };
 
-        let Brief { text: brief, left_out } = handoff.brief("Go on.");
+        let Brief {
+            text: brief,
+            left_out,
+        } = handoff.brief("Go on.");
 
         assert!(brief.len() < 33_000, "{}", brief.len());
         for part in [
@@ -271,9 +291,9 @@ mod tests {
             assert!(brief.contains(part), "{part}");
         }
         assert_eq!(left_out.len(), 4);
-assert_eq!(left_out[0], "49 earlier exchanges");
-assert!(brief.ends_with("Your task:\nGo on."));
-assert!(!brief.contains("answer 48"));
+        assert_eq!(left_out[0], "49 earlier exchanges");
+        assert!(brief.ends_with("Your task:\nGo on."));
+        assert!(!brief.contains("answer 48"));
     }
 
     #[test]
@@ -283,7 +303,7 @@ assert!(!brief.contains("answer 48"));
             ..Handoff::default()
         };
         let brief = handoff.brief("b");
-assert_eq!(brief.text.matches("</handoff>").count(), 1);
-assert_eq!(brief.left_out.len(), 0);
+        assert_eq!(brief.text.matches("</handoff>").count(), 1);
+        assert_eq!(brief.left_out.len(), 0);
     }
 }

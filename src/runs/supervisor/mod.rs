@@ -47,7 +47,10 @@ pub async fn supervise() -> Result<()> {
     match Supervisor::start(spec, Arc::new(gateway)).await {
         Ok(supervisor) => {
             let span = info_span!("supervisor", run = %supervisor.run);
-            supervisor.carry_out(observations, signal).instrument(span).await;
+            supervisor
+                .carry_out(observations, signal)
+                .instrument(span)
+                .await;
         }
         Err(error) => {
             tracing::info!("a run was refused: {error:#}");
@@ -107,11 +110,16 @@ impl Supervisor {
     }
 
     fn announce(&self) {
-        tracing::info!("the run starts on {}", self.spec.worker.chain.join(", then "));
+        tracing::info!(
+            "the run starts on {}",
+            self.spec.worker.chain.join(", then ")
+        );
         for text in &self.spec.notes {
             self.note(text.clone());
         }
-        supervisor_handle::tell(&SupervisorMessage::Started { run: self.run.clone() });
+        supervisor_handle::tell(&SupervisorMessage::Started {
+            run: self.run.clone(),
+        });
     }
 
     async fn work(&self, runner: &mut ChainRunner<'_>) -> Result<Ending> {
@@ -180,7 +188,11 @@ impl Supervisor {
     fn clean_up_after_backends(&self, folder: &Path) {
         let project = git::project_of(&self.spec.worker.cwd);
         let is_beside = |run: &Run| run.id != self.run && Path::new(&run.project) == project;
-        if self.store.live_runs().is_ok_and(|live| !live.iter().any(is_beside)) {
+        if self
+            .store
+            .live_runs()
+            .is_ok_and(|live| !live.iter().any(is_beside))
+        {
             for model in &self.chain {
                 model.backend().spec().clean_up(folder);
             }
@@ -218,7 +230,8 @@ impl Supervisor {
             return;
         };
         let project = git::project_of(&self.spec.worker.cwd);
-        if let Err(error) = Board::open(&self.store, &project, actor.clone(), Retention::default()) {
+        if let Err(error) = Board::open(&self.store, &project, actor.clone(), Retention::default())
+        {
             warn!("{task} cannot be moved on yet: {error:#}");
         }
     }

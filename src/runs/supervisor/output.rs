@@ -49,7 +49,10 @@ impl WorkerOutput {
     pub fn add_text(&mut self, message_id: String, text: String) {
         match self.messages.last_mut() {
             Some(last) if last.id == message_id => last.text += &text,
-            _ => self.messages.push(Message { id: message_id, text }),
+            _ => self.messages.push(Message {
+                id: message_id,
+                text,
+            }),
         }
     }
 
@@ -66,7 +69,10 @@ impl WorkerOutput {
 
     /// The answer as far as it got.
     pub fn text(&self) -> String {
-        self.messages.iter().map(|message| message.text.as_str()).collect()
+        self.messages
+            .iter()
+            .map(|message| message.text.as_str())
+            .collect()
     }
 
     /// Each denial, in words.
@@ -80,8 +86,9 @@ impl WorkerOutput {
         let mut events: Vec<_> = denied.map(|action| RunEvent::Denied { action }).collect();
         let parts = self.messages.len();
         if parts > 1 {
-            let text =
-                format!("the answer broke off and was continued; its {parts} parts are joined here");
+            let text = format!(
+                "the answer broke off and was continued; its {parts} parts are joined here"
+            );
             events.push(RunEvent::Note { text });
         }
         events

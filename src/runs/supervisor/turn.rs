@@ -32,8 +32,8 @@ pub struct TurnLoop<'a> {
     pub driver: Box<dyn Driver>,
     /// Set for a CLI whose own protocol carries the messages of relay's MCP server.
     pub server: Option<Connection>,
- /// Whether the record says that the run waits for one of the CLI's retries.
- pub is_retrying: bool,
+    /// Whether the record says that the run waits for one of the CLI's retries.
+    pub is_retrying: bool,
 }
 
 impl TurnLoop<'_> {
@@ -67,16 +67,19 @@ impl TurnLoop<'_> {
             }
         };
         self.end_retrying();
-asks.withdraw(|_| true)?;
+        asks.withdraw(|_| true)?;
         Ok(turn)
     }
 
     fn handle(&mut self, event: Event, asks: &mut OpenAsks<'_>) -> Result<ControlFlow<Turn>> {
-        let Supervisor { store, run, spec, .. } = self.supervisor;
+        let Supervisor {
+            store, run, spec, ..
+        } = self.supervisor;
         if let Event::Said { .. } | Event::WentOn | Event::Called(_) | Event::Asks { .. } = event {
- self.end_retrying();
- }
- match event { Event::Send(line) => self.process.send(&line),
+            self.end_retrying();
+        }
+        match event {
+            Event::Send(line) => self.process.send(&line),
             Event::ToServer(message) => {
                 if let Some(server) = &mut self.server {
                     server.send(&message);
@@ -115,7 +118,8 @@ asks.withdraw(|_| true)?;
             backend: self.model.backend(),
             id,
         });
-        self.worker.save(&self.supervisor.store, &self.supervisor.run)
+        self.worker
+            .save(&self.supervisor.store, &self.supervisor.run)
     }
 
     /// Ends the turn if waiting for the CLI's own retries is of no use.
@@ -124,9 +128,9 @@ asks.withdraw(|_| true)?;
         let said = one_line(&failure.message, 200);
         let retries = self.output.count_retry();
         let reason = format!("for retry {retries} by {name}: {said}");
- tracing::info!("waiting {reason}");
- self.supervisor.say_waiting(Some(&reason));
- self.is_retrying = true;
+        tracing::info!("waiting {reason}");
+        self.supervisor.say_waiting(Some(&reason));
+        self.is_retrying = true;
         let can_move_on = self.has_fallback && failure.cause.should_fall_back();
         let is_hopeless = failure.cause == Cause::BadLogin;
         if retries >= RETRIES_BEFORE_MOVING_ON && (can_move_on || is_hopeless) {
@@ -137,16 +141,19 @@ asks.withdraw(|_| true)?;
             });
         }
         if retries == RETRIES_BEFORE_MOVING_ON {
-            self.supervisor.note(format!("{name} keeps trying again: {said}"));
+            self.supervisor
+                .note(format!("{name} keeps trying again: {said}"));
         }
         ControlFlow::Continue(())
     }
 
     fn end_retrying(&mut self) {
- if std::mem::take(&mut self.is_retrying) { self.supervisor.say_waiting(None); }
- }
+        if std::mem::take(&mut self.is_retrying) {
+            self.supervisor.say_waiting(None);
+        }
+    }
 
- fn send_answer(&mut self, ask: &Ask, request: &Value) {
+    fn send_answer(&mut self, ask: &Ask, request: &Value) {
         let Some(answer) = &ask.answer else { return };
         if let (AskKind::Permission { .. }, Answer::Deny { .. }) = (&ask.subject, answer) {
             let rule = ask.origin.as_ref().and_then(|origin| origin.rule.as_ref());

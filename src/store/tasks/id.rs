@@ -13,7 +13,7 @@ use serde_json::Value;
 use crate::error::UserError;
 use crate::text::one_line;
 
-/// Written `task-7`, and read as that or as `7`. It means nothing in another project.
+/// A task's id within its project. It is written `task-7`, and read as that or as `7`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct TaskId(pub u32);
 

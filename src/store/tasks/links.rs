@@ -17,12 +17,11 @@ impl Tasks<'_> {
             "DELETE FROM dependencies WHERE project = ?1 AND task = ?2",
             &[&id],
         )?;
-        needs.iter().try_for_each(|it| {
-            self.execute(
-                "INSERT OR IGNORE INTO dependencies VALUES (?1, ?2, ?3)",
-                &[&id, it],
-            )
-        })
+        let sql = "INSERT OR IGNORE INTO dependencies VALUES (?1, ?2, ?3)";
+        for needed in needs {
+            self.execute(sql, &[&id, needed])?;
+        }
+        Ok(())
     }
 
     pub fn dependants(&self, id: TaskId) -> Result<Vec<TaskId>> {
@@ -62,7 +61,8 @@ impl Tasks<'_> {
     pub fn creators_downward(&self, id: TaskId) -> Result<Vec<String>> {
         let sql = "WITH RECURSIVE tree (id, creator, pins) AS (
                        SELECT id, creator, pins FROM tasks WHERE project = ?1 AND id = ?2
-                       UNION ALL SELECT tasks.id, tasks.creator, tasks.pins FROM tree CROSS JOIN tasks
+                       UNION ALL SELECT tasks.id, tasks.creator, tasks.pins
+                                 FROM tree CROSS JOIN tasks
                                  WHERE tree.pins > 0 AND project = ?1 AND parent = tree.id
                    ) SELECT DISTINCT creator FROM tree";
         self.select(sql, &[&id], |row| row.get(0))

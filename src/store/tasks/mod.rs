@@ -14,7 +14,8 @@ pub use self::record::{Comment, Task, TaskRow, TaskStatus};
 use super::{Json, Store, Time, Word};
 use crate::types::RunId;
 
-/// Every statement gets the project as `?1`, so none can reach another project's tasks by leaving it out.
+/// One project's tasks. Every statement gets the project as `?1`, so none can reach another
+/// project's tasks by leaving it out.
 pub struct Tasks<'a> {
     store: &'a Store,
     project: String,
@@ -41,7 +42,8 @@ impl Tasks<'_> {
             &[],
         )?;
         let sql = "INSERT INTO tasks (project, id, status, creator, created_at, moved_at, title)
-                   SELECT ?1, last_task, 'draft', ?2, ?3, ?3, '' FROM boards WHERE project = ?1 RETURNING id";
+                   SELECT ?1, last_task, 'draft', ?2, ?3, ?3, ''
+                   FROM boards WHERE project = ?1 RETURNING id";
         Ok(self.select(sql, params![creator, Time::now()], |row| row.get(0))?[0])
     }
 
@@ -73,8 +75,9 @@ impl Tasks<'_> {
 
     pub fn save(&self, task: &Task) -> Result<()> {
         self.execute(
-            "UPDATE tasks SET parent = ?3, status = ?4, is_approved = ?5, agent = ?6, run = ?7, moved_at = ?8,
-                              title = ?9, cause = ?10, contributors = ?11, criteria = ?12, description = ?13
+            "UPDATE tasks SET parent = ?3, status = ?4, is_approved = ?5, agent = ?6, run = ?7,
+                              moved_at = ?8, title = ?9, cause = ?10, contributors = ?11,
+                              criteria = ?12, description = ?13
              WHERE project = ?1 AND id = ?2",
             params![
                 task.id,
@@ -131,18 +134,12 @@ impl Tasks<'_> {
         agent: Option<&str>,
     ) -> Result<Vec<TaskId>> {
         // A condition such as `?3 IS NULL OR parent = ?3` would use no index.
+        let by_parent = parent.map_or("?3 IS NULL", |_| "parent = ?3");
+        let by_agent = agent.map_or("?4 IS NULL", |_| "agent = ?4");
         let sql = format!(
-            "SELECT id FROM tasks WHERE project = ?1 AND status IN (SELECT value FROM json_each(?2)) AND {} AND {}",
-            if parent.is_some() {
-                "parent = ?3"
-            } else {
-                "?3 IS NULL"
-            },
-            if agent.is_some() {
-                "agent = ?4"
-            } else {
-                "?4 IS NULL"
-            },
+            "SELECT id FROM tasks
+             WHERE project = ?1 AND status IN (SELECT value FROM json_each(?2))
+               AND {by_parent} AND {by_agent}"
         );
         let mut ids = self.select(&sql, params![Json(statuses), parent, agent], |row| {
             row.get(0)
@@ -153,13 +150,15 @@ impl Tasks<'_> {
 
     /// The tasks in progress that a run claimed, each with that run.
     pub fn claimed(&self) -> Result<Vec<(TaskId, RunId)>> {
-        let sql = "SELECT id, run FROM tasks WHERE project = ?1 AND status = 'in_progress' AND run IS NOT NULL";
+        let sql = "SELECT id, run FROM tasks
+                   WHERE project = ?1 AND status = 'in_progress' AND run IS NOT NULL";
         self.select(sql, &[], |row| row.try_into())
     }
 
     /// A task with no children and no dependants that has had this status since `moment` or longer.
     pub fn unpinned_since(&self, status: TaskStatus, moment: Time) -> Result<Option<TaskId>> {
-        let sql = "SELECT id FROM tasks WHERE project = ?1 AND status = ?2 AND moved_at <= ?3 AND pins = 0 LIMIT 1";
+        let sql = "SELECT id FROM tasks
+                   WHERE project = ?1 AND status = ?2 AND moved_at <= ?3 AND pins = 0 LIMIT 1";
         Ok(self
             .select(sql, params![Word(status), moment], |row| row.get(0))?
             .pop())
@@ -167,13 +166,21 @@ impl Tasks<'_> {
 
     pub fn add_comment(&self, id: TaskId, comment: &Comment) -> Result<()> {
         self.execute(
-            "INSERT INTO comments (project, task, at, author, status, text) VALUES (?1, ?2, ?3, ?4, ?5, ?6)",
-            params![id, comment.at, comment.by, comment.status.map(Word), comment.text],
+            "INSERT INTO comments (project, task, at, author, status, text)
+             VALUES (?1, ?2, ?3, ?4, ?5, ?6)",
+            params![
+                id,
+                comment.at,
+                comment.by,
+                comment.status.map(Word),
+                comment.text
+            ],
         )
     }
 
     pub fn comments(&self, id: TaskId) -> Result<Vec<Comment>> {
-        let sql = "SELECT at, author, status, text FROM comments WHERE project = ?1 AND task = ?2 ORDER BY rowid";
+        let sql = "SELECT at, author, status, text FROM comments
+                   WHERE project = ?1 AND task = ?2 ORDER BY rowid";
         self.select(sql, &[&id], |row| {
             let status = row.get::<_, Option<Word<_>>>(2)?.map(|word| word.0);
             Ok(Comment {

@@ -1,16 +1,16 @@
 //! What is kept about a task.
 
-use std::fmt;
-
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::TaskId;
 use crate::store::Time;
-use crate::text::variant_name;
+
 use crate::types::RunId;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+// Where a task stands. A doc comment would go into the tools' schemas.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
+#[strum(serialize_all = "snake_case")]
 #[serde(rename_all = "snake_case")]
 #[schemars(inline)]
 pub enum TaskStatus {
@@ -40,12 +40,6 @@ impl TaskStatus {
 
     pub fn has_ended(self) -> bool {
         Self::ENDED.contains(&self)
-    }
-}
-
-impl fmt::Display for TaskStatus {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&variant_name(self))
     }
 }
 
