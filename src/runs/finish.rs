@@ -3,7 +3,8 @@
 use anyhow::Result;
 
 use super::record::save_event;
-use crate::store::{Ending, RunEvent, Status, Store};
+use crate::log;
+use crate::store::{Ending, RETENTION, RunEvent, Status, Store};
 use crate::types::RunId;
 
 /// The problem of a run that `relay cancel` has stopped.
@@ -33,7 +34,8 @@ impl FinishedRun {
         })?;
         let problem = ending.problem.map_or_default(|problem| format!(": {problem}"));
 tracing::info!(run = %self.id, "the run has ended as {}{problem}", ending.status);
-        Ok(())
+log::prune(RETENTION);
+Ok(())
     }
 
     /// How it ended, given what the record knows and its worker does not.

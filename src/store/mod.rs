@@ -32,7 +32,7 @@ use self::columns::{Json, Word};
 pub use self::events::{RunEvent, TimedEvent};
 pub use self::one_time_tokens::OneTimeTokens;
 pub use self::owner::Owner;
-pub use self::runs::{Ending, NewRun, Run, Status, Texts};
+pub use self::runs::{Ending, NewRun, RETENTION, Run, Status, Texts};
 pub use self::tasks::{Comment, Task, TaskId, TaskRow, TaskStatus, Tasks};
 pub use self::usage::UsageRow;
 pub use self::wait::{POLL_INTERVAL, wait_until};

@@ -14,7 +14,8 @@ use crate::error::UserError;
 use crate::text::one_line;
 use crate::types::{RunId, SessionId, Usage};
 
-/// As long as Claude Code keeps a session's transcript, by default.
+/// How long ended runs and their logs are kept: as long as Claude Code keeps a session's
+/// transcript, by default.
 pub const RETENTION: Duration = Duration::from_hours(30 * 24);
 
 /// How a run stands.

@@ -44,7 +44,9 @@ pub async fn respond(input: &ToolUse) -> Result<Response> {
     };
     let config = Config::load()?;
     let found = routing::find(&config, &call, &input.cwd)?;
-    let Some(model) = found.route.chain.first_relayed() else {
+    let caller = &input.session_id;
+tracing::info!(caller, "{}", found.route.explain(agent_type));
+let Some(model) = found.route.chain.first_relayed() else {
         let news = OneTimeTokens::say_once(&input.session_id, &found.route.notes).join("; ");
         return Ok(if news.is_empty() {
             Response::Nothing
@@ -53,6 +55,7 @@ pub async fn respond(input: &ToolUse) -> Result<Response> {
         });
     };
     if has_permission_rule(agent_type, input) {
+tracing::info!(caller, "{agent_type} stays on Claude, since a permission rule is about it");
         return Ok(Response::Nothing);
     }
     if let Some(obstacle) = found.route.obstacle(&call).await {
