@@ -105,19 +105,18 @@ impl Chains<'_> {
     }
 
     fn kept_on_claude(&self, preference: &str) -> UserError {
-        let mut parts = vec![format!("the preference `{preference}` keeps this work on Claude")];
-parts.extend(self.notes.lines().iter().map(|cause| format!("({cause})")));
-UserError::new(parts.join(" "))
-        .hint("use the Agent tool, or name a model")
+        let mut parts = vec![format!(
+            "the preference `{preference}` keeps this work on Claude"
+        )];
+        parts.extend(self.notes.lines().iter().map(|cause| format!("({cause})")));
+        UserError::new(parts.join(" ")).hint("use the Agent tool, or name a model")
     }
 }
 
 /// Adds the other installed CLIs behind a chain that has only CLIs. Work that the user has sent to
 /// an endpoint, perhaps to keep it on their machine, goes nowhere else.
 fn with_spares(chosen: &[ModelRef], installed: &[Backend]) -> Vec<String> {
-    let is_for_logins = chosen
-        .iter()
-        .all(|model| matches!(model, ModelRef::Cli(_)));
+    let is_for_logins = chosen.iter().all(|model| matches!(model, ModelRef::Cli(_)));
     let spares = installed
         .iter()
         .filter(|cli| is_for_logins && chosen.iter().all(|model| model.backend() != **cli));

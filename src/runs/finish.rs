@@ -32,10 +32,12 @@ impl FinishedRun {
             store.end_run(&self.id, &ending)?;
             Ok(ending)
         })?;
-        let problem = ending.problem.map_or_default(|problem| format!(": {problem}"));
-tracing::info!(run = %self.id, "the run has ended as {}{problem}", ending.status);
-log::prune(RETENTION);
-Ok(())
+        let problem = ending
+            .problem
+            .map_or_default(|problem| format!(": {problem}"));
+        tracing::info!(run = %self.id, "the run has ended as {}{problem}", ending.status);
+        log::prune(RETENTION);
+        Ok(())
     }
 
     /// How it ended, given what the record knows and its worker does not.

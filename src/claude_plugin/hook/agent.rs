@@ -4,7 +4,7 @@
 use anyhow::Result;
 use serde::Deserialize;
 
-use super::{ToolUse, Response};
+use super::{Response, HookEvent};
 use crate::claude_code::settings::{self, Permissions};
 use crate::config::Config;
 use crate::os::environment;
@@ -25,7 +25,7 @@ struct AgentInput<'a> {
     run_in_background: Option<bool>,
 }
 
-pub async fn respond(input: &ToolUse) -> Result<Response> {
+pub async fn respond(input: &HookEvent) -> Result<Response> {
     let has_mod = environment::text(environment::MOD_SESSION)
         .is_some_and(|session| session == input.session_id);
     if has_mod || environment::text(environment::RUN).is_some() {
@@ -45,8 +45,8 @@ pub async fn respond(input: &ToolUse) -> Result<Response> {
     let config = Config::load()?;
     let found = routing::find(&config, &call, &input.cwd)?;
     let caller = &input.session_id;
-tracing::info!(caller, "{}", found.route.explain(agent_type));
-let Some(model) = found.route.chain.first_relayed() else {
+    tracing::info!(caller, "{}", found.route.explain(agent_type));
+    let Some(model) = found.route.chain.first_relayed() else {
         let news = OneTimeTokens::say_once(&input.session_id, &found.route.notes).join("; ");
         return Ok(if news.is_empty() {
             Response::Nothing
@@ -55,7 +55,10 @@ let Some(model) = found.route.chain.first_relayed() else {
         });
     };
     if has_permission_rule(agent_type, input) {
-tracing::info!(caller, "{agent_type} stays on Claude, since a permission rule is about it");
+        tracing::info!(
+            caller,
+            "{agent_type} stays on Claude, since a permission rule is about it"
+        );
         return Ok(Response::Nothing);
     }
     if let Some(obstacle) = found.route.obstacle(&call).await {
@@ -76,7 +79,7 @@ tracing::info!(caller, "{agent_type} stays on Claude, since a permission rule is
 }
 
 /// The hook runs before Claude Code applies its rules, and must not be a way around one.
-fn has_permission_rule(agent_type: &str, input: &ToolUse) -> bool {
+fn has_permission_rule(agent_type: &str, input: &HookEvent) -> bool {
     let Permissions { deny, ask, .. } = settings::all(&input.cwd).collect();
     let mut rules = deny
         .iter()

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 use serde_json::Value;
 
-use super::{ToolUse, Response};
+use super::{Response, HookEvent};
 use crate::caller::APPROVAL_TOKEN;
 use crate::os::environment;
 use crate::permissions::{Decision, shell};
@@ -23,7 +23,7 @@ pub struct Reading {
 /// The command line's own reading of a `relay` command's arguments, in a folder.
 pub type Reader = fn(&[String], &Path) -> Result<Reading>;
 
-pub fn respond(input: &ToolUse, read: Reader) -> Result<Response> {
+pub fn respond(input: &HookEvent, read: Reader) -> Result<Response> {
     let command = input.tool_input["command"].as_str().unwrap_or_default();
     // A command that cannot be read will fail with a message of its own.
     let readings: Vec<_> = shell::relay_commands(command)

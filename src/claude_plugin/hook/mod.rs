@@ -18,7 +18,7 @@ use crate::text::one_line;
 
 /// What Claude Code sends the hook.
 #[derive(Debug, Deserialize)]
-struct ToolUse {
+struct HookEvent {
     session_id: String,
     cwd: PathBuf,
     #[serde(default)]
@@ -91,7 +91,7 @@ pub fn notice(error: &anyhow::Error) -> Value {
 }
 
 async fn decide(input: &[u8], read: Reader) -> Result<Response> {
-    let input: ToolUse =
+    let input: HookEvent =
         serde_json::from_slice(input).context("the hook's input is not what Claude Code sends")?;
     match input.tool_name.as_str() {
         "Agent" | "Task" => agent::respond(&input).await,

@@ -23,7 +23,7 @@ use self::chain::{ChainRunner, Leftovers};
 use super::finish::FinishedRun;
 use super::supervisor_handle::{self, SupervisorMessage};
 use super::{RunSpec, record};
-use crate::config::{Config, ModelRef, Retention};
+use crate::config::{Config, ModelRef};
 use crate::gateway::{Address, Gateway, GatewayEvent, Observation, Server};
 use crate::git;
 use crate::os::process;
@@ -223,14 +223,13 @@ impl Supervisor {
         }
     }
 
-    /// Opening a board moves on each task whose run has ended. If that fails here, whoever opens
-    /// the board next does it.
+    /// If this fails, whoever opens the board next moves the task on.
     fn move_claimed_task_on(&self) {
-        let Some((task, actor)) = &self.spec.claim else {
+        let Some((task, _)) = &self.spec.claim else {
             return;
         };
         let project = git::project_of(&self.spec.worker.cwd);
-        if let Err(error) = Board::open(&self.store, &project, actor.clone(), Retention::default())
+        if let Err(error) = Board::settle_project(&self.store, &project)
         {
             warn!("{task} cannot be moved on yet: {error:#}");
         }
