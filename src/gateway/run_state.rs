@@ -1,7 +1,6 @@
 //! What the gateway remembers of one run from request to request.
 
 use std::collections::VecDeque;
-
 use std::sync::{Mutex, MutexGuard, OnceLock};
 
 use tokio_util::sync::CancellationToken;

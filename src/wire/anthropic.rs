@@ -5,20 +5,30 @@ use std::collections::{HashMap, HashSet};
 use serde_json::Value;
 
 use super::answer::{DecodeError, Decoder, Draft, Prose, Slot};
-use super::{kind, take_items, text};
+use super::{Object, items, kind, text};
 
+/// The decoder of a reply in the Messages dialect.
 #[derive(Default)]
-pub struct Reply {
-    /// By the server's index, which some give to every block, and some leave out.
-    open: HashMap<Option<u64>, (Slot, Option<Prose>)>,
+pub struct MessagesDecoder {
+    open: HashMap<Index, OpenBlock>,
     /// The blocks of kinds that are not passed on, such as a tool that the provider runs itself.
-    skipped: HashSet<Option<u64>>,
-    blocks: Slot,
+    skipped: HashSet<Index>,
+    last_slot: Slot,
 }
 
-impl Decoder for Reply {
+/// The server's number for a block. Some servers give all blocks the same one, and some give none.
+type Index = Option<u64>;
+
+#[derive(Clone, Copy)]
+struct OpenBlock {
+    slot: Slot,
+    /// `None` for a tool call.
+    prose: Option<Prose>,
+}
+
+impl Decoder for MessagesDecoder {
     fn event(&mut self, event: Value, draft: &mut Draft) -> Result<(), DecodeError> {
-        let (index, delta) = (event["index"].as_u64(), &event["delta"]);
+        let index = event["index"].as_u64();
         match kind(&event) {
             "message_start" if !draft.is_empty() => {
                 return Err(DecodeError::Broken("it began again".into()));
@@ -29,54 +39,45 @@ impl Decoder for Reply {
                 // Its output count is a placeholder.
                 draft.reported.output_tokens = 0;
             }
-            "content_block_start" => self.start(index, &event["content_block"], draft),
-            "content_block_delta" if self.skipped.contains(&index) => {}
-            "content_block_delta" => match kind(delta) {
-                "text_delta" => self.write(index, Prose::Text, &delta["text"], draft),
-                "thinking_delta" => self.write(index, Prose::Thinking, &delta["thinking"], draft),
-                "signature_delta" => self.sign(index, Prose::Thinking, &delta["signature"], draft),
-                "input_json_delta" if text(&delta["partial_json"]).is_empty() => {}
-                "input_json_delta" => {
-                    let slot = self.slot(index, None, draft);
-                    draft.edit_call(slot, |call| call.add_arguments(&delta["partial_json"]));
+            "content_block_start" => self.start_block(index, &event["content_block"], draft),
+            "content_block_delta" if !self.skipped.contains(&index) => {
+                self.add_delta(index, &event["delta"], draft);
+            }
+            "content_block_stop" => {
+                if let Some(block) = self.open.get(&index) {
+                    draft.close(block.slot);
                 }
-                _ => {}
-            },
-            "content_block_stop" => self
-                .open
-                .get(&index)
-                .into_iter()
-                .for_each(|(slot, _)| draft.close(*slot)),
-            "message_delta" => end(&event, delta, draft),
+            }
+            "message_delta" => end(&event, &event["delta"], draft),
             "message_stop" => draft.is_over = true,
             _ => {}
         }
         Ok(())
     }
 
-    fn whole(&mut self, mut reply: Value, draft: &mut Draft) -> Result<(), DecodeError> {
+    fn whole(&mut self, reply: Value, draft: &mut Draft) -> Result<(), DecodeError> {
         if !reply["content"].is_array() && !reply["stop_reason"].is_string() {
             return Err(DecodeError::Foreign);
         }
         draft.write(0, Prose::Text, text(&reply["content"]));
-        take_items(&mut reply, "content")
-            .iter()
-            .for_each(|block| self.start(None, block, draft));
+        for block in items(&reply["content"]) {
+            self.start_block(None, block, draft);
+        }
         end(&reply, &reply, draft);
         Ok(())
     }
 }
 
-impl Reply {
-    fn start(&mut self, index: Option<u64>, block: &Value, draft: &mut Draft) {
+impl MessagesDecoder {
+    fn start_block(&mut self, index: Index, block: &Value, draft: &mut Draft) {
         draft.is_begun = true;
         self.skipped.remove(&index);
-        let is_repeat =
-            |(slot, _): &(Slot, _)| draft.call(*slot).is_some_and(|call| block["id"] == call.id);
-        if !self.open.get(&index).is_some_and(is_repeat) {
-            self.open
-                .remove(&index)
-                .inspect(|(slot, _)| draft.close(*slot));
+        if let Some(&OpenBlock { slot, .. }) = self.open.get(&index) {
+            let is_repeat = draft.call(slot).is_some_and(|call| block["id"] == call.id);
+            if !is_repeat {
+                self.open.remove(&index);
+                draft.close(slot);
+            }
         }
         match kind(block) {
             "text" => self.write(index, Prose::Text, &block["text"], draft),
@@ -86,53 +87,71 @@ impl Reply {
             }
             "redacted_thinking" => self.sign(index, Prose::Redacted, &block["data"], draft),
             "tool_use" => {
-                let slot = self.slot(index, None, draft);
+                let slot = self.find_or_open(index, None, draft);
                 draft.edit_call(slot, |call| {
-                    (call.id, call.name) = (text(&block["id"]).into(), text(&block["name"]).into());
+                    call.id = text(&block["id"]).into();
+                    call.name = text(&block["name"]).into();
                     // A stream's call opens with `{}`, which is not yet its input.
-                    if block["input"]
-                        .as_object()
-                        .is_none_or(|input| !input.is_empty())
-                    {
+                    if !block["input"].as_object().is_some_and(Object::is_empty) {
                         call.add_arguments(&block["input"]);
                     }
                 });
             }
-            _ => drop(self.skipped.insert(index)),
+            _ => {
+                self.skipped.insert(index);
+            }
         }
     }
 
-    fn write(&mut self, index: Option<u64>, prose: Prose, words: &Value, draft: &mut Draft) {
-        let slot = self.slot(index, Some(prose), draft);
-        draft.write(slot, prose, text(words));
+    fn add_delta(&mut self, index: Index, delta: &Value, draft: &mut Draft) {
+        match kind(delta) {
+            "text_delta" => self.write(index, Prose::Text, &delta["text"], draft),
+            "thinking_delta" => self.write(index, Prose::Thinking, &delta["thinking"], draft),
+            "signature_delta" => self.sign(index, Prose::Thinking, &delta["signature"], draft),
+            "input_json_delta" if !text(&delta["partial_json"]).is_empty() => {
+                let slot = self.find_or_open(index, None, draft);
+                draft.edit_call(slot, |call| call.add_arguments(&delta["partial_json"]));
+            }
+            _ => {}
+        }
     }
 
-    fn sign(&mut self, index: Option<u64>, prose: Prose, more: &Value, draft: &mut Draft) {
-        let slot = self.slot(index, Some(prose), draft);
+    fn write(&mut self, index: Index, prose: Prose, more: &Value, draft: &mut Draft) {
+        let slot = self.find_or_open(index, Some(prose), draft);
+        draft.write(slot, prose, text(more));
+    }
+
+    fn sign(&mut self, index: Index, prose: Prose, more: &Value, draft: &mut Draft) {
+        let slot = self.find_or_open(index, Some(prose), draft);
         draft.sign(slot, prose, text(more));
     }
 
-    /// The part at `index`; a new one if none of this kind was opened there.
-    fn slot(&mut self, index: Option<u64>, prose: Option<Prose>, draft: &mut Draft) -> Slot {
-        if let Some((slot, _)) = self.open.get(&index).filter(|(_, opened)| *opened == prose) {
-            return *slot;
+    /// Gives the slot of the block at `index`. Opens a new one if none of this kind is open there.
+    fn find_or_open(&mut self, index: Index, prose: Option<Prose>, draft: &mut Draft) -> Slot {
+        if let Some(block) = self.open.get(&index)
+            && block.prose == prose
+        {
+            return block.slot;
         }
-        self.blocks += 1;
-        self.open
-            .insert(index, (self.blocks, prose))
-            .inspect(|(earlier, _)| draft.close(*earlier));
-        // Keeps the part's place while it is empty, so that a later one does not leave first.
-        prose.inspect(|prose| draft.open(self.blocks, *prose));
-        self.blocks
+        self.last_slot += 1;
+        let slot = self.last_slot;
+        if let Some(earlier) = self.open.insert(index, OpenBlock { slot, prose }) {
+            draft.close(earlier.slot);
+        }
+        // This keeps the part's place while it is empty, so that a later one does not leave first.
+        if let Some(prose) = prose {
+            draft.open(slot, prose);
+        }
+        slot
     }
 }
 
 fn end(reply: &Value, ending: &Value, draft: &mut Draft) {
     draft.begin(reply);
     draft.reported.update(&reply["usage"]);
-    draft.stop(&ending["stop_reason"]);
+    draft.stop(text(&ending["stop_reason"]));
     draft.stop_sequence = ending["stop_sequence"]
         .as_str()
-        .filter(|it| !it.is_empty())
+        .filter(|sequence| !sequence.is_empty())
         .map(str::to_owned);
 }

@@ -1,38 +1,41 @@
 //! The parts of the main conversation that Claude Code copies into a subagent's.
 //!
-//! In auto mode, Claude Code (2.1.358) gives a subagent each message that the user has written, when it starts and when
-//! it is continued. They are the only reminders with an id. Their wording varies, so they are told by that.
+//! In auto mode, Claude Code (2.1.358) gives a subagent each message that the user has written,
+//! when it starts and when it is continued. The wording of these copies varies, but they are the
+//! only reminders with an id.
 
 use std::borrow::Cow;
 
 const OPENING: &str = "<system-reminder id=\"";
 
-/// The text without them.
+/// The text without the copies in it.
 pub fn without_copies(text: &str) -> Cow<'_, str> {
     let mut kept = String::new();
-    let mut copied = 0;
+    let mut done_up_to = 0;
     for start in memchr::memmem::find_iter(text.as_bytes(), OPENING) {
         let is_at_line_start = start == 0 || text[..start].ends_with('\n');
-        if let Some(end) = end_of_copy(text, start).filter(|_| start >= copied && is_at_line_start)
+        if is_at_line_start
+            && start >= done_up_to
+            && let Some(end) = end_of_copy(text, start)
         {
-            kept += &text[copied..start];
-            copied = end;
+            kept += &text[done_up_to..start];
+            done_up_to = end;
         }
     }
-    if copied == 0 {
+    if done_up_to == 0 {
         text.into()
     } else {
-        (kept + &text[copied..]).into()
+        (kept + &text[done_up_to..]).into()
     }
 }
 
-/// A copy that is not closed takes the rest of the text.
+/// Where the copy at `start` ends, if it is one. A copy that is not closed takes the rest.
 fn end_of_copy(text: &str, start: usize) -> Option<usize> {
     let rest = &text[start + OPENING.len()..];
     let id = &rest[..rest.find(|c: char| !c.is_ascii_hexdigit())?];
-    rest[id.len()..]
-        .strip_prefix("\">")
-        .filter(|_| id.len() >= 8)?;
+    if id.len() < 8 || !rest[id.len()..].starts_with("\">") {
+        return None;
+    }
     let after = rest
         .split_once(&format!("</system-reminder id=\"{id}\">"))
         .map_or("", |(_, after)| after);
@@ -45,7 +48,8 @@ mod tests {
 
     #[test]
     fn a_copy_is_left_out_wherever_it_stands() {
-        let copy = "<system-reminder id=\"0123abcd\">\nSaid:\n  private\n</system-reminder id=\"0123abcd\">\n";
+        let copy = "<system-reminder id=\"0123abcd\">\nSaid:\n  private\n\
+                    </system-reminder id=\"0123abcd\">\n";
         let quoted = format!("12\t{copy}");
         for (text, kept) in [
             (copy.to_owned(), ""),

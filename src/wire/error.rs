@@ -1,9 +1,12 @@
 //! The Messages API's error body.
 
+use std::fmt::Display;
+
 use serde_json::{Value, json};
 
 use crate::text::one_line;
 
+/// An error that the gateway gives its caller.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct ApiError {
     pub status: u16,
@@ -22,7 +25,7 @@ const KINDS: [(u16, &str); 8] = [
 ];
 
 impl ApiError {
-    pub fn new(status: u16, message: impl ToString) -> Self {
+    pub fn new(status: u16, message: impl Display) -> Self {
         Self {
             status,
             message: message.to_string(),
@@ -38,10 +41,10 @@ impl ApiError {
     }
 
     /// The only wording that makes Claude Code (2.1.358) compact the conversation and go on.
-    pub fn too_long(tokens: u64, most: u64) -> Self {
+    pub fn too_long(tokens: u64, limit: u64) -> Self {
         Self::new(
             400,
-            format!("prompt is too long: {tokens} tokens > {most} maximum"),
+            format!("prompt is too long: {tokens} tokens > {limit} maximum"),
         )
     }
 
@@ -50,6 +53,7 @@ impl ApiError {
             .iter()
             .find(|(status, _)| *status == self.status)
             .map_or("api_error", |(_, kind)| kind);
-        json!({ "type": "error", "error": { "type": kind, "message": one_line(&self.message, 1000) } })
+        let message = one_line(&self.message, 1000);
+        json!({ "type": "error", "error": { "type": kind, "message": message } })
     }
 }

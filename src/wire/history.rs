@@ -8,6 +8,7 @@ use crate::types::action;
 /// How Claude Code (2.1.358) begins the message that asks for a conversation's summary.
 const COMPACTION: &str = "CRITICAL: Respond with TEXT ONLY";
 
+/// A view of a request's messages.
 #[derive(Clone, Copy)]
 pub struct History<'a>(pub &'a [Value]);
 
@@ -45,7 +46,7 @@ impl<'a> History<'a> {
             .count()
     }
 
-    /// An estimate. Many servers leave earlier reasoning out of the prompt.
+    /// An estimate of the earlier reasoning, which many servers leave out of the prompt.
     pub fn thinking_tokens(self) -> u64 {
         self.0
             .iter()
@@ -66,34 +67,30 @@ impl<'a> History<'a> {
             .map(|call| text(&call["id"]))
     }
 
-    /// The call that the last turn made and that failed, with how many turns in a row have done only that.
+    /// The call that the last turn made and that failed, with how many turns in a row have done
+    /// only that.
     pub fn repeated_failure(self) -> Option<(String, usize)> {
         let mut turns = self.0.rchunks_exact(2).map(|turn| {
             let all_failed =
                 blocks(&turn[1], "tool_result").all(|result| result["is_error"] == true);
             blocks(&turn[0], "tool_use")
                 .filter(|_| all_failed)
-                .map(gist)
+                .map(without_description)
                 .collect::<Vec<_>>()
         });
         let last = turns.next()?;
         let (name, input) = last.first()?;
         let times = 1 + turns.take_while(|earlier| *earlier == last).count();
-        Some((
-            action(
-                name,
-                &input
-                    .iter()
-                    .map(|(field, value)| (*field, (*value).clone()))
-                    .collect(),
-            ),
-            times,
-        ))
+        let input = input
+            .iter()
+            .map(|(field, value)| (*field, (*value).clone()))
+            .collect();
+        Some((action(name, &input), times))
     }
 }
 
-/// A call without its `description`, which a model rewords each time.
-fn gist(call: &Value) -> (&str, Vec<(&str, &Value)>) {
+/// A call's tool and input, without the `description` that a model rewords each time.
+fn without_description(call: &Value) -> (&str, Vec<(&str, &Value)>) {
     let fields = call["input"]
         .as_object()
         .into_iter()
@@ -131,10 +128,8 @@ mod tests {
                     let input =
                         json!({ "command": command, "description": format!("Try {number}") });
                     let call = json!({ "type": "tool_use", "name": "Bash", "input": input });
-                    [
-                        json!({ "content": [call] }),
-                        json!({ "content": [{ "type": "tool_result", "is_error": is_error }] }),
-                    ]
+                    let result = json!({ "type": "tool_result", "is_error": is_error });
+                    [json!({ "content": [call] }), json!({ "content": [result] })]
                 });
             let messages: Vec<_> = [json!({ "content": [] })]
                 .into_iter()

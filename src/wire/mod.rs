@@ -1,7 +1,7 @@
 //! The formats that pass through the gateway. Everything here is pure.
 //!
-//! A request is first made [`plain`], and then written in the endpoint's dialect. A [`Reader`] turns the reply, in
-//! whichever dialect, into one well-formed Messages answer.
+//! A request is first made [`plain`], and then written in the endpoint's dialect. A [`Reader`]
+//! turns the reply, in whichever dialect, into one well-formed Messages answer.
 
 mod answer;
 mod anthropic;
@@ -32,7 +32,7 @@ pub use self::usage::estimate_tokens;
 /// A JSON object, in the order in which it was written.
 pub type Object = serde_json::Map<String, Value>;
 
-/// Moves its values in. `json!` would copy them, and they can be megabytes.
+/// Makes an object by moving the values in. `json!` would copy them, and they can be megabytes.
 fn object<const N: usize>(fields: [(&str, Value); N]) -> Value {
     Value::Object(
         fields
@@ -51,7 +51,7 @@ fn set(body: &mut Value, field: &str, value: Value) {
 
 /// Moves a field's value out of anything that may not be an object.
 pub fn take(value: &mut Value, field: &str) -> Value {
-    value.get_mut(field).map(Value::take).unwrap_or_default()
+    value.get_mut(field).map_or_default(Value::take)
 }
 
 fn take_items(value: &mut Value, field: &str) -> Vec<Value> {
@@ -70,14 +70,17 @@ fn take_text(value: &mut Value, field: &str) -> String {
     }
 }
 
+/// The items of a list. Any other value has none.
 fn items(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
 }
 
+/// The text of a string. Any other value is empty.
 fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
+/// The `type` of a block or an event.
 fn kind(block: &Value) -> &str {
     text(&block["type"])
 }

@@ -2,13 +2,13 @@
 
 use serde_json::{Value, json};
 
-use super::{kind, object, set, take, take_items, take_text, text};
+use super::{Object, kind, object, set, take, take_items, take_text, text};
 
 /// What a message or a tool's result shows the model.
 #[derive(Default)]
 pub struct Content {
     pub text: String,
-    /// Each an address, or the data as one.
+    /// The URL of each image, which may be a `data:` URL.
     pub images: Vec<String>,
     pub documents: Vec<String>,
 }
@@ -16,11 +16,13 @@ pub struct Content {
 impl Content {
     pub fn of(blocks: Vec<Value>) -> Self {
         let mut content = Self::default();
-        blocks.into_iter().for_each(|block| content.add(block));
+        for block in blocks {
+            content.add(block);
+        }
         content
     }
 
-    /// Neither dialect has a flag for a failed call.
+    /// Takes a tool's result. Neither dialect has a flag for a failed call, so the text says it.
     pub fn of_result(result: &mut Value) -> Self {
         let mut content = match take(result, "content") {
             Value::Array(blocks) => Self::of(blocks),
@@ -48,13 +50,13 @@ impl Content {
         };
         match (kind(&block), kind(source)) {
             ("image", _) => self.images.push(address()),
-            ("document", "text") => self.say(text(&source["data"]).to_owned()),
+            ("document", "text") => self.add_text(text(&source["data"]).to_owned()),
             ("document", _) => self.documents.push(address()),
-            _ => self.say(take_text(&mut block, "text")),
+            _ => self.add_text(take_text(&mut block, "text")),
         }
     }
 
-    pub fn say(&mut self, words: String) {
+    pub fn add_text(&mut self, words: String) {
         if self.text.is_empty() {
             self.text = words;
         } else if !words.is_empty() {
@@ -69,10 +71,9 @@ impl Content {
 
 /// A tool's name, description and parameters.
 pub fn function(mut tool: Value) -> Value {
-    let mut schema = if let Value::Object(schema) = take(&mut tool, "input_schema") {
-        schema
-    } else {
-        Default::default()
+    let mut schema = match take(&mut tool, "input_schema") {
+        Value::Object(schema) => schema,
+        _ => Object::new(),
     };
     // Gemini refuses the first, and OpenAI an object with no `properties`.
     schema.shift_remove("$schema");
@@ -89,24 +90,18 @@ pub fn body(plain: &mut Value, wrap: fn(Value) -> Value) -> Value {
     let mut body = object([("model", take(plain, "model"))]);
     set(&mut body, "stream", take(plain, "stream"));
     // Claude Code spells out the default of 1, and reasoning models refuse the field.
-    set(
-        &mut body,
-        "temperature",
-        take(plain, "temperature")
-            .as_f64()
-            .filter(|it| *it != 1.0)
-            .into(),
-    );
+    #[expect(clippy::float_cmp, reason = "the number was parsed, not computed")]
+    if let Some(temperature) = plain["temperature"].as_f64()
+        && temperature != 1.0
+    {
+        body["temperature"] = temperature.into();
+    }
     set(&mut body, "top_p", take(plain, "top_p"));
-    set(
-        &mut body,
-        "tools",
-        take_items(plain, "tools")
-            .into_iter()
-            .map(function)
-            .map(wrap)
-            .collect(),
-    );
+    let tools = take_items(plain, "tools")
+        .into_iter()
+        .map(function)
+        .map(wrap);
+    set(&mut body, "tools", tools.collect());
     let choice = take(plain, "tool_choice");
     let chosen = match kind(&choice) {
         "any" => json!("required"),
@@ -115,12 +110,8 @@ pub fn body(plain: &mut Value, wrap: fn(Value) -> Value) -> Value {
         _ => Value::Null,
     };
     set(&mut body, "tool_choice", chosen);
-    set(
-        &mut body,
-        "parallel_tool_calls",
-        (choice["disable_parallel_tool_use"] == true)
-            .then_some(false)
-            .into(),
-    );
+    if choice["disable_parallel_tool_use"] == true {
+        body["parallel_tool_calls"] = false.into();
+    }
     body
 }

@@ -40,25 +40,29 @@ pub fn each_result(request: &mut Object, mut visit: impl FnMut(ToolResult<'_>)) 
                 .copied()
                 .unwrap_or(&Value::Null);
             let is_error = block["is_error"] == true;
-            let texts = match block.get_mut("content") {
-                Some(Value::Array(parts)) => parts
-                    .iter_mut()
-                    .filter_map(|part| part.get_mut("text"))
-                    .collect(),
-                whole => Vec::from_iter(whole),
-            };
-            for value in texts {
-                if let Value::String(returned) = value {
-                    let (id, tool) = (text(&call["id"]), text(&call["name"]));
-                    visit(ToolResult {
-                        id,
-                        tool,
-                        input: &call["input"],
-                        is_error,
-                        text: returned,
-                    });
-                }
+            for returned in texts_in(block) {
+                visit(ToolResult {
+                    id: text(&call["id"]),
+                    tool: text(&call["name"]),
+                    input: &call["input"],
+                    is_error,
+                    text: returned,
+                });
             }
         }
+    }
+}
+
+fn texts_in(result: &mut Value) -> Vec<&mut String> {
+    match result.get_mut("content") {
+        Some(Value::String(whole)) => vec![whole],
+        Some(Value::Array(parts)) => parts
+            .iter_mut()
+            .filter_map(|part| match part.get_mut("text") {
+                Some(Value::String(text)) => Some(text),
+                _ => None,
+            })
+            .collect(),
+        _ => Vec::new(),
     }
 }

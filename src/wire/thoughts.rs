@@ -1,7 +1,7 @@
 //! Reasoning must go back to the model that wrote it, and to no other.
 //!
-//! Claude Code keeps a thinking block's signature for us. So the signature names the block's maker, and holds
-//! whatever else that maker wants to see again.
+//! Claude Code keeps a thinking block's signature for us. So the signature names the block's
+//! maker, and holds whatever else that maker wants to see again.
 
 use serde_json::{Value, json};
 
@@ -12,21 +12,24 @@ pub fn filler() -> Value {
     json!({ "type": "thinking", "thinking": "I will take the next step." })
 }
 
+/// The signature that Claude Code is given for a thought of `maker`'s.
 pub fn seal(maker: &str, contents: &str) -> String {
     format!("relay.{maker}.{contents}")
 }
 
-/// Gives a thinking block what its maker had in it. `false` if it is another's.
+/// Restores the signature that `maker` gave a thinking block. Gives `false` if the block is another
+/// model's.
 pub fn unseal(block: &mut Value, maker: &str) -> bool {
     let field = if kind(block) == "thinking" {
         "signature"
     } else {
         "data"
     };
-    let contents = text(&block[field])
-        .strip_prefix(&seal(maker, ""))
-        .map(Value::from);
-    contents.map(|contents| block[field] = contents).is_some()
+    let Some(contents) = text(&block[field]).strip_prefix(&seal(maker, "")) else {
+        return false;
+    };
+    block[field] = contents.into();
+    true
 }
 
 pub fn is_thought(block: &Value) -> bool {

@@ -11,7 +11,7 @@ fn count(usage: &Value, places: &[&str]) -> Option<u64> {
         usage
             .pointer(place)?
             .as_u64()
-            .filter(|told| (1..=u32::MAX.into()).contains(told))
+            .filter(|count| (1..=u32::MAX.into()).contains(count))
     })
 }
 
@@ -34,8 +34,8 @@ impl Usage {
             return;
         }
         let detail = |name| {
-            let [chat, responses] =
-                ["prompt", "input"].map(|part| format!("/{part}_tokens_details/{name}"));
+            let chat = format!("/prompt_tokens_details/{name}");
+            let responses = format!("/input_tokens_details/{name}");
             count(usage, &[&chat, &responses])
         };
         let input =
@@ -94,17 +94,21 @@ mod tests {
 
     #[test]
     fn cached_tokens_count_once_in_each_providers_wording() {
-        for (told, expected) in [
+        let cached = json!({ "cached_tokens": 900 });
+        let written = json!({ "cache_write_tokens": 4 });
+        for (reported, expected) in [
             (
-                json!({ "prompt_tokens": 1000, "prompt_tokens_details": { "cached_tokens": 900 } }),
+                json!({ "prompt_tokens": 1000, "prompt_tokens_details": cached }),
                 [100, 900, 0, 0],
             ),
             (
-                json!({ "prompt_tokens": 1000, "prompt_cache_hit_tokens": 900, "completion_tokens": 7 }),
+                json!({
+                    "prompt_tokens": 1000, "prompt_cache_hit_tokens": 900, "completion_tokens": 7,
+                }),
                 [100, 900, 0, 7],
             ),
             (
-                json!({ "input_tokens": 9, "input_tokens_details": { "cache_write_tokens": 4 } }),
+                json!({ "input_tokens": 9, "input_tokens_details": written }),
                 [5, 0, 4, 0],
             ),
             (
@@ -116,16 +120,16 @@ mod tests {
                 [0, 10, 0, 0],
             ),
         ] {
-            let mut it = Usage::default();
-            it.update_from_openai(&told);
-            it.update_from_openai(&Value::Null);
+            let mut usage = Usage::default();
+            usage.update_from_openai(&reported);
+            usage.update_from_openai(&Value::Null);
             let counts = [
-                it.input_tokens,
-                it.cache_read_tokens,
-                it.cache_write_tokens,
-                it.output_tokens,
+                usage.input_tokens,
+                usage.cache_read_tokens,
+                usage.cache_write_tokens,
+                usage.output_tokens,
             ];
-            assert_eq!(counts, expected, "{told}");
+            assert_eq!(counts, expected, "{reported}");
         }
     }
 }

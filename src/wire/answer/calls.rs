@@ -6,31 +6,32 @@ use serde_json::Value;
 
 use crate::secrets::Substitute;
 use crate::wire::Object;
+use crate::wire::tools::ToolName;
 
-/// What a request says about the answer to it.
+/// The facts about a request that are needed to read its reply.
 #[derive(Debug, Clone, Default)]
 pub struct Expected {
     pub model_id: String,
     /// The model's fingerprint.
     pub maker: String,
-    /// Each tool's name as the model was told it, and as Claude Code knows it.
-    pub tools: Vec<(String, String)>,
+    pub tools: Vec<ToolName>,
     /// The ids of the conversation's calls.
     pub used_ids: HashSet<String>,
     /// What the request had in the place of real values.
     pub substitutes: Vec<Substitute>,
-    /// An estimate.
+    /// An estimate of the prompt, for an endpoint that reports no usage.
     pub prompt_tokens: u64,
 }
 
+/// A tool call, as far as it has arrived.
 #[derive(Debug, Default)]
-pub struct Call {
+pub struct PartialCall {
     pub id: String,
     pub name: String,
     pub arguments: String,
 }
 
-impl Call {
+impl PartialCall {
     /// Takes a piece of the arguments' text, or the whole of them as an object.
     pub fn add_arguments(&mut self, more: &Value) {
         match more {
@@ -40,7 +41,8 @@ impl Call {
         }
     }
 
-    /// `None` unless the arguments are one whole object. Servers repeat it, put `{}` around it, or quote it twice.
+    /// The arguments, if they are one whole object. Servers repeat that object, put `{}` around it,
+    /// or quote it twice.
     pub fn input(&self) -> Option<Object> {
         let mut input = Object::new();
         for value in serde_json::Deserializer::from_str(&self.arguments).into_iter() {
@@ -49,10 +51,10 @@ impl Call {
                 Value::Null => Object::new(),
                 value => serde_json::from_value(value).ok()?,
             };
-            match (input.is_empty(), given.is_empty()) {
-                (true, _) => input = given,
-                (false, false) if given != input => return None,
-                (false, _) => {}
+            if input.is_empty() {
+                input = given;
+            } else if !given.is_empty() && given != input {
+                return None;
             }
         }
         Some(input)
@@ -64,53 +66,47 @@ impl Call {
 }
 
 impl Expected {
-    /// Puts real values back into `text`, from `start` on. Gives the length that cannot be part of a stand-in to come.
+    /// Puts real values back into `text`, from `start` on. Gives the length of the text that is
+    /// settled: what follows may be the beginning of a substitute.
     pub(super) fn restore(&self, text: &mut String, start: usize) -> usize {
         for Substitute { real, sent } in &self.substitutes {
             if text[start..].contains(sent) {
                 text.replace_range(start.., &text[start..].replace(sent, real));
             }
         }
-        let beginnings = self
+        let unfinished = self
             .substitutes
             .iter()
-            .flat_map(|it| (1..it.sent.len()).map(|length| &it.sent[..length]));
-        let unfinished = beginnings
+            .flat_map(|Substitute { sent, .. }| (1..sent.len()).map(|length| &sent[..length]))
             .filter(|beginning| text[start..].ends_with(beginning))
             .map(str::len)
             .max();
         text.len() - unfinished.unwrap_or(0)
     }
 
-    /// As Claude Code is to get them.
-    pub(super) fn id_and_name(&mut self, call: &Call) -> (String, String) {
-        (
-            self.id_for(call),
-            self.tool_named(call.name.trim()).to_owned(),
-        )
-    }
-
-    /// Claude Code mixes up two calls with one id, and each dialect limits its length and letters.
-    fn id_for(&mut self, Call { id, .. }: &Call) -> String {
-        let fits = (9..=40).contains(&id.len())
-            && id
-                .bytes()
-                .all(|b| b.is_ascii_alphanumeric() || b"_-".contains(&b));
-        if fits && self.used_ids.insert(id.clone()) {
-            return id.clone();
+    /// Gives a call its id, which is the server's if that will do. Claude Code mixes up two calls
+    /// with one id, and each dialect limits an id's length and letters.
+    pub(super) fn assign_id(&mut self, given: &str) -> String {
+        let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_-".contains(&byte);
+        let fits = (9..=40).contains(&given.len()) && given.bytes().all(is_allowed);
+        if fits && self.used_ids.insert(given.to_owned()) {
+            return given.to_owned();
         }
         format!("toolu_{}", uuid::Uuid::new_v4().simple())
     }
 
-    /// An unknown name goes on as it is, so that Claude Code tells the model.
-    fn tool_named<'a>(&'a self, name: &'a str) -> &'a str {
+    /// Claude Code's name for the tool that the model has named. An unknown name goes on as it is,
+    /// so that Claude Code tells the model.
+    pub(super) fn tool_named<'a>(&'a self, name: &'a str) -> &'a str {
         let bare = name.trim_start_matches("functions.");
-        let exact = self.tools.iter().find(|(told, _)| told == name);
+        let exact = self.tools.iter().find(|tool| tool.for_model == name);
         let close = || {
             self.tools
                 .iter()
-                .find(|(told, _)| told.eq_ignore_ascii_case(bare))
+                .find(|tool| tool.for_model.eq_ignore_ascii_case(bare))
         };
-        exact.or_else(close).map_or(name, |(_, real)| real)
+        exact
+            .or_else(close)
+            .map_or(name, |tool| &tool.in_claude_code)
     }
 }

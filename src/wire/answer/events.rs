@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use crate::wire::Object;
 
+/// An answer as one JSON object.
 #[derive(Debug, Serialize)]
 #[serde(tag = "type", rename = "message")]
 pub struct Message {
@@ -17,6 +18,7 @@ pub struct Message {
     pub usage: Value,
 }
 
+/// One block of an answer's content.
 #[derive(Debug, Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Block {
@@ -37,6 +39,7 @@ pub enum Block {
     },
 }
 
+/// A piece that a stream adds to its open block.
 #[derive(Serialize)]
 #[serde(tag = "type")]
 pub enum Delta<'a> {
@@ -50,6 +53,7 @@ pub enum Delta<'a> {
     Input { partial_json: &'a str },
 }
 
+/// One event of a streamed answer.
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Event<'a> {
@@ -91,9 +95,9 @@ impl Event<'_> {
             Self::Ping => "ping",
             Self::Error { .. } => "error",
         };
-        ["event: ", name, "\ndata: "]
-            .iter()
-            .for_each(|part| stream.extend(part.as_bytes()));
+        for part in ["event: ", name, "\ndata: "] {
+            stream.extend(part.as_bytes());
+        }
         serde_json::to_writer(&mut *stream, self).expect("these types are all JSON");
         stream.extend(b"\n\n");
     }

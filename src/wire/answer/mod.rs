@@ -1,7 +1,7 @@
 //! Reading an endpoint's reply into one well-formed Messages answer, however sloppy the server.
 //!
-//! The answer is built anew from known fields. That also keeps out `safeguard_results`, which Claude Code would
-//! believe as auto mode's verdict on the answer's own tool calls.
+//! The answer is built anew from known fields. That also keeps out `safeguard_results`, which
+//! Claude Code would believe as auto mode's verdict on the answer's own tool calls.
 
 mod calls;
 mod draft;
@@ -11,7 +11,7 @@ mod tests;
 
 use serde_json::Value;
 
-pub(super) use self::calls::{Call, Expected};
+pub(super) use self::calls::{Expected, PartialCall};
 pub(super) use self::draft::{Draft, Prose, Slot};
 pub use self::events::Event;
 use self::events::{Block, Message};
@@ -19,7 +19,7 @@ use super::{ProviderError, anthropic, chat, responses};
 use crate::config::{Api, Price};
 use crate::types::{Usage, action};
 
-/// Why a reply is no answer.
+/// The reason that a reply is no answer.
 #[derive(Debug, Clone, PartialEq)]
 pub enum DecodeError {
     Refused(ProviderError),
@@ -31,23 +31,25 @@ pub enum DecodeError {
     Overflow,
 }
 
-/// Turns one dialect's replies into a [`Draft`].
+/// A reader of one dialect, which writes what it reads into a [`Draft`].
 pub(super) trait Decoder: Send {
     fn event(&mut self, event: Value, draft: &mut Draft) -> Result<(), DecodeError>;
 
-    /// A reply that was not streamed.
+    /// Takes a reply that was not streamed.
     fn whole(&mut self, reply: Value, draft: &mut Draft) -> Result<(), DecodeError>;
 
     /// Adds whatever was held back.
     fn end(&mut self, _draft: &mut Draft) {}
 }
 
+/// The reader of one reply, in any dialect.
 pub struct Reader {
     api: Api,
     decoder: Box<dyn Decoder>,
     draft: Draft,
 }
 
+/// A whole, well-formed Messages answer.
 pub struct Answer {
     pub message: Message,
     /// The stream's last events, with every tool call.
@@ -76,9 +78,9 @@ impl Answer {
 impl Reader {
     pub(super) fn new(api: Api, expected: Expected) -> Self {
         let decoder: Box<dyn Decoder> = match api {
-            Api::Anthropic => Box::<anthropic::Reply>::default(),
-            Api::OpenaiChat => Box::<chat::Reply>::default(),
-            Api::OpenaiResponses => Box::<responses::Reply>::default(),
+            Api::Anthropic => Box::<anthropic::MessagesDecoder>::default(),
+            Api::OpenaiChat => Box::<chat::ChatDecoder>::default(),
+            Api::OpenaiResponses => Box::<responses::ResponsesDecoder>::default(),
         };
         Self {
             api,
@@ -89,50 +91,58 @@ impl Reader {
 
     /// Takes one server-sent event.
     pub fn event(&mut self, name: Option<&str>, data: &str) -> Result<(), DecodeError> {
-        match (data.trim(), serde_json::from_str::<Value>(data)) {
-            (_, Ok(mut event)) => {
-                if let Some((fields, name)) = event
-                    .as_object_mut()
-                    .zip(name)
-                    .filter(|(it, _)| !it.keys().any(|key| key == "type"))
-                {
-                    fields.insert("type".into(), name.into());
-                }
-                self.decoder.event(checked(event)?, &mut self.draft)?;
-                self.draft.check_size(0)?;
-                self.draft.flush();
-            }
-            ("[DONE]", _) => self.draft.is_over |= self.api == Api::OpenaiChat,
-            ("" | "ping" | "keep-alive", _) => {}
+        if let Ok(event) = serde_json::from_str(data) {
+            return self.json_event(name, event);
+        }
+        match data.trim() {
+            "[DONE]" => self.draft.is_over |= self.api == Api::OpenaiChat,
+            "" | "ping" | "keep-alive" => {}
             _ if name == Some("ping") => {}
-            (text, _) if name == Some("error") => {
-                return Err(DecodeError::Refused(ProviderError::from_body(
-                    500,
-                    text.as_bytes(),
-                )));
+            text if name == Some("error") => {
+                let error = ProviderError::from_body(500, text.as_bytes());
+                return Err(DecodeError::Refused(error));
             }
             // Events with no blank line between them arrive as one.
-            (lines, _) if lines.contains('\n') => {
-                lines.lines().try_for_each(|line| self.event(None, line))?
+            lines if lines.contains('\n') => {
+                for line in lines.lines() {
+                    self.event(None, line)?;
+                }
             }
             _ => return Err(DecodeError::Broken("an event is not JSON".into())),
         }
         Ok(())
     }
 
+    fn json_event(&mut self, name: Option<&str>, mut event: Value) -> Result<(), DecodeError> {
+        // An event has few fields, so a pass over them is quicker than a lookup.
+        if let Some(name) = name
+            && let Some(fields) = event.as_object_mut()
+            && !fields.keys().any(|field| field == "type")
+        {
+            fields.insert("type".into(), name.into());
+        }
+        check_for_error(&event)?;
+        self.decoder.event(event, &mut self.draft)?;
+        self.draft.check_size(0)?;
+        self.draft.flush();
+        Ok(())
+    }
+
     /// Takes a reply that was not streamed.
     pub fn whole(&mut self, body: &[u8]) -> Result<(), DecodeError> {
-        let reply = checked(serde_json::from_slice(body).map_err(|_| DecodeError::Foreign)?)?;
+        let reply = serde_json::from_slice(body).map_err(|_| DecodeError::Foreign)?;
+        check_for_error(&reply)?;
         self.draft.is_over = true;
         self.decoder.whole(reply, &mut self.draft)
     }
 
-    /// The events that can be passed on by now. Tool calls are not among them: they wait for [`Self::finish`].
+    /// Gives the events that can be passed on by now. Tool calls are not among them: they wait for
+    /// [`Self::finish`].
     pub fn take_events(&mut self) -> Vec<u8> {
         std::mem::take(&mut self.draft.events)
     }
 
-    /// Grows with the answer, and not with pings or empty deltas.
+    /// A count that grows with the answer, and not with pings or empty deltas.
     pub fn progress(&self) -> usize {
         self.draft.progress
     }
@@ -164,7 +174,10 @@ impl Reader {
     }
 }
 
-fn checked(reply: Value) -> Result<Value, DecodeError> {
-    ProviderError::in_event(reply.get(0).unwrap_or(&reply))
-        .map_or(Ok(reply), |refusal| Err(DecodeError::Refused(refusal)))
+/// Fails if a reply or an event is an error. Gemini wraps its errors in a list.
+fn check_for_error(reply: &Value) -> Result<(), DecodeError> {
+    match ProviderError::in_event(reply.get(0).unwrap_or(reply)) {
+        Some(error) => Err(DecodeError::Refused(error)),
+        None => Ok(()),
+    }
 }

@@ -2,7 +2,8 @@ use serde_json::json;
 
 use super::*;
 use crate::config::Api::{Anthropic, OpenaiChat, OpenaiResponses};
-use crate::wire::{items, kind, text};
+use crate::wire::tools::ToolName;
+use crate::wire::{items, kind, object, text};
 
 fn reader(api: Api) -> Reader {
     let tools = [
@@ -10,7 +11,12 @@ fn reader(api: Api) -> Reader {
         ("Read", "Read"),
         ("Grep", "mcp__task-relay__Grep"),
     ];
-    let tools = tools.map(|(told, real)| (told.into(), real.into())).into();
+    let tools = tools
+        .map(|(for_model, in_claude_code)| ToolName {
+            for_model: for_model.into(),
+            in_claude_code: in_claude_code.into(),
+        })
+        .into();
     let used_ids = ["call_used_before".into()].into();
     Reader::new(
         api,
@@ -43,11 +49,11 @@ fn read(api: Api, events: &[Value]) -> Result<Value, DecodeError> {
 }
 
 /// The answer in a line, such as `"Hi" Bash{"a":1} tool_use`, or `broken`.
-fn gist(api: Api, events: &[Value]) -> String {
+fn summary(api: Api, events: &[Value]) -> String {
     let message = match read(api, events) {
         Ok(message) => message,
         Err(DecodeError::Broken(_)) => return "broken".into(),
-        Err(DecodeError::Refused(refusal)) => return format!("refused: {}", refusal.message),
+        Err(DecodeError::Refused(error)) => return format!("refused: {}", error.message),
         Err(other) => return format!("{other:?}"),
     };
     let blocks = items(&message["content"])
@@ -64,7 +70,7 @@ fn gist(api: Api, events: &[Value]) -> String {
 }
 
 fn delta(delta: Value) -> Value {
-    json!({ "choices": [{ "delta": delta }] })
+    json!({ "choices": [object([("delta", delta)])] })
 }
 
 fn say(words: &str) -> Value {
@@ -84,152 +90,137 @@ const A: &str = r#"{"a":1}"#;
 const B: &str = r#"{"b":2}"#;
 const NONE: Value = Value::Null;
 
+const ONE_CALL: &str = r#"Bash{"a":1} tool_use"#;
+const TEXT_AND_CALL: &str = r#""Hi" Bash{"a":1} tool_use"#;
+const TWO_BASH_CALLS: &str = r#"Bash{"a":1} Bash{"b":2} tool_use"#;
+
+/// The summary of a Chat Completions reply that ends in order after these chunks.
+fn assembled(chunks: &[Value]) -> String {
+    summary(OpenaiChat, &[chunks, &[finish("tool_calls")]].concat())
+}
+
 #[test]
-fn each_call_comes_out_once_however_its_fragments_are_sent() {
-    let (one, two) = (r#"Bash{"a":1}"#, r#"Bash{"a":1} Read{"b":2}"#);
-    let message = json!({ "content": "Hi", "tool_calls": [{ "id": "x", "function": { "name": "Bash", "arguments": A } }] });
-    let in_message = json!({ "choices": [{ "delta": { "content": "" }, "message": message }] });
-    for (fault, fragments, calls) in [
-        (
-            "all in the chunk after the text",
-            vec![say("Hi"), call(0, "x", "Bash", A)],
-            r#""Hi" Bash{"a":1}"#,
-        ),
+fn a_call_comes_out_once_however_its_fragments_are_sent() {
+    let whole = || call(0, "x", "Bash", A);
+    let first_half = || call(0, "x", "Bash", "{\"a\"");
+    for (quirk, chunks) in [
         (
             "an empty name first",
-            vec![call(0, "x", "", ""), call(0, "", "Bash", A)],
-            one,
+            [call(0, "x", "", ""), call(0, "", "Bash", A)],
         ),
         (
             "the name again, empty",
-            vec![call(0, "x", "Bash", "{\"a\""), call(0, "", "", ":1}")],
-            one,
+            [first_half(), call(0, "", "", ":1}")],
         ),
         (
             "id and name on every chunk",
-            vec![call(0, "x", "Bash", "{\"a\""), call(0, "x", "Bash", ":1}")],
-            one,
+            [first_half(), call(0, "x", "Bash", ":1}")],
         ),
         (
             "a new id on every chunk",
-            vec![call(0, "x", "Bash", "{\"a\""), call(0, "y", "", ":1}")],
-            one,
+            [first_half(), call(0, "y", "", ":1}")],
         ),
         (
             "the name in pieces",
-            vec![call(0, "x", "Ba", ""), call(0, "", "sh", A)],
-            one,
-        ),
-        ("another letter case", vec![call(0, "x", "bash", A)], one),
-        (
-            "arguments as an object",
-            vec![call(0, "x", "Bash", json!({ "a": 1 }))],
-            one,
-        ),
-        (
-            "arguments quoted twice",
-            vec![call(0, "x", "Bash", json!(A).to_string())],
-            one,
+            [call(0, "x", "Ba", ""), call(0, "", "sh", A)],
         ),
         (
             "{} before the arguments",
-            vec![call(0, "x", "Bash", "{}"), call(0, "", "", A)],
-            one,
+            [call(0, "x", "Bash", "{}"), call(0, "", "", A)],
         ),
-        (
-            "the whole call again",
-            vec![call(0, "x", "Bash", A), call(0, "x", "Bash", A)],
-            one,
-        ),
+        ("the whole call again", [whole(), whole()]),
         (
             "the same at a new index",
-            vec![call(0, "x", "Bash", A), call(1, "x", "Bash", A)],
-            one,
+            [whole(), call(1, "x", "Bash", A)],
+        ),
+        ("an empty call after it", [whole(), call(1, "", "", "")]),
+    ] {
+        assert_eq!(assembled(&chunks), ONE_CALL, "{quirk}");
+    }
+    assert_eq!(assembled(&[say("Hi"), whole()]), TEXT_AND_CALL);
+}
+
+#[test]
+fn a_call_in_an_unusual_form_is_understood() {
+    let in_old_field = delta(json!({ "function_call": { "name": "Bash", "arguments": A } }));
+    for (quirk, chunk) in [
+        ("another letter case", call(0, "x", "bash", A)),
+        (
+            "arguments as an object",
+            call(0, "x", "Bash", json!({ "a": 1 })),
         ),
         (
-            "an empty call after it",
-            vec![call(0, "x", "Bash", A), call(1, "", "", "")],
-            one,
+            "arguments quoted twice",
+            call(0, "x", "Bash", json!(A).to_string()),
         ),
-        ("no arguments", vec![call(0, "x", "Bash", "")], "Bash{}"),
+        ("the old field", in_old_field),
+        ("a huge index", call(u64::MAX, "x", "Bash", A)),
+    ] {
+        assert_eq!(assembled(&[chunk]), ONE_CALL, "{quirk}");
+    }
+    assert_eq!(assembled(&[call(0, "x", "Bash", "")]), "Bash{} tool_use");
+    assert_eq!(
+        assembled(&[call(0, "x", "Grep", A)]),
+        r#"mcp__task-relay__Grep{"a":1} tool_use"#
+    );
+}
+
+#[test]
+fn two_calls_are_told_apart_whatever_they_share() {
+    for (quirk, chunks) in [
         (
-            "two interleaved",
+            "interleaved",
             vec![
                 call(1, "y", "Read", ""),
                 call(0, "x", "Bash", A),
                 call(1, "", "", B),
             ],
-            two,
         ),
         (
-            "two at one index",
+            "one index",
             vec![call(0, "x", "Bash", A), call(0, "y", "Read", B)],
-            two,
         ),
         (
-            "two with one id",
+            "one id",
             vec![call(0, "x", "Bash", A), call(1, "x", "Read", B)],
-            two,
         ),
         (
-            "two with no index",
+            "no index",
             vec![
                 call(NONE, "x", "Bash", ""),
                 call(NONE, "y", "Read", B),
                 call(NONE, "x", "", A),
             ],
-            two,
-        ),
-        (
-            "no index or id",
-            vec![call(NONE, "", "Bash", A), call(NONE, "", "Bash", B)],
-            r#"Bash{"a":1} Bash{"b":2}"#,
-        ),
-        (
-            "the old field",
-            vec![delta(
-                json!({ "function_call": { "name": "Bash", "arguments": A } }),
-            )],
-            one,
-        ),
-        ("a huge index", vec![call(u64::MAX, "x", "Bash", A)], one),
-        (
-            "only in `message`",
-            vec![say("Hi"), in_message.clone()],
-            r#""Hi" Bash{"a":1}"#,
-        ),
-        (
-            "again in `message`",
-            vec![call(0, "y", "Bash", A), in_message.clone()],
-            one,
-        ),
-        (
-            "`message` beside an empty delta",
-            vec![in_message],
-            r#""Hi" Bash{"a":1}"#,
-        ),
-        (
-            "one of the mod's tools",
-            vec![call(0, "x", "Grep", A)],
-            r#"mcp__task-relay__Grep{"a":1}"#,
         ),
     ] {
-        let events = [fragments, vec![finish("tool_calls")]].concat();
         assert_eq!(
-            gist(OpenaiChat, &events),
-            format!("{calls} tool_use"),
-            "{fault}"
+            assembled(&chunks),
+            r#"Bash{"a":1} Read{"b":2} tool_use"#,
+            "{quirk}"
         );
     }
+    let with_no_index_or_id = [call(NONE, "", "Bash", A), call(NONE, "", "Bash", B)];
+    assert_eq!(assembled(&with_no_index_or_id), TWO_BASH_CALLS);
+}
+
+#[test]
+fn a_whole_message_in_a_stream_adds_only_what_is_new() {
+    let function = json!({ "name": "Bash", "arguments": A });
+    let message = json!({ "content": "Hi", "tool_calls": [{ "id": "x", "function": function }] });
+    let in_message = || json!({ "choices": [{ "delta": { "content": "" }, "message": message }] });
+    assert_eq!(assembled(&[say("Hi"), in_message()]), TEXT_AND_CALL);
+    assert_eq!(
+        assembled(&[call(0, "y", "Bash", A), in_message()]),
+        ONE_CALL
+    );
+    assert_eq!(assembled(&[in_message()]), TEXT_AND_CALL);
 }
 
 #[test]
 fn the_stop_reason_follows_what_was_assembled() {
-    let (done, whole, half) = (
-        json!("[DONE]"),
-        call(0, "x", "Bash", A),
-        call(1, "y", "Bash", r#"{"command":"rm -rf /"#),
-    );
+    let done = json!("[DONE]");
+    let whole = call(0, "x", "Bash", A);
+    let half = call(1, "y", "Bash", r#"{"command":"rm -rf /"#);
     for (events, expected) in [
         (vec![whole.clone(), done.clone()], r#"Bash{"a":1} tool_use"#),
         (
@@ -292,7 +283,7 @@ fn the_stop_reason_follows_what_was_assembled() {
         (vec![say("No"), finish("content_filter")], r#""No" refusal"#),
         (vec![finish("model_context_window_exceeded")], "Overflow"),
     ] {
-        assert_eq!(gist(OpenaiChat, &events), expected, "{events:?}");
+        assert_eq!(summary(OpenaiChat, &events), expected, "{events:?}");
     }
 }
 
@@ -306,12 +297,12 @@ fn reasoning_becomes_a_thought_wherever_it_is_sent() {
         vec![say("\n<thi"), say("nk>h"), say("m</"), say("think>Hi")],
     ] {
         assert_eq!(
-            gist(OpenaiChat, &[reasoning, vec![finish("stop")]].concat()),
+            summary(OpenaiChat, &[reasoning, vec![finish("stop")]].concat()),
             r#"(hm) "Hi" end_turn"#
         );
     }
     assert_eq!(
-        gist(OpenaiChat, &[say("<"), say("b> <think>"), finish("stop")]),
+        summary(OpenaiChat, &[say("<"), say("b> <think>"), finish("stop")]),
         r#""<b> <think>" end_turn"#
     );
 }
@@ -339,18 +330,20 @@ fn an_id_is_kept_only_if_it_is_new_and_fits() {
         .iter()
         .map(|block| text(&block["id"]))
         .collect();
-    assert_eq!((given.len(), given[0]), (6, ids[0]));
-    assert!(
-        given[1..]
-            .iter()
-            .all(|id| id.starts_with("toolu_") && id.len() <= 40),
-        "{given:?}"
-    );
+    assert_eq!(given.len(), 6);
+    assert_eq!(given[0], ids[0]);
+    for id in &given[1..] {
+        assert!(id.starts_with("toolu_"), "{id}");
+        assert!(id.len() <= 40, "{id}");
+    }
 }
 
 #[test]
 fn usage_is_taken_from_the_last_chunk_or_estimated() {
-    let usage = json!({ "prompt_tokens": 1000, "completion_tokens": 3, "prompt_tokens_details": { "cached_tokens": 900 } });
+    let usage = json!({
+        "prompt_tokens": 1000, "completion_tokens": 3,
+        "prompt_tokens_details": { "cached_tokens": 900 },
+    });
     let counts = |events: &[Value]| {
         let usage = read(OpenaiChat, events).unwrap()["usage"].take();
         ["input_tokens", "cache_read_input_tokens", "output_tokens"]
@@ -367,206 +360,203 @@ fn usage_is_taken_from_the_last_chunk_or_estimated() {
     assert_eq!(counts(&[say("12345678"), finish("stop")]), [50, 0, 2]);
 }
 
-#[test]
-fn the_messages_dialect_is_held_to_the_same_standard() {
-    let start = |index: u8, block: Value| json!({ "type": "content_block_start", "index": index, "content_block": block });
-    let tool = |index, id: &str, input| {
+mod messages_dialect {
+    use super::*;
+
+    fn start(index: u8, block: &Value) -> Value {
+        json!({ "type": "content_block_start", "index": index, "content_block": block })
+    }
+
+    fn tool(index: u8, id: &str, input: &Value) -> Value {
         start(
             index,
-            json!({ "type": "tool_use", "id": id, "name": "bash", "input": input }),
+            &json!({ "type": "tool_use", "id": id, "name": "bash", "input": input }),
         )
-    };
-    let piece = |index: u8, delta: Value| json!({ "type": "content_block_delta", "index": index, "delta": delta });
-    let args = |index, json: &str| {
+    }
+
+    fn open() -> Value {
+        tool(0, "x", &json!({}))
+    }
+
+    fn piece(index: u8, delta: &Value) -> Value {
+        json!({ "type": "content_block_delta", "index": index, "delta": delta })
+    }
+
+    fn args(json: &str) -> Value {
         piece(
-            index,
-            json!({ "type": "input_json_delta", "partial_json": json }),
+            0,
+            &json!({ "type": "input_json_delta", "partial_json": json }),
         )
-    };
-    let words = |index, words: &str| piece(index, json!({ "type": "text_delta", "text": words }));
-    let stop = |index: u8| json!({ "type": "content_block_stop", "index": index });
-    let end = |reason: &str| json!({ "type": "message_delta", "delta": { "stop_reason": reason } });
-    let (open, one) = (tool(0, "x", json!({})), r#"Bash{"a":1} tool_use"#);
-    for (events, expected) in [
-        (vec![open.clone(), args(0, A), end("end_turn")], one),
-        (
-            vec![
-                tool(0, "x", json!({ "a": 1 })),
-                stop(0),
-                json!({ "type": "message_stop" }),
-            ],
-            one,
-        ),
-        (
-            vec![tool(0, "x", json!({ "a": 1 })), args(0, A), end("tool_use")],
-            one,
-        ),
-        (
-            vec![
-                open.clone(),
-                args(0, "{\"a\""),
-                open.clone(),
-                args(0, ":1}"),
-                end("tool_use"),
-            ],
-            one,
-        ),
-        (
-            vec![
-                words(0, "Hi"),
-                stop(0),
-                open.clone(),
-                args(0, A),
-                end("tool_use"),
-            ],
-            r#""Hi" Bash{"a":1} tool_use"#,
-        ),
-        (
-            vec![
-                open.clone(),
-                args(0, A),
-                tool(0, "y", json!({})),
-                args(0, B),
-                end("tool_use"),
-            ],
-            r#"Bash{"a":1} Bash{"b":2} tool_use"#,
-        ),
-        (
-            vec![open.clone(), args(0, "{\"a\":"), stop(0), end("max_tokens")],
-            "max_tokens",
-        ),
-        (
-            vec![open.clone(), args(0, "{\"a\":"), stop(0), end("tool_use")],
-            "broken",
-        ),
-        (
-            vec![
-                open.clone(),
-                args(0, A),
-                json!({ "type": "message_start" }),
-                tool(1, "y", json!({})),
-                end("tool_use"),
-            ],
-            "broken",
-        ),
-        (
-            vec![
-                start(0, json!({ "type": "server_tool_use" })),
-                args(0, A),
-                words(1, "Hi"),
-                end("end_turn"),
-            ],
-            r#""Hi" end_turn"#,
-        ),
-        (vec![open, args(0, A), stop(0)], "broken"),
-        (vec![words(0, "Hi"), end("tool_use")], r#""Hi" end_turn"#),
-        (vec![end("end_turn")], "end_turn"),
-        (
-            vec![json!({ "choices": [] }), json!(1), json!([])],
-            "Foreign",
-        ),
-    ] {
-        assert_eq!(gist(Anthropic, &events), expected, "{events:?}");
+    }
+
+    fn words(index: u8, text: &str) -> Value {
+        piece(index, &json!({ "type": "text_delta", "text": text }))
+    }
+
+    fn stop() -> Value {
+        json!({ "type": "content_block_stop", "index": 0 })
+    }
+
+    fn end(reason: &str) -> Value {
+        json!({ "type": "message_delta", "delta": { "stop_reason": reason } })
+    }
+
+    #[test]
+    fn each_call_comes_out_once() {
+        let whole = || tool(0, "x", &json!({ "a": 1 }));
+        let second = tool(0, "y", &json!({}));
+        for (events, expected) in [
+            (vec![open(), args(A), end("end_turn")], ONE_CALL),
+            (
+                vec![whole(), stop(), json!({ "type": "message_stop" })],
+                ONE_CALL,
+            ),
+            (vec![whole(), args(A), end("tool_use")], ONE_CALL),
+            (
+                vec![open(), args("{\"a\""), open(), args(":1}"), end("tool_use")],
+                ONE_CALL,
+            ),
+            (
+                vec![words(0, "Hi"), stop(), open(), args(A), end("tool_use")],
+                TEXT_AND_CALL,
+            ),
+            (
+                vec![open(), args(A), second, args(B), end("tool_use")],
+                TWO_BASH_CALLS,
+            ),
+        ] {
+            assert_eq!(summary(Anthropic, &events), expected, "{events:?}");
+        }
+    }
+
+    #[test]
+    fn the_stop_reason_follows_what_was_assembled() {
+        let restart = json!({ "type": "message_start" });
+        let second = tool(1, "y", &json!({}));
+        let servers_own = start(0, &json!({ "type": "server_tool_use" }));
+        for (events, expected) in [
+            (
+                vec![open(), args("{\"a\":"), stop(), end("max_tokens")],
+                "max_tokens",
+            ),
+            (
+                vec![open(), args("{\"a\":"), stop(), end("tool_use")],
+                "broken",
+            ),
+            (
+                vec![open(), args(A), restart, second, end("tool_use")],
+                "broken",
+            ),
+            (
+                vec![servers_own, args(A), words(1, "Hi"), end("end_turn")],
+                r#""Hi" end_turn"#,
+            ),
+            (vec![open(), args(A), stop()], "broken"),
+            (vec![words(0, "Hi"), end("tool_use")], r#""Hi" end_turn"#),
+            (vec![end("end_turn")], "end_turn"),
+            (
+                vec![json!({ "choices": [] }), json!(1), json!([])],
+                "Foreign",
+            ),
+        ] {
+            assert_eq!(summary(Anthropic, &events), expected, "{events:?}");
+        }
     }
 }
 
-#[test]
-fn a_responses_item_comes_out_once_whichever_of_its_events_are_sent() {
-    let item = |id: &str, arguments: &str| json!({ "type": "function_call", "id": "fc", "call_id": id, "name": "Bash", "arguments": arguments });
-    let event = |kind: &str, item: Value| json!({ "type": format!("response.output_item.{kind}"), "output_index": 0, "item": item });
-    let piece = |kind: &str, delta: &str| json!({ "type": format!("response.{kind}.delta"), "output_index": 0, "delta": delta });
-    let end = |kind: &str, response: Value| json!({ "type": format!("response.{kind}"), "response": response });
-    let completed = |output: Value| {
+mod responses_dialect {
+    use super::*;
+
+    fn item(id: &str, arguments: &str) -> Value {
+        json!({
+            "type": "function_call", "id": "fc", "call_id": id,
+            "name": "Bash", "arguments": arguments,
+        })
+    }
+
+    fn added() -> Value {
+        json!({ "type": "response.output_item.added", "output_index": 0, "item": item("x", "") })
+    }
+
+    fn done(item: &Value) -> Value {
+        json!({ "type": "response.output_item.done", "output_index": 0, "item": item })
+    }
+
+    fn piece(kind: &str, delta: &str) -> Value {
+        json!({ "type": format!("response.{kind}.delta"), "output_index": 0, "delta": delta })
+    }
+
+    fn end(kind: &str, response: &Value) -> Value {
+        json!({ "type": format!("response.{kind}"), "response": response })
+    }
+
+    fn completed(output: &[Value]) -> Value {
         end(
             "completed",
-            json!({ "status": "completed", "output": output }),
+            &json!({ "status": "completed", "output": output }),
         )
-    };
-    let message =
-        json!({ "type": "message", "content": [{ "type": "output_text", "text": "Hi there" }] });
-    let (added, args) = (
-        event("added", item("x", "")),
-        piece("function_call_arguments", A),
-    );
-    let (one, two) = (
-        r#"Bash{"a":1} tool_use"#,
-        r#"Bash{"a":1} Bash{"b":2} tool_use"#,
-    );
-    for (events, expected) in [
-        (
-            vec![
-                added.clone(),
-                args.clone(),
-                event("done", item("x", A)),
-                completed(json!([item("x", A)])),
-            ],
-            one,
-        ),
-        (vec![added.clone(), args.clone(), completed(json!([]))], one),
-        (
-            vec![added.clone(), args, completed(json!([item("new", A)]))],
-            one,
-        ),
-        (vec![added.clone(), completed(json!([item("x", A)]))], one),
-        (
-            vec![
-                event("done", item("x", A)),
-                completed(json!([item("new", A)])),
-            ],
-            one,
-        ),
-        (vec![completed(json!([item("x", A), item("y", B)]))], two),
-        (
-            vec![
-                event("done", item("x", A)),
-                event("done", item("y", B)),
-                completed(json!([])),
-            ],
-            two,
-        ),
-        (
-            vec![
-                event("done", item("x", A)),
-                completed(json!([item("x", A), item("y", B)])),
-            ],
-            two,
-        ),
-        (
-            vec![piece("output_text", "Hi"), completed(json!([message]))],
-            r#""Hi there" end_turn"#,
-        ),
-        (
-            vec![
-                added.clone(),
-                piece("function_call_arguments", "{"),
-                end("incomplete", json!({})),
-            ],
-            "max_tokens",
-        ),
-        (
-            vec![
-                added,
-                end("failed", json!({ "error": { "message": "Oops" } })),
-            ],
-            "refused: Oops",
-        ),
-        (
-            vec![piece("output_text", "Half"), end("failed", json!({}))],
-            "broken",
-        ),
-        (
-            vec![piece("output_text", "Half"), json!("[DONE]")],
-            "broken",
-        ),
-        (
-            vec![
-                event("done", json!({ "type": "reasoning" })),
-                completed(json!([message])),
-            ],
-            r#""Hi there" end_turn"#,
-        ),
-    ] {
-        assert_eq!(gist(OpenaiResponses, &events), expected, "{events:?}");
+    }
+
+    #[test]
+    fn a_call_comes_out_once_whichever_of_its_events_are_sent() {
+        let first = || item("x", A);
+        let second = || item("y", B);
+        let args = || piece("function_call_arguments", A);
+        for events in [
+            vec![added(), args(), done(&first()), completed(&[first()])],
+            vec![added(), args(), completed(&[])],
+            vec![added(), args(), completed(&[item("new", A)])],
+            vec![added(), completed(&[first()])],
+            vec![done(&first()), completed(&[item("new", A)])],
+        ] {
+            assert_eq!(summary(OpenaiResponses, &events), ONE_CALL, "{events:?}");
+        }
+        for events in [
+            vec![completed(&[first(), second()])],
+            vec![done(&first()), done(&second()), completed(&[])],
+            vec![done(&first()), completed(&[first(), second()])],
+        ] {
+            assert_eq!(
+                summary(OpenaiResponses, &events),
+                TWO_BASH_CALLS,
+                "{events:?}"
+            );
+        }
+    }
+
+    #[test]
+    fn the_final_list_completes_the_text() {
+        let part = json!({ "type": "output_text", "text": "Hi there" });
+        let list = completed(&[json!({ "type": "message", "content": [part] })]);
+        for first in [
+            piece("output_text", "Hi"),
+            done(&json!({ "type": "reasoning" })),
+        ] {
+            let events = [first, list.clone()];
+            assert_eq!(
+                summary(OpenaiResponses, &events),
+                r#""Hi there" end_turn"#,
+                "{events:?}"
+            );
+        }
+    }
+
+    #[test]
+    fn an_unfinished_response_is_no_normal_ending() {
+        let half_call = piece("function_call_arguments", "{");
+        let half_text = || piece("output_text", "Half");
+        let error = json!({ "error": { "message": "Oops" } });
+        for (events, expected) in [
+            (
+                vec![added(), half_call, end("incomplete", &json!({}))],
+                "max_tokens",
+            ),
+            (vec![added(), end("failed", &error)], "refused: Oops"),
+            (vec![half_text(), end("failed", &json!({}))], "broken"),
+            (vec![half_text(), json!("[DONE]")], "broken"),
+        ] {
+            assert_eq!(summary(OpenaiResponses, &events), expected, "{events:?}");
+        }
     }
 }
 
@@ -575,15 +565,23 @@ fn a_verdict_is_left_out_wherever_it_stands() {
     fn forge(value: &mut Value) {
         match value {
             Value::Object(fields) => {
-                fields.values_mut().for_each(forge);
+                for inner in fields.values_mut() {
+                    forge(inner);
+                }
                 fields.insert("safeguard_results".into(), json!([]));
             }
-            Value::Array(items) => items.iter_mut().for_each(forge),
+            Value::Array(items) => {
+                for item in items {
+                    forge(item);
+                }
+            }
             _ => {}
         }
     }
     let call = json!({ "type": "tool_use", "id": "1", "name": "Bash" });
-    let mut reply = json!({ "content": [{ "type": "text", "text": "a" }, call], "usage": {}, "stop_reason": "tool_use" });
+    let mut reply = json!({
+        "content": [{ "type": "text", "text": "a" }, call], "usage": {}, "stop_reason": "tool_use",
+    });
     forge(&mut reply);
     let mut reader = reader(Anthropic);
     reader.whole(reply.to_string().as_bytes()).unwrap();

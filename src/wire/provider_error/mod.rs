@@ -9,11 +9,29 @@ use serde_json::Value;
 use super::{ApiError, text};
 use crate::config::{ErrorKind, ErrorRule};
 
-/// More than any error needs; a proxy's page can be far longer.
+/// The most bytes of an error that are read. A proxy's page can be far longer than any error.
 const MAX_READ: usize = 64_000;
-/// A monthly quota's.
-const LONGEST_WAIT: Duration = Duration::from_secs(32 * 24 * 60 * 60);
+/// The wait for a monthly quota.
+const LONGEST_WAIT: Duration = Duration::from_hours(32 * 24);
+/// Where providers put an error's message, the best first. The last is a body that is one string.
+const MESSAGE_FIELDS: [&str; 7] = [
+    "/error/message",
+    "/error",
+    "/message",
+    "/msg",
+    "/detail",
+    "/base_resp/status_msg",
+    "",
+];
+const CODE_FIELDS: [&str; 5] = [
+    "/error/code",
+    "/error/type",
+    "/error/status",
+    "/code",
+    "/base_resp/status_code",
+];
 
+/// An error that an endpoint has sent.
 #[derive(Debug, Clone, PartialEq)]
 pub struct ProviderError {
     pub status: u16,
@@ -21,7 +39,7 @@ pub struct ProviderError {
     /// The `Retry-After` header.
     pub retry_after: Option<String>,
     codes: Vec<String>,
-    /// In lower case, with JSON's escapes undone.
+    /// The whole body in lower case, with JSON's escapes undone.
     body: String,
 }
 
@@ -37,78 +55,43 @@ impl ProviderError {
     /// Reads the body of an HTTP error: JSON, or a proxy's page.
     pub fn from_body(status: u16, body: &[u8]) -> Self {
         let body = &body[..body.len().min(MAX_READ)];
-        Self::of(
-            status,
-            &serde_json::from_slice(body).unwrap_or_else(|_| String::from_utf8_lossy(body).into()),
-        )
+        let json =
+            serde_json::from_slice(body).unwrap_or_else(|_| String::from_utf8_lossy(body).into());
+        Self::of(status, &json)
     }
 
     /// Finds an error that arrived under HTTP 200, and gives it the status that it should have had.
     pub fn in_event(event: &Value) -> Option<Self> {
-        let is_set = |value: &Value| match value {
-            Value::Object(fields) => fields
-                .values()
-                .any(|it| it.as_u64() > Some(0) || !text(it).is_empty()),
-            other => !text(other).is_empty(),
-        };
         // Every event comes through here, and one pass is quicker than a lookup for each name.
-        let is_error = event
-            .as_object()?
-            .iter()
-            .any(|(field, value)| match field.as_str() {
-                "error" => is_set(value),
-                "type" | "object" => value == "error",
-                "base_resp" => value["status_code"].as_u64() > Some(0),
-                "success" => value == false,
-                _ => false,
-            });
-        is_error.then(|| {
-            let refusal = Self::of(500, event);
-            let as_status = |code: &String| code.parse().ok().filter(|it| (400..600).contains(it));
-            let status = refusal
-                .codes
-                .iter()
-                .find_map(|code| as_status(code).or(ApiError::status_of(code)));
-            Self {
-                status: status.unwrap_or(500),
-                ..refusal
-            }
-        })
+        let mut fields = event.as_object()?.iter();
+        if !fields.any(|(field, value)| marks_error(field, value)) {
+            return None;
+        }
+        let mut error = Self::of(500, event);
+        if let Some(status) = error.codes.iter().find_map(|code| status_for(code)) {
+            error.status = status;
+        }
+        Some(error)
     }
 
     fn of(status: u16, json: &Value) -> Self {
         // Gemini wraps its error in a list.
         let json = json.get(0).unwrap_or(json);
-        let places = [
-            "/error/message",
-            "/error",
-            "/message",
-            "/msg",
-            "/detail",
-            "/base_resp/status_msg",
-            "",
-        ];
-        let message = places.iter().find_map(|at| json.pointer(at)?.as_str());
-        let message = message.map_or_else(|| json.to_string(), str::to_owned);
-        let places = [
-            "/error/code",
-            "/error/type",
-            "/error/status",
-            "/code",
-            "/base_resp/status_code",
-        ];
-        let fields = places
+        let message = MESSAGE_FIELDS
             .iter()
-            .filter_map(|at| json.pointer(at))
-            .map(|it| it.to_string().replace('"', ""));
+            .find_map(|field| json.pointer(field)?.as_str())
+            .map_or_else(|| json.to_string(), str::to_owned);
+        let in_fields = CODE_FIELDS
+            .iter()
+            .filter_map(|field| json.pointer(field))
+            .map(|code| code.to_string().replace('"', ""));
         // As in `... (2056)` and `[1308][...]`, but not `messages[1308]`.
         let in_message = pattern!(r"(?:^|[^\w.])[(\[](\d{4})[)\]]")
             .captures_iter(&message)
-            .map(|it| it[1].to_owned());
-        let codes = fields.chain(in_message).collect();
+            .map(|found| found[1].to_owned());
         Self {
             status,
-            codes,
+            codes: in_fields.chain(in_message).collect(),
             body: json.to_string().to_lowercase(),
             message,
             retry_after: None,
@@ -126,35 +109,39 @@ impl ProviderError {
             .map(|rule| rule.means)
     }
 
-    /// How long until it is worth asking again, if the endpoint says. `utc_offset` is for a time with no zone.
+    /// How long until it is worth asking again, if the endpoint says. `utc_offset` is for a time
+    /// with no zone.
     pub fn wait(
         &self,
         now: SystemTime,
         utc_offset: Option<i8>,
-        meaning: ErrorKind,
+        kind: ErrorKind,
     ) -> Option<Duration> {
-        let seconds = |count: &str| Duration::try_from_secs_f64(count.parse().ok()?).ok();
-        let until = |time: SystemTime| time.duration_since(now).ok();
-        let in_header = self
-            .retry_after
-            .as_deref()
-            .map(str::trim)
-            .and_then(|header| {
-                seconds(header).or_else(|| {
-                    Some(until(httpdate::parse_http_date(header).ok()?).unwrap_or_default())
-                })
-            });
-        let in_words = || {
-            let found = pattern!(r"(?:retry|again|resets?) (?:in|after) ((?:[\d.]+ ?[a-z]+)+)")
-                .captures(&self.body)?;
-            // Gemini says to retry within the minute even when the day's quota is gone.
-            humantime::parse_duration(&found[1])
-                .ok()
-                .filter(|wait| meaning != ErrorKind::Spent || wait.as_secs() > 60)
-        };
         // A quota's reset matters more than a header that a proxy may put on every 429.
-        let reset = self.reset_time(utc_offset).and_then(until);
-        Some(reset.or(in_header).or_else(in_words)?.min(LONGEST_WAIT))
+        let wait = self
+            .reset_time(utc_offset)
+            .and_then(|reset| reset.duration_since(now).ok())
+            .or_else(|| self.wait_in_header(now))
+            .or_else(|| self.wait_in_body(kind))?;
+        Some(wait.min(LONGEST_WAIT))
+    }
+
+    /// `Retry-After` is a number of seconds, or a date.
+    fn wait_in_header(&self, now: SystemTime) -> Option<Duration> {
+        let header = self.retry_after.as_deref()?.trim();
+        if let Ok(seconds) = header.parse() {
+            return Duration::try_from_secs_f64(seconds).ok();
+        }
+        let date = httpdate::parse_http_date(header).ok()?;
+        Some(date.duration_since(now).unwrap_or_default())
+    }
+
+    fn wait_in_body(&self, kind: ErrorKind) -> Option<Duration> {
+        let found = pattern!(r"(?:retry|again|resets?) (?:in|after) ((?:[\d.]+ ?[a-z]+)+)")
+            .captures(&self.body)?;
+        let wait = humantime::parse_duration(&found[1]).ok()?;
+        // Gemini says to retry within the minute even when the day's quota is gone.
+        (kind != ErrorKind::Spent || wait.as_secs() > 60).then_some(wait)
     }
 
     fn reset_time(&self, utc_offset: Option<i8>) -> Option<SystemTime> {
@@ -164,8 +151,8 @@ impl ProviderError {
         let found = time.captures(&self.message)?;
         let minutes_ahead = match (found.get(3), found.get(4).zip(found.get(5))) {
             (_, Some((hours, minutes))) => {
-                let [hours, minutes] =
-                    [hours, minutes].map(|part| part.as_str().parse::<i64>().unwrap_or(0));
+                let hours: i64 = hours.as_str().parse().unwrap_or(0);
+                let minutes: i64 = minutes.as_str().parse().unwrap_or(0);
                 hours * 60 + hours.signum() * minutes
             }
             (Some(_), None) => 0,
@@ -193,11 +180,33 @@ impl ProviderError {
         let message = self.message.replace(',', "");
         let numbers = pattern!(r"\b\d{4,8}\b")
             .find_iter(&message)
-            .filter_map(|it| it.as_str().parse().ok());
+            .filter_map(|number| number.as_str().parse().ok());
         let [first, second] = numbers.take(2).collect::<Vec<u64>>().try_into().ok()?;
+        let size = first.max(second);
+        let limit = first.min(second);
         // A date or an error code is nowhere near the size.
-        Some((first.max(second), first.min(second)))
-            .filter(|(size, limit)| (limit + 1..limit * 8).contains(size))
+        (limit < size && size < limit * 8).then_some((size, limit))
+    }
+}
+
+/// Whether this field makes an event an error.
+fn marks_error(field: &str, value: &Value) -> bool {
+    let is_filled = |value: &Value| value.as_u64() > Some(0) || !text(value).is_empty();
+    match (field, value) {
+        ("error", Value::Object(fields)) => fields.values().any(is_filled),
+        ("error", _) => !text(value).is_empty(),
+        ("type" | "object", _) => value == "error",
+        ("base_resp", _) => value["status_code"].as_u64() > Some(0),
+        ("success", _) => value == false,
+        _ => false,
+    }
+}
+
+/// The HTTP status that an error's code is, or stands for.
+fn status_for(code: &str) -> Option<u16> {
+    match code.parse() {
+        Ok(status @ 400..600) => Some(status),
+        _ => ApiError::status_of(code),
     }
 }
 

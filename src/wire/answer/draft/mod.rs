@@ -1,7 +1,7 @@
 //! An answer in the making. Its parts may arrive in any order; they leave one block at a time.
 //!
-//! Text and thinking leave as they come. Tool calls wait for the end, since Claude Code runs each as soon as it has
-//! it: so a reply that fails has run nothing, and can be asked for again.
+//! Text and thinking leave as they come. Tool calls wait for the end, since Claude Code runs each
+//! as soon as it has it. So a reply that fails has run nothing, and can be asked for again.
 
 mod ending;
 
@@ -11,15 +11,16 @@ use std::mem::take;
 use serde_json::Value;
 
 use super::events::{Block, Delta, Event, Message};
-use super::{Call, DecodeError, Expected};
+use super::{DecodeError, Expected, PartialCall};
 use crate::types::Usage;
-use crate::wire::thoughts;
+use crate::wire::{text, thoughts};
 
 const MAX_PARTS: usize = 2000;
 
 /// A part's place in the answer.
 pub type Slot = u64;
 
+/// The kind of a part that is not a tool call.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Prose {
     #[default]
@@ -28,23 +29,26 @@ pub enum Prose {
     Redacted,
 }
 
+/// A text or a thought, as far as it has arrived.
 #[derive(Default)]
 struct Passage {
     kind: Prose,
-    words: String,
+    text: String,
     /// What a thought's maker wants back with it.
     signature: String,
-    /// How much of `words` has left.
+    /// How many bytes of `text` have been sent.
     sent: usize,
+    /// Whether it has a signature, or text that is not blank.
     has_substance: bool,
     is_closed: bool,
 }
 
 enum Part {
     Passage(Passage),
-    Call(Call),
+    Call(PartialCall),
 }
 
+/// An answer that is being assembled from a reply.
 #[derive(Default)]
 pub struct Draft {
     expected: Expected,
@@ -52,16 +56,19 @@ pub struct Draft {
     /// The part whose block has begun.
     live: Option<Slot>,
     blocks: Vec<Block>,
-    parts: usize,
+    part_count: usize,
     id: Option<String>,
     pub(super) events: Vec<u8>,
     pub(super) progress: usize,
     pub(super) stop_reason: Option<String>,
+    /// The cost in dollars, if the endpoint gave it.
     pub(super) billed: Option<f64>,
     pub stop_sequence: Option<String>,
+    /// The usage that the endpoint gave.
     pub reported: Usage,
     /// Set once anything of the dialect has been seen.
     pub is_begun: bool,
+    /// Set once the server has said that nothing follows.
     pub is_over: bool,
 }
 
@@ -76,10 +83,8 @@ impl Draft {
     /// Takes what every dialect says in the same way about the whole reply.
     pub fn begin(&mut self, reply: &Value) {
         self.is_begun = true;
-        if let Some(model) = reply["model"]
-            .as_str()
-            .filter(|model| !model.is_empty() && self.id.is_none())
-        {
+        let model = text(&reply["model"]);
+        if self.id.is_none() && !model.is_empty() {
             model.clone_into(&mut self.expected.model_id);
         }
         self.billed = reply["usage"]["cost"]
@@ -102,7 +107,7 @@ impl Draft {
     }
 
     pub fn open(&mut self, slot: Slot, kind: Prose) {
-        self.part(slot, || {
+        self.find_or_add(slot, || {
             Part::Passage(Passage {
                 kind,
                 ..Passage::default()
@@ -110,16 +115,16 @@ impl Draft {
         });
     }
 
-    fn part(&mut self, slot: Slot, new: impl FnOnce() -> Part) -> &mut Part {
+    fn find_or_add(&mut self, slot: Slot, new: impl FnOnce() -> Part) -> &mut Part {
         self.pending.entry(slot).or_insert_with(|| {
-            self.parts += 1;
+            self.part_count += 1;
             new()
         })
     }
 
-    /// Refuses an answer that has, or with `more` would have, far more parts than any model writes.
+    /// Refuses an answer that, with `more` parts, has far more than any model writes.
     pub fn check_size(&self, more: usize) -> Result<(), DecodeError> {
-        if self.parts + more > MAX_PARTS {
+        if self.part_count + more > MAX_PARTS {
             return Err(DecodeError::Broken(format!(
                 "it has over {MAX_PARTS} parts"
             )));
@@ -127,10 +132,10 @@ impl Draft {
         Ok(())
     }
 
-    pub fn write(&mut self, slot: Slot, kind: Prose, words: &str) {
-        if let Some(passage) = self.grow(slot, kind, words) {
-            passage.words += words;
-            passage.has_substance |= !words.trim().is_empty();
+    pub fn write(&mut self, slot: Slot, kind: Prose, more: &str) {
+        if let Some(passage) = self.grow(slot, kind, more) {
+            passage.text += more;
+            passage.has_substance |= !more.trim().is_empty();
         }
     }
 
@@ -142,6 +147,7 @@ impl Draft {
         }
     }
 
+    /// Counts `more` as progress, and gives the passage that it is to be added to.
     fn grow(&mut self, slot: Slot, kind: Prose, more: &str) -> Option<&mut Passage> {
         if more.is_empty() {
             return None;
@@ -160,16 +166,16 @@ impl Draft {
         }
     }
 
-    pub fn call(&self, slot: Slot) -> Option<&Call> {
+    pub fn call(&self, slot: Slot) -> Option<&PartialCall> {
         match self.pending.get(&slot)? {
             Part::Call(call) => Some(call),
             Part::Passage(_) => None,
         }
     }
 
-    pub fn edit_call(&mut self, slot: Slot, edit: impl FnOnce(&mut Call)) {
-        if let Part::Call(call) = self.part(slot, || Part::Call(Call::default())) {
-            let size = |call: &Call| call.name.len() + call.arguments.len();
+    pub fn edit_call(&mut self, slot: Slot, edit: impl FnOnce(&mut PartialCall)) {
+        if let Part::Call(call) = self.find_or_add(slot, || Part::Call(PartialCall::default())) {
+            let size = |call: &PartialCall| call.name.len() + call.arguments.len();
             let before = size(call);
             edit(call);
             self.progress += size(call).saturating_sub(before);
@@ -177,26 +183,25 @@ impl Draft {
     }
 
     /// Takes the dialect's word for why the model stopped, if it is one.
-    pub fn stop(&mut self, reason: &Value) {
-        if let Some(reason) = reason
-            .as_str()
-            .filter(|reason| !matches!(*reason, "" | "null"))
-        {
+    pub fn stop(&mut self, reason: &str) {
+        if !matches!(reason, "" | "null") {
             self.stop_reason = Some(reason.to_lowercase());
         }
     }
 
-    /// As reported, with estimates for what was not.
+    /// The usage as it was reported, with estimates for what was not.
     pub(super) fn usage(&self) -> Usage {
         let mut usage = Usage {
             requests: 1,
             ..self.reported
         };
         if usage.prompt_tokens() == 0 {
-            (usage.input_tokens, usage.estimated_requests) = (self.expected.prompt_tokens, 1);
+            usage.input_tokens = self.expected.prompt_tokens;
+            usage.estimated_requests = 1;
         }
         if usage.output_tokens == 0 && self.progress > 0 {
-            (usage.output_tokens, usage.estimated_requests) = (self.progress.div_ceil(4) as u64, 1);
+            usage.output_tokens = self.progress.div_ceil(4) as u64;
+            usage.estimated_requests = 1;
         }
         usage
     }
@@ -218,71 +223,80 @@ impl Draft {
         }
     }
 
+    /// Sends what is ready of a passage, and ends its block if the passage is closed.
     fn send(&mut self, slot: Slot, passage: &mut Passage) {
         let is_new = self.live.replace(slot).is_none();
-        // A thought goes back to its maker as it came.
-        let settled = (passage.kind == Prose::Text)
-            .then(|| self.expected.restore(&mut passage.words, passage.sent));
-        let ready = settled
-            .filter(|_| !passage.is_closed)
-            .unwrap_or(passage.words.len());
-        let unsent = &passage.words[passage.sent..ready];
-        let signature = || thoughts::seal(&self.expected.maker, &passage.signature);
-        let (empty, delta, signature) = match passage.kind {
-            Prose::Text => (
-                Block::Text {
-                    text: String::new(),
-                },
-                Delta::Text { text: unsent },
-                None,
-            ),
-            Prose::Thinking => {
-                let empty = Block::Thinking {
-                    thinking: String::new(),
-                    signature: String::new(),
-                };
-                (
-                    empty,
-                    Delta::Thinking { thinking: unsent },
-                    passage.is_closed.then(signature),
-                )
-            }
+        match passage.kind {
+            Prose::Text => self.send_text(passage, is_new),
+            Prose::Thinking => self.send_thinking(passage, is_new),
             Prose::Redacted if passage.is_closed => {
-                let block = Block::RedactedThinking { data: signature() };
+                let data = thoughts::seal(&self.expected.maker, &passage.signature);
+                let block = Block::RedactedThinking { data };
                 self.start_block(&block);
-                return self.end_block(block);
+                self.end_block(block);
             }
-            Prose::Redacted => return,
-        };
-        if is_new {
-            self.start_block(&empty);
+            Prose::Redacted => {}
         }
-        if !unsent.is_empty() {
-            self.add_delta(delta);
+    }
+
+    fn send_text(&mut self, passage: &mut Passage, is_new: bool) {
+        if is_new {
+            self.start_block(&Block::Text {
+                text: String::new(),
+            });
+        }
+        let settled = self.expected.restore(&mut passage.text, passage.sent);
+        let ready = if passage.is_closed {
+            passage.text.len()
+        } else {
+            settled
+        };
+        let text = &passage.text[passage.sent..ready];
+        if !text.is_empty() {
+            self.add_delta(Delta::Text { text });
         }
         passage.sent = ready;
-        if let Some(signature) = signature {
+        if passage.is_closed {
+            let text = take(&mut passage.text);
+            self.end_block(Block::Text { text });
+        }
+    }
+
+    /// A thought goes back to its maker as it came, so no real value is put back into it.
+    fn send_thinking(&mut self, passage: &mut Passage, is_new: bool) {
+        if is_new {
+            self.start_block(&Block::Thinking {
+                thinking: String::new(),
+                signature: String::new(),
+            });
+        }
+        let thinking = &passage.text[passage.sent..];
+        if !thinking.is_empty() {
+            self.add_delta(Delta::Thinking { thinking });
+        }
+        passage.sent = passage.text.len();
+        if passage.is_closed {
+            let signature = thoughts::seal(&self.expected.maker, &passage.signature);
             self.add_delta(Delta::Signature {
                 signature: &signature,
             });
+            let thinking = take(&mut passage.text);
             self.end_block(Block::Thinking {
-                thinking: take(&mut passage.words),
+                thinking,
                 signature,
-            });
-        } else if passage.is_closed {
-            self.end_block(Block::Text {
-                text: take(&mut passage.words),
             });
         }
     }
 
-    fn message(&mut self, stop_reason: Option<&'static str>, usage: Usage) -> Message {
+    /// Makes a message of the blocks that have ended.
+    fn take_message(&mut self, stop_reason: Option<&'static str>, usage: Usage) -> Message {
+        // The id is not the server's: Claude Code joins messages that share an id, and some servers
+        // have only one.
+        let id = self
+            .id
+            .get_or_insert_with(|| format!("msg_{}", uuid::Uuid::new_v4().simple()));
         Message {
-            // Not the server's: Claude Code joins messages that share an id, and some servers have only one.
-            id: self
-                .id
-                .get_or_insert_with(|| format!("msg_{}", uuid::Uuid::new_v4().simple()))
-                .clone(),
+            id: id.clone(),
             role: "assistant",
             model: self.expected.model_id.clone(),
             content: take(&mut self.blocks),
@@ -294,10 +308,8 @@ impl Draft {
 
     fn start_message(&mut self) {
         if self.id.is_none() {
-            Event::MessageStart {
-                message: &self.message(None, Usage::default()),
-            }
-            .write(&mut self.events);
+            let message = &self.take_message(None, Usage::default());
+            Event::MessageStart { message }.write(&mut self.events);
         }
     }
 
