@@ -6,7 +6,7 @@ use serde_json::json;
 use super::output;
 use crate::config::Config;
 use crate::config::off::Off;
-use crate::routing::{self, Call, Rule};
+use crate::routing::{self, Call, Route, Rule};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -20,32 +20,28 @@ pub struct Args {
     json: bool,
 }
 
-pub async fn run(
-    Args {
-        agent_type,
-        model,
-        json,
-    }: Args,
-) -> Result<()> {
+pub async fn run(args: Args) -> Result<()> {
     let call = Call {
-        fork: agent_type == "fork",
-        subagent_type: agent_type.clone(),
-        model,
+        fork: args.agent_type == "fork",
+        subagent_type: args.agent_type,
+        model: args.model,
         ..Call::default()
     };
     let cwd = std::env::current_dir()?;
     let mut route = routing::find(&Config::load()?, &call, &cwd)?.route;
     let off = Off::at(&cwd);
-    if let Some(off) = off.as_ref().filter(|_| route.rule != Rule::Off) {
+    if let Some(off) = &off
+        && route.rule != Rule::Off
+    {
         route.notes.push(off.error().to_string());
     }
     let problem = route
         .obstacle(&call)
         .await
         .map(|problem| problem.to_string());
-    if json {
+    if args.json {
         return output::json(&json!({
-            "agent_type": agent_type,
+            "agent_type": call.subagent_type,
             "chain": route.chain.names(),
             "rule": route.rule,
             "reason": route.rule.to_string(),
@@ -57,21 +53,25 @@ pub async fn run(
             "notes": route.notes,
         }));
     }
-    output::say(format!("{}.", route.explain(&agent_type)))?;
-    let details = [
-        (
-            "chain",
-            (route.chain.names().len() > 1).then(|| route.chain.to_string()),
-        ),
-        ("tools", route.tools.map(|tools| tools.names().join(", "))),
-        ("context", route.bare.then(|| "bare".into())),
-        ("for now it stays native", problem),
-    ];
-    let notes = route.notes.into_iter().map(|note| ("note", Some(note)));
-    details
-        .into_iter()
-        .chain(notes)
-        .try_for_each(|(name, value)| {
-            value.map_or(Ok(()), |it| output::say(format!("  {name}: {it}")))
-        })
+    output::say(format!("{}.", route.explain(&call.subagent_type)))?;
+    print_details(&route, problem.as_deref())
+}
+
+fn print_details(route: &Route, problem: Option<&str>) -> Result<()> {
+    if route.chain.names().len() > 1 {
+        output::say(format!("  chain: {}", route.chain))?;
+    }
+    if let Some(tools) = &route.tools {
+        output::say(format!("  tools: {}", tools.names().join(", ")))?;
+    }
+    if route.bare {
+        output::say("  context: bare")?;
+    }
+    if let Some(problem) = problem {
+        output::say(format!("  for now it stays native: {problem}"))?;
+    }
+    for note in &route.notes {
+        output::say(format!("  note: {note}"))?;
+    }
+    Ok(())
 }

@@ -132,7 +132,7 @@ enum Command {
 }
 
 impl Command {
-    /// What a command that starts a run asks for; `None` for any other.
+    /// The parsed arguments of a command that starts a run. Any other command has none.
     fn words(&self) -> Option<Result<RunArgs, UserError>> {
         match self {
             Self::Model(words) => Some(run::on_model(words, Target::Model)),

@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 
 use super::output;
 use crate::backend;
-use crate::config::{CliModel, Config, ModelRef};
-use crate::gateway::Cooldown;
+use crate::config::{CliModel, Config, Model, ModelRef};
+use crate::routing::fallback::Cooldown;
 use crate::store::Time;
 
 #[derive(Debug, clap::Args)]
@@ -21,11 +21,28 @@ pub fn run(args: &Args) -> Result<()> {
     if args.json {
         return output::json(&listing(&config));
     }
-    if config.models.is_empty() {
+    print_models(&config)?;
+    let cli_models = cli_models(&config);
+    if !cli_models.is_empty() {
+        let names: Vec<_> = cli_models.iter().map(ModelRef::name).collect();
         output::say(format!(
-            "{} names no models. Run `relay init` to add one.",
-            config.path().display()
+            "\nOn their CLIs' own logins: {}.",
+            names.join(", ")
         ))?;
+    }
+    let endpoint_models = config.models.values().cloned().map(ModelRef::Model);
+    for model in endpoint_models.chain(cli_models) {
+        print_cooldown(&model)?;
+    }
+    print_preferences(&config)
+}
+
+fn print_models(config: &Config) -> Result<()> {
+    if config.models.is_empty() {
+        let path = config.path().display();
+        return output::say(format!(
+            "{path} names no models. Run `relay init` to add one."
+        ));
     }
     let rows = config.models.values().map(|model| {
         let window = model
@@ -39,71 +56,68 @@ pub fn run(args: &Args) -> Result<()> {
             model.capabilities.join(", "),
         ]
     });
-    if !config.models.is_empty() {
-        output::table(["MODEL", "ENDPOINT", "ID", "WINDOW", "CAPABILITIES"], rows)?;
-    }
-    let logins = logins(&config);
-    if !logins.is_empty() {
-        let names: Vec<_> = logins.iter().map(ModelRef::name).collect();
-        output::say(format!(
-            "\nOn their CLIs' own logins: {}.",
-            names.join(", ")
-        ))?;
-    }
-    let all = config
-        .models
-        .values()
-        .cloned()
-        .map(ModelRef::Model)
-        .chain(logins);
-    for (cooldown, model) in all.filter_map(|model| Some((Cooldown::of(&model)?, model))) {
-        let left = output::duration(Time(cooldown.until).since(Time::now()));
-        output::say(format!(
-            "{} {}, so chains pass over it for {left} more.",
-            model.name(),
-            cooldown.cause
-        ))?;
-    }
-    if !config.rules.preferences.is_empty() {
-        output::say("")?;
-        let rows = config
-            .rules
-            .preferences
-            .iter()
-            .map(|(name, chain)| [name.clone(), chain.to_string()]);
-        output::table(["PREFERENCE", "MODELS"], rows)?;
-    }
-    Ok(())
+    output::table(["MODEL", "ENDPOINT", "ID", "WINDOW", "CAPABILITIES"], rows)
 }
 
-/// Those whose CLI is installed, and whose name the user has not given to a model.
-fn logins(config: &Config) -> Vec<ModelRef> {
-    let built_in = CliModel::names()
+fn print_cooldown(model: &ModelRef) -> Result<()> {
+    let Some(Cooldown { until, cause, .. }) = Cooldown::of(model) else {
+        return Ok(());
+    };
+    let name = model.name();
+    let left = output::duration(Time(until).since(Time::now()));
+    output::say(format!(
+        "{name} {cause}, so chains pass over it for {left} more."
+    ))
+}
+
+fn print_preferences(config: &Config) -> Result<()> {
+    let preferences = &config.rules.preferences;
+    if preferences.is_empty() {
+        return Ok(());
+    }
+    output::say("")?;
+    let rows = preferences
+        .iter()
+        .map(|(name, chain)| [name.clone(), chain.to_string()]);
+    output::table(["PREFERENCE", "MODELS"], rows)
+}
+
+/// The models on a CLI's own login whose CLI is installed, and whose name the user has not given to
+/// another model.
+fn cli_models(config: &Config) -> Vec<ModelRef> {
+    CliModel::names()
         .flat_map(|name| config.choice(name))
-        .filter(|it| matches!(it, ModelRef::Cli(_)));
-    built_in
-        .filter(|login| backend::program(login.backend()).is_ok())
+        .filter(|model| matches!(model, ModelRef::Cli(_)))
+        .filter(|model| backend::program(model.backend()).is_ok())
         .collect()
 }
 
 fn listing(config: &Config) -> Value {
-    let models = config.models.values().map(|model| {
-        json!({
-            "name": model.name,
-            "endpoint": model.endpoint.name,
-            "id": model.id,
-            "context_window": model.context_window,
-            "capabilities": model.capabilities,
-            "price": model.price,
-            "cooldown": Cooldown::of(&**model).map(|it| json!({ "until": Time(it.until), "cause": it.cause })),
-        })
-    });
+    let models: Value = config
+        .models
+        .values()
+        .map(|model| model_json(model))
+        .collect();
+    let cli_names: Value = cli_models(config).iter().map(ModelRef::name).collect();
     let preferences: Value = config
         .rules
         .preferences
         .iter()
         .map(|(name, chain)| (name, chain.names()))
         .collect();
-    let logins: Value = logins(config).iter().map(ModelRef::name).collect();
-    json!({ "models": models.collect::<Value>(), "logins": logins, "preferences": preferences })
+    json!({ "models": models, "logins": cli_names, "preferences": preferences })
+}
+
+fn model_json(model: &Model) -> Value {
+    let cooldown = Cooldown::of(model)
+        .map(|cooldown| json!({ "until": Time(cooldown.until), "cause": cooldown.cause }));
+    json!({
+        "name": model.name,
+        "endpoint": model.endpoint.name,
+        "id": model.id,
+        "context_window": model.context_window,
+        "capabilities": model.capabilities,
+        "price": model.price,
+        "cooldown": cooldown,
+    })
 }

@@ -1,4 +1,5 @@
-//! Rules that say what an endpoint's error means. Providers disagree on statuses, and even on the word "quota".
+//! Rules that say what an endpoint's error means. Providers disagree on statuses, and even on the
+//! word "quota".
 
 use std::sync::LazyLock;
 
@@ -8,7 +9,8 @@ use serde::Deserialize;
 use super::raw::Names;
 use crate::assets;
 
-/// Every test that is given must hold, and any item of a list will do.
+/// A rule that says what an endpoint's error means. Every test that is given must hold, and any
+/// item of a list will do.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(
     deny_unknown_fields,
@@ -19,11 +21,11 @@ pub struct ErrorRule {
     status: Option<Names>,
     code: Option<Names>,
     text: Option<Phrases>,
-    /// Whether the error has that header.
+    /// Whether the error has a `Retry-After` header.
     retry_after: Option<bool>,
 }
 
-/// Unlike [`Names`], these may hold commas.
+/// The phrases to look for in an error's body. They may hold commas.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "`text` takes a phrase or a list of them")]
 enum Phrases {
@@ -31,6 +33,7 @@ enum Phrases {
     Many(Vec<String>),
 }
 
+/// The meaning of an endpoint's error.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum ErrorKind {
@@ -87,7 +90,7 @@ impl ErrorRule {
         &RULES
     }
 
-    /// `body` is in lower case.
+    /// Whether an error passes every test of the rule. `body` is in lower case.
     pub fn matches(
         &self,
         status: u16,
@@ -95,23 +98,36 @@ impl ErrorRule {
         body: &str,
         has_retry_after: bool,
     ) -> bool {
-        let has = |names: &Names, given: &str| {
+        let is_among = |names: &Names, given: &str| {
             names.0.iter().any(|name| name.eq_ignore_ascii_case(given))
         };
-        let is_said = |phrase: &String| body.contains(&phrase.to_lowercase());
-        self.status
+        let status_fits = self
+            .status
             .as_ref()
-            .is_none_or(|statuses| has(statuses, &status.to_string()))
+            .is_none_or(|statuses| is_among(statuses, &status.to_string()));
+        let code_fits = self
+            .code
+            .as_ref()
+            .is_none_or(|known| codes.iter().any(|code| is_among(known, code)));
+        let header_fits = self
+            .retry_after
+            .is_none_or(|wanted| wanted == has_retry_after);
+        status_fits
+            && code_fits
+            && header_fits
             && self
-                .retry_after
-                .is_none_or(|wanted| wanted == has_retry_after)
-            && self
-                .code
+                .text
                 .as_ref()
-                .is_none_or(|known| codes.iter().any(|code| has(known, code)))
-            && self.text.as_ref().is_none_or(|phrases| match phrases {
-                Phrases::One(phrase) => is_said(phrase),
-                Phrases::Many(phrases) => phrases.iter().any(is_said),
-            })
+                .is_none_or(|phrases| phrases.any_in(body))
+    }
+}
+
+impl Phrases {
+    fn any_in(&self, body: &str) -> bool {
+        let is_in_body = |phrase: &String| body.contains(&phrase.to_lowercase());
+        match self {
+            Self::One(phrase) => is_in_body(phrase),
+            Self::Many(phrases) => phrases.iter().any(is_in_body),
+        }
     }
 }

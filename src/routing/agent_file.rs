@@ -1,4 +1,4 @@
-//! What the `model:` of an agent's file comes to.
+//! The `model:` setting in an agent's file.
 
 use std::path::Path;
 
@@ -8,7 +8,8 @@ use crate::config::{Chain, Config, Model, ModelRef, ProjectNotes};
 use crate::error::suggest;
 use crate::text::one_line;
 
-/// These mean Claude's models even if the user has given one of their own such a name. `relay/opus` means the user's.
+/// These mean Claude's models even if the user has given one of their own such a name. `relay/opus`
+/// means the user's.
 const CLAUDE_ALIASES: [&str; 7] = [
     "best", "default", "fable", "haiku", "opus", "opusplan", "sonnet",
 ];
@@ -18,8 +19,8 @@ const SETTING: &str = "model";
 pub struct AgentFile<'a> {
     definition: &'a Definition,
     written: &'a str,
-    /// `None` for one of Claude's, and for a name that is not known.
-    pub choice: Option<ModelRef>,
+    /// The model that it names. It is `None` for one of Claude's, and for an unknown name.
+    pub model: Option<ModelRef>,
 }
 
 impl<'a> AgentFile<'a> {
@@ -29,7 +30,7 @@ impl<'a> AgentFile<'a> {
         Some(Self {
             definition,
             written,
-            choice: choice(written, config),
+            model: model_named(written, config),
         })
     }
 
@@ -38,20 +39,20 @@ impl<'a> AgentFile<'a> {
     }
 
     pub fn names_top_model(&self) -> bool {
-        self.choice.is_none() && is_top_model(self.written)
+        self.model.is_none() && is_top_model(self.written)
     }
 
     /// For a project's file: the chain that takes the place of `current`, if it may.
     pub fn offer_model(&self, current: &Chain, notes: &mut ProjectNotes) -> Option<Chain> {
-        let choice = self.choice.clone()?;
+        let model = self.model.clone()?;
         let is_narrower =
-            matches!(choice, ModelRef::Native) || current.choices()[0].name() == choice.name();
+            matches!(model, ModelRef::Native) || current.choices()[0].name() == model.name();
         if self.definition.is_untrusted && !is_narrower {
             notes.ignore(self.path(), SETTING);
             return None;
         }
-        notes.chose(self.path(), SETTING, choice.name());
-        Some(choice.into())
+        notes.chose(self.path(), SETTING, model.name());
+        Some(model.into())
     }
 
     /// What the user must be told if the agent does not run on the model that its file names.
@@ -62,8 +63,8 @@ impl<'a> AgentFile<'a> {
             self.path().display()
         );
         let first = &route.chain.choices()[0];
-        let is_followed = match &self.choice {
-            Some(choice) => choice.name() == first.name(),
+        let is_followed = match &self.model {
+            Some(model) => model.name() == first.name(),
             None if is_claudes(self.written) => {
                 route.chain.first_relayed().is_none() || first.name() == self.written
             }
@@ -79,7 +80,7 @@ impl<'a> AgentFile<'a> {
 }
 
 /// The user's model, another CLI or `native`, if that is what a file's `model:` names.
-pub fn choice(written: &str, config: &Config) -> Option<ModelRef> {
+pub fn model_named(written: &str, config: &Config) -> Option<ModelRef> {
     let written = written.to_lowercase();
     match Model::name_in(&written) {
         Some(name) => ModelRef::among(name, &config.models),

@@ -3,8 +3,16 @@ use crate::config::tests::{parse, project};
 
 const MODELS: &str = "
 endpoints: { e: { base_url: 'http://localhost:1' } }
-models: { a: { endpoint: e }, b: { endpoint: e }, c: { endpoint: e }, opus: { endpoint: e }, octopus: { endpoint: e } }
-agents: { Explore: { model: [a, native], tools: 'Read,Bash' }, mine: { model: a }, kept: { model: native } }
+models:
+  a: { endpoint: e }
+  b: { endpoint: e }
+  c: { endpoint: e }
+  opus: { endpoint: e }
+  octopus: { endpoint: e }
+agents:
+  Explore: { model: [a, native], tools: 'Read,Bash' }
+  mine: { model: a }
+  kept: { model: native }
 passthrough: [mine]
 ";
 
@@ -47,16 +55,16 @@ fn in_projects(config: &Config, agent_type: &str, files: &[(&str, bool)]) -> Rou
 }
 
 #[track_caller]
-fn assert_route(route: &Route, chain: &str, said: &str) {
+fn assert_route(route: &Route, chain: &str, note: &str) {
     assert_eq!(route.chain.to_string(), chain, "{route:?}");
     assert!(
-        route.notes.concat().contains(said),
-        "{said}: {:?}",
+        route.notes.concat().contains(note),
+        "{note}: {:?}",
         route.notes
     );
     assert_eq!(
         route.notes.len(),
-        usize::from(!said.is_empty()),
+        usize::from(!note.is_empty()),
         "{:?}",
         route.notes
     );
@@ -126,11 +134,8 @@ fn the_first_matching_rule_wins() {
         (call("Plan"), "model: sonnet", "b", Rule::Default),
     ] {
         let route = with_file(&config, &call, &definition(front_matter));
-        assert_eq!(
-            (route.chain.to_string().as_str(), route.rule),
-            (chain, rule),
-            "{call:?}"
-        );
+        assert_eq!(route.chain.to_string(), chain, "{call:?}");
+        assert_eq!(route.rule, rule, "{call:?}");
     }
     assert_eq!(
         route(
@@ -144,10 +149,27 @@ fn the_first_matching_rule_wins() {
 }
 
 #[test]
-fn an_agent_files_model_is_used_or_else_that_is_said() {
+fn a_route_is_explained_also_when_it_stays_on_claude() {
+    let config = with_default("b");
+    let explained = |agent_type| {
+        route(&config, &call(agent_type), &Surroundings::default()).explain(agent_type)
+    };
+
+    assert_eq!(
+        explained("mine"),
+        "mine goes to native (Claude), because it is on the passthrough list"
+    );
+    assert_eq!(
+        explained("Explore"),
+        "Explore goes to a (a at localhost:1), because it has an entry under `agents`"
+    );
+}
+
+#[test]
+fn an_agent_files_model_is_used_or_else_the_user_is_told() {
     let relaying = with_default("b");
-    let choosy = parse(MODELS).unwrap();
-    for (config, agent_type, model, chain, said) in [
+    let without_default = parse(MODELS).unwrap();
+    for (config, agent_type, model, chain, note) in [
         (&relaying, "own", "c", "c", ""),
         (&relaying, "own", "Relay/C", "c", ""),
         (&relaying, "own", "octopus", "octopus", ""),
@@ -184,9 +206,9 @@ fn an_agent_files_model_is_used_or_else_that_is_said() {
             "native",
             "overridden, because it is on the passthrough list",
         ),
-        (&choosy, "own", "c", "c", ""),
-        (&choosy, "own", "codex", "native", "overridden"),
-        (&choosy, "own", "sonnet", "native", ""),
+        (&without_default, "own", "c", "c", ""),
+        (&without_default, "own", "codex", "native", "overridden"),
+        (&without_default, "own", "sonnet", "native", ""),
     ] {
         assert_route(
             &with_file(
@@ -195,7 +217,7 @@ fn an_agent_files_model_is_used_or_else_that_is_said() {
                 &definition(&format!("model: {model}")),
             ),
             chain,
-            said,
+            note,
         );
     }
 }
@@ -203,25 +225,25 @@ fn an_agent_files_model_is_used_or_else_that_is_said() {
 #[test]
 fn a_projects_agent_file_needs_trust_to_choose_and_never_turns_relaying_on() {
     let relaying = with_default("[b, c]");
-    let choosy = parse(MODELS).unwrap();
+    let without_default = parse(MODELS).unwrap();
     let projects = |model: &str, is_untrusted| {
         let mut definition = definition(&format!("model: {model}"));
         definition.is_from_project = true;
         definition.is_untrusted = is_untrusted;
         definition
     };
-    for (config, model, is_untrusted, chain, said) in [
+    for (config, model, is_untrusted, chain, note) in [
         (&relaying, "c", false, "c", "chose c"),
         (&relaying, "c", true, "b, c", "ignored `model`"),
         (&relaying, "relay/codex", true, "b, c", "ignored `model`"),
         (&relaying, "b", true, "b", "chose b"),
         (&relaying, "opus", true, "native", ""),
-        (&choosy, "c", false, "native", "overridden"),
+        (&without_default, "c", false, "native", "overridden"),
     ] {
         assert_route(
             &with_file(config, &call("own"), &projects(model, is_untrusted)),
             chain,
-            said,
+            note,
         );
     }
 
@@ -244,20 +266,20 @@ agents: { Explore: { tools: 'Read,Edit' }, Plan: { model: a }, kept: { model: c 
 preferences: { default: c }
 passthrough: [secret]";
     let relaying = with_default("b");
-    let choosy = parse(MODELS).unwrap();
-    for (config, agent_type, chain, said) in [
+    let without_default = parse(MODELS).unwrap();
+    for (config, agent_type, chain, note) in [
         (&relaying, "Explore", "a, native", ""),
         (&relaying, "Plan", "a", "`agents.Plan.model` in"),
         (&relaying, "other", "c", "chose c"),
         (&relaying, "secret", "native", "`passthrough` in"),
         (&relaying, "kept", "native", ""),
-        (&choosy, "Plan", "native", ""),
-        (&choosy, "other", "native", ""),
+        (&without_default, "Plan", "native", ""),
+        (&without_default, "other", "native", ""),
     ] {
         assert_route(
             &in_projects(config, agent_type, &[(text, true)]),
             chain,
-            said,
+            note,
         );
     }
     assert_eq!(
@@ -272,7 +294,7 @@ passthrough: [secret]";
 #[test]
 fn an_untrusted_project_can_only_shorten_a_chain_or_keep_the_call_on_claude() {
     let config = with_default("[a, b]");
-    for (text, chain, said) in [
+    for (text, chain, note) in [
         (
             "preferences: { default: codex }",
             "a, b",
@@ -294,7 +316,7 @@ fn an_untrusted_project_can_only_shorten_a_chain_or_keep_the_call_on_claude() {
         ),
         ("passthrough: ['*']", "native", "chose native"),
     ] {
-        assert_route(&in_projects(&config, "Plan", &[(text, false)]), chain, said);
+        assert_route(&in_projects(&config, "Plan", &[(text, false)]), chain, note);
     }
 }
 
@@ -322,7 +344,7 @@ fn while_relaying_is_off_no_chain_with_another_provider_is_used() {
         off: Some(&off),
         ..Surroundings::default()
     };
-    for (default, chain, said) in [
+    for (default, chain, note) in [
         ("a", "native", "relaying is off for /work"),
         ("[sonnet, codex]", "native", "`relay on`"),
         ("sonnet", "sonnet", ""),
@@ -331,7 +353,7 @@ fn while_relaying_is_off_no_chain_with_another_provider_is_used() {
         assert_route(
             &route(&with_default(default), &call("Plan"), &surroundings),
             chain,
-            said,
+            note,
         );
     }
     let limited = route(&with_default("a"), &call("Explore"), &surroundings);
