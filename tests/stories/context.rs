@@ -22,6 +22,11 @@ fn reader(request: &Request) -> Reply {
     }
 }
 
+/// The tokens of the prompt and of the longest answer together.
+fn tokens_needed(request: &Request) -> u64 {
+    request.raw.len() as u64 / 4 + request.body["max_tokens"].as_u64().unwrap()
+}
+
 fn world() -> World {
     let world = World::new();
     world.write("project/big.txt", "Some words on a line.\n".repeat(1000));
@@ -58,8 +63,9 @@ fn an_overflow_in_a_providers_own_words_is_compacted() {
 
 #[test]
 fn an_overflow_in_mid_answer_is_compacted() {
-    let finish =
-        json!({ "choices": [{ "delta": {}, "finish_reason": "model_context_window_exceeded" }] });
+    let finish = json!({
+        "choices": [{ "delta": {}, "finish_reason": "model_context_window_exceeded" }],
+    });
     for ending in [
         json!({ "error": { "code": 500, "message": "Context size has been exceeded." } }),
         finish,
@@ -73,9 +79,10 @@ fn an_overflow_in_mid_answer_is_compacted() {
             ending,
         ]);
         world.worker.script(move |request| {
-            match request.turn() > 3 && !request.mentions(SUMMARY_REQUEST) {
-                true => overflows.clone(),
-                false => reader(request),
+            if request.turn() > 3 && !request.mentions(SUMMARY_REQUEST) {
+                overflows.clone()
+            } else {
+                reader(request)
             }
         });
 
@@ -88,7 +95,7 @@ fn an_overflow_in_mid_answer_is_compacted() {
 
 #[test]
 fn an_overflow_is_foreseen_from_the_context_window() {
-    const WINDOW: usize = 50_000;
+    const WINDOW: u64 = 50_000;
     let world = world();
     let config = world
         .config("", "")
@@ -107,12 +114,8 @@ fn an_overflow_is_foreseen_from_the_context_window() {
 
     let requests = world.worker.requests();
     for request in &requests {
-        assert!(
-            request.raw.len() / 4 + request.body["max_tokens"].as_u64().unwrap() as usize <= WINDOW,
-            "{} {}",
-            request.raw.len(),
-            request.body["max_tokens"]
-        );
+        let tokens = tokens_needed(request);
+        assert!(tokens <= WINDOW, "{tokens}");
     }
     let summaries: Vec<_> = requests
         .iter()
@@ -129,16 +132,12 @@ fn an_overflow_is_foreseen_from_the_context_window() {
 fn a_window_that_counts_max_tokens_is_learned_from_its_error() {
     let world = world();
     world.write("home/.relay.yaml", world.config("api: openai-chat", ""));
-    world.worker.script(|request| {
-        match request.raw.len() as u64 / 4 + request.body["max_tokens"].as_u64().unwrap() {
-            ..=40_960 => reader(request),
-            asked => Reply::error(
-                400,
-                &format!(
-                    "This model's maximum context length is 40960 tokens. You requested {asked}."
-                ),
-            ),
-        }
+    world.worker.script(|request| match tokens_needed(request) {
+        ..=40_960 => reader(request),
+        asked => Reply::error(
+            400,
+            &format!("This model's maximum context length is 40960 tokens. You requested {asked}."),
+        ),
     });
 
     assert_has(
@@ -150,7 +149,8 @@ fn a_window_that_counts_max_tokens_is_learned_from_its_error() {
             .worker
             .requests()
             .iter()
-            .any(|it| it.mentions(SUMMARY_REQUEST) && it.mentions("turn 0"))
+            .filter(|request| request.mentions(SUMMARY_REQUEST))
+            .any(|request| request.mentions("turn 0"))
     );
 }
 
@@ -164,18 +164,19 @@ fn a_server_that_cuts_the_prompt_is_named_and_its_answer_is_not_acted_on() {
         };
         let mut message = Reply::message(request, [vec![text("Hello!")], call].concat());
         message["usage"]["input_tokens"] = 4095.into();
-        match request.body["stream"] == true {
-            true => Reply::Events(Reply::events_in(request.api(), &message)),
-            false => json_reply(200, Reply::whole_in(request.api(), &message)),
+        if request.body["stream"] == true {
+            Reply::Events(Reply::events_in(request.api(), &message))
+        } else {
+            json_reply(200, Reply::whole_in(request.api(), &message))
         }
     });
 
-    for told in [
+    for report in [
         world.delegation("general-purpose"),
         world.relay(["cheap", "Go."]).exits(1).stderr,
     ] {
-        assert_has(&told, "cut the prompt: it read 4095 tokens");
-        assert_has(&told, "OLLAMA_CONTEXT_LENGTH");
+        assert_has(&report, "cut the prompt: it read 4095 tokens");
+        assert_has(&report, "OLLAMA_CONTEXT_LENGTH");
     }
     assert!(!world.path("project/ran.txt").exists());
 }

@@ -9,7 +9,9 @@ use test_support::{Reply, Request, text, tool};
 use crate::support::*;
 
 /// One red pixel.
-const PNG: &[u8] = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\x01\0\0\0\x01\x08\x02\0\0\0\x90wS\xde\0\0\0\x0cIDATx\x9cc\xf8\xcf\xc0\0\0\x03\x01\x01\0\xc9\xfe\x92\xef\0\0\0\0IEND\xaeB`\x82";
+const PNG: &[u8] = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\x01\0\0\0\x01\x08\x02\0\0\0\
+    \x90wS\xde\0\0\0\x0cIDATx\x9cc\xf8\xcf\xc0\0\0\x03\x01\x01\0\xc9\xfe\x92\xef\
+    \0\0\0\0IEND\xaeB`\x82";
 
 fn world_in(api: Api) -> World {
     let world = World::new();
@@ -69,9 +71,9 @@ fn an_agent_finishes_a_task_of_several_tools_in_each_dialect() {
         ];
 
         for report in reports {
-            ["alpha", "does not exist", "你好 \"x\""]
-                .iter()
-                .for_each(|part| assert_has(&report, part));
+            for part in ["alpha", "does not exist", "你好 \"x\""] {
+                assert_has(&report, part);
+            }
         }
         let requests = world.worker.requests();
         assert_eq!(requests.len(), 6);
@@ -104,10 +106,8 @@ fn an_image_is_sent_as_one_or_named_as_left_out() {
 
         world.delegation("Explore");
         let request = last(&world.worker);
-        assert!(
-            request.mentions("iVBORw0KGgo") && !request.results()[0].contains("iVBOR"),
-            "{api:?}"
-        );
+        assert!(request.mentions("iVBORw0KGgo"), "{api:?}");
+        assert_lacks(&request.results()[0], "iVBOR");
 
         let config = world
             .read("home/.relay.yaml")
@@ -156,12 +156,13 @@ fn arguments_that_the_output_limit_cut_off_are_not_run() {
     let cut = Reply::Events(vec![
         json!({ "choices": [{ "delta": delta, "finish_reason": "length" }] }),
     ]);
-    world
-        .worker
-        .script(move |request| match request.mentions("token limit") {
-            true => Reply::say("In smaller steps, then."),
-            false => cut.clone(),
-        });
+    world.worker.script(move |request| {
+        if request.mentions("token limit") {
+            Reply::say("In smaller steps, then.")
+        } else {
+            cut.clone()
+        }
+    });
 
     assert_has(
         world.delegation("general-purpose"),
@@ -178,11 +179,8 @@ fn an_empty_reply_with_a_clean_finish_is_not_retried() {
         let gateway = Gateway::start(&world, &format!("api: {}", json!(api)));
         for stream in [true, false] {
             let (status, body) = gateway.outcome(stream);
-            assert_eq!(
-                (status, body.contains(r#""stop_reason":"end_turn""#)),
-                (200, true),
-                "{body}"
-            );
+            assert_eq!(status, 200, "{body}");
+            assert_has(body, r#""stop_reason":"end_turn""#);
         }
     }
     assert_eq!(world.worker.requests().len(), 6);
@@ -193,20 +191,18 @@ fn a_server_that_streams_or_not_as_it_likes_is_understood() {
     let world = World::fresh();
     world.worker.script(|request| {
         let message = Reply::message(request, vec![text("Either way.")]);
-        match request.body["stream"] == true {
-            true => json_reply(200, Reply::whole_in(request.api(), &message)),
-            false => Reply::Events(Reply::events_in(request.api(), &message)),
+        if request.body["stream"] == true {
+            json_reply(200, Reply::whole_in(request.api(), &message))
+        } else {
+            Reply::Events(Reply::events_in(request.api(), &message))
         }
     });
     for api in Api::ALL {
         let gateway = Gateway::start(&world, &format!("api: {}", json!(api)));
         for stream in [true, false] {
             let (_, body) = gateway.outcome(stream);
-            assert_eq!(
-                (body.contains("Either way."), body.contains("message_stop")),
-                (true, stream),
-                "{body}"
-            );
+            assert_has(&body, "Either way.");
+            assert_eq!(body.contains("message_stop"), stream, "{body}");
         }
     }
 }
@@ -251,19 +247,12 @@ fn anthropics_sdk_reads_the_gateways_answers() {
             .success()
             .json();
 
-        let (first, blocks) = (&read[0], &read[0]["content"]);
-        assert_eq!(
-            [
-                &blocks[0]["thinking"],
-                &blocks[1]["text"],
-                &first["stop_reason"]
-            ],
-            ["Thought 0", "你好", "tool_use"]
-        );
-        assert!(
-            first["usage"]["input_tokens"].as_u64() > Some(0)
-                && first["usage"]["output_tokens"].as_u64() > Some(0)
-        );
+        let first = &read[0];
+        assert_eq!(first["content"][0]["thinking"], "Thought 0");
+        assert_eq!(first["content"][1]["text"], "你好");
+        assert_eq!(first["stop_reason"], "tool_use");
+        assert!(first["usage"]["input_tokens"].as_u64() > Some(0));
+        assert!(first["usage"]["output_tokens"].as_u64() > Some(0));
         assert_eq!(read[1]["content"][0]["text"], "a.txt and b.txt");
         assert_has(read[2].as_str().unwrap(), "broke off its answer");
     }
@@ -273,7 +262,8 @@ fn anthropics_sdk_reads_the_gateways_answers() {
 fn tokens_are_counted_without_asking_the_endpoint() {
     let world = World::fresh();
     let gateway = Gateway::start(&world, "api: openai-chat");
-    let request = json!({ "model": "cheap", "messages": [{ "role": "user", "content": "word ".repeat(800) }] });
+    let messages = json!([{ "role": "user", "content": "word ".repeat(800) }]);
+    let request = json!({ "model": "cheap", "messages": messages });
 
     let counted: Value = serde_json::from_str(
         &gateway

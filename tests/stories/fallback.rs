@@ -12,18 +12,20 @@ use crate::support::*;
 
 const STEPS: usize = 10;
 
-/// `world.worker` plays `first`, and the stand-in that is returned plays `second`.
+/// `world.worker` plays `first`, and the mock server that is returned plays `second`.
 fn two_models(world: &World, apis: [Api; 2], chain: &str) -> MockServer {
     let second = MockServer::start(|_| Reply::say("From the second.")).unwrap();
-    let ([one, two], urls) = (apis.map(|api| json!(api)), [&world.worker.url, &second.url]);
+    let [first_api, second_api] = apis.map(|api| json!(api));
     world.write(
         "home/.relay.yaml",
         format!(
-            "endpoints:\n  a: {{ base_url: '{}', api: {one}, api_key_env: WORKER_KEY, stall_timeout: 1 }}\n  \
-             b: {{ base_url: '{}', api: {two} }}\n\
+            "endpoints:\n  \
+             a: {{ base_url: '{}', api: {first_api}, api_key_env: WORKER_KEY, \
+             stall_timeout: 1 }}\n  \
+             b: {{ base_url: '{}', api: {second_api} }}\n\
              models: {{ first: {{ endpoint: a }}, second: {{ endpoint: b }} }}\n\
              preferences: {{ default: [{chain}], coding: [{chain}] }}\n",
-            urls[0], urls[1]
+            world.worker.url, second.url
         ),
     );
     world.settings(json!({ "permissions": { "allow": ["Bash"] } }));
@@ -44,12 +46,13 @@ fn spent() -> Reply {
 /// The step that the conversation calls for, whichever model is asked.
 fn next_step(request: &Request, steps: usize) -> Vec<Value> {
     let step = request.results().len();
-    let action = match step < steps {
-        true => tool(
+    let action = if step < steps {
+        tool(
             "Bash",
             json!({ "command": format!("echo {step} >> steps.txt") }),
-        ),
-        false => text("All done."),
+        )
+    } else {
+        text("All done.")
     };
     vec![
         thought(&format!("{} thinks.", request.model()), request.model()),
@@ -100,21 +103,22 @@ fn fail_at_each_step(run: fn(&World) -> String) {
             [Api::ALL[failing % 3], Api::ALL[failing / 3 % 3]],
             "first, second",
         );
-        world
-            .worker
-            .script(move |request| match request.results().len() < failing {
-                true => Reply::Blocks(next_step(request, STEPS)),
-                false => failure(failing, request),
-            });
+        world.worker.script(move |request| {
+            if request.results().len() < failing {
+                Reply::Blocks(next_step(request, STEPS))
+            } else {
+                failure(failing, request)
+            }
+        });
         second.script(|request| Reply::Blocks(next_step(request, STEPS)));
 
-        let told = run(&world);
+        let report = run(&world);
 
-        assert_has(&told, "All done.");
-        assert_eq!(told.matches("; trying second").count(), 1, "{told}");
+        assert_has(&report, "All done.");
+        assert_eq!(report.matches("; trying second").count(), 1, "{report}");
         assert_eq!(
             steps_taken(&world),
-            Vec::from_iter(0..STEPS),
+            (0..STEPS).collect::<Vec<_>>(),
             "failing at {failing}"
         );
         assert_eq!(second.requests()[0].results().len(), failing);
@@ -127,10 +131,9 @@ fn fail_at_each_step(run: fn(&World) -> String) {
         let [run] = &world.runs()[..] else {
             panic!("not one run")
         };
-        assert_eq!(
-            [&run["status"], &run["model"], &run["usage"]["fallbacks"]],
-            [&json!("completed"), &json!("second"), &json!(1)]
-        );
+        assert_eq!(run["status"], "completed");
+        assert_eq!(run["model"], "second");
+        assert_eq!(run["usage"]["fallbacks"], 1);
     }
 }
 
@@ -164,7 +167,8 @@ fn a_spent_model_is_passed_over_by_every_process_until_it_answers_again() {
             .as_array()
             .unwrap()
             .iter()
-            .any(|it| it["type"] == "fell_back" && it["to"] == "second"),
+            .filter(|event| event["type"] == "fell_back")
+            .any(|event| event["to"] == "second"),
         "{events}"
     );
 
@@ -227,10 +231,8 @@ fn a_model_named_alone_or_a_bad_key_never_falls_back() {
         "first has spent its quota until",
     );
 
-    assert_eq!(
-        (world.worker.requests().len(), second.requests().len()),
-        (2, 0)
-    );
+    assert_eq!(world.worker.requests().len(), 2);
+    assert_eq!(second.requests().len(), 0);
 }
 
 #[test]
@@ -238,10 +240,8 @@ fn throttling_is_waited_out_on_the_same_model() {
     let world = World::fresh();
     let second = chained(&world);
     let gateway = Gateway::start_as_configured(&world);
-    let (inside, busy) = (
-        AtomicUsize::new(0),
-        json!({ "error": { "code": "1305", "message": "该模型当前访问量过大" } }),
-    );
+    let inside = AtomicUsize::new(0);
+    let busy = json!({ "error": { "code": "1305", "message": "该模型当前访问量过大" } });
     world.worker.script(move |request| {
         let is_let_in = inside.fetch_add(1, SeqCst) < 3;
         std::thread::sleep(Duration::from_millis(if is_let_in { 100 } else { 0 }));
@@ -263,7 +263,7 @@ fn throttling_is_waited_out_on_the_same_model() {
                 assert_has(
                     gateway.ask("coding", true).text().unwrap(),
                     "From the first.",
-                )
+                );
             });
         }
     });
@@ -307,7 +307,7 @@ fn a_model_that_needs_reasoning_and_refuses_anothers_takes_over() {
                 .messages()
                 .filter(|message| message["role"] == "assistant");
             if request.raw.contains(r#""signature":"first""#)
-                || request.mentions("relay.") && request.mentions(".first")
+                || (request.mentions("relay.") && request.mentions(".first"))
             {
                 Reply::error(400, "Invalid signature in thinking block")
             } else if turns.any(|turn| {
@@ -324,9 +324,8 @@ fn a_model_that_needs_reasoning_and_refuses_anothers_takes_over() {
 
         assert_has(world.delegation("general-purpose"), "All done.");
         assert_eq!(steps_taken(&world), [0, 1, 2, 3]);
-        assert!(
-            last(&second).mentions("second thinks.") && !last(&second).mentions("first thinks.")
-        );
+        assert!(last(&second).mentions("second thinks."));
+        assert!(!last(&second).mentions("first thinks."));
     }
 }
 
@@ -336,12 +335,13 @@ fn native_has_claude_finish_an_inline_agents_work_on_the_users_login() {
         let mut world = World::new();
         let [access_token, ..] = world.log_in();
         let _unused = two_models(&world, [Api::OpenaiChat; 2], "first, native");
-        world
-            .worker
-            .script(move |request| match request.results().len() < failing {
-                true => Reply::Blocks(next_step(request, 4)),
-                false => failure(failing, request),
-            });
+        world.worker.script(move |request| {
+            if request.results().len() < failing {
+                Reply::Blocks(next_step(request, 4))
+            } else {
+                failure(failing, request)
+            }
+        });
         world.claude.script(
             |request| match (request.is_from_subagent(), request.turn()) {
                 (true, _) => Reply::Blocks(next_step(request, 4)),
@@ -360,12 +360,14 @@ fn native_has_claude_finish_an_inline_agents_work_on_the_users_login() {
             .claude
             .requests()
             .into_iter()
-            .filter(|it| it.is_from_subagent())
+            .filter(|request| request.is_from_subagent())
             .collect();
         assert_eq!(on_claude.len(), 5 - failing);
         for request in on_claude {
-            assert!(request.model().starts_with("claude-") && request.mentions(access_token));
-            assert!(!request.mentions("first thinks.") && !request.mentions("x-relay"));
+            assert!(request.model().starts_with("claude-"));
+            assert!(request.mentions(access_token));
+            assert!(!request.mentions("first thinks."));
+            assert!(!request.mentions("x-relay"));
         }
         assert!(
             !world
@@ -374,10 +376,8 @@ fn native_has_claude_finish_an_inline_agents_work_on_the_users_login() {
                 .iter()
                 .any(|request| request.mentions(access_token))
         );
-        assert_eq!(
-            [&world.runs()[0]["status"], &world.runs()[0]["model"]],
-            ["completed", "native"]
-        );
+        assert_eq!(world.runs()[0]["status"], "completed");
+        assert_eq!(world.runs()[0]["model"], "native");
     }
 }
 
@@ -435,14 +435,10 @@ fn native_continues_a_process_run_on_claude_with_the_users_login() {
     assert_has(&ran.stderr, "; trying native");
     assert_eq!(steps_taken(&world), [0, 1, 2, 3]);
     let request = last(&world.claude);
-    assert!(request.model().starts_with("claude-") && request.mentions(access_token));
-    assert_eq!(
-        (
-            request.tools().contains(&"Write"),
-            request.mentions("first thinks.")
-        ),
-        (false, false)
-    );
+    assert!(request.model().starts_with("claude-"));
+    assert!(request.mentions(access_token));
+    assert!(!request.tools().contains(&"Write"));
+    assert!(!request.mentions("first thinks."));
     assert!(
         !world
             .worker

@@ -25,14 +25,9 @@ fn it_serves_only_its_token_on_loopback_over_one_upstream_connection() {
     assert_eq!(gateway.post("guessed", "{}".into()).status(), 401);
     for stream in [false, true, true, false] {
         let (status, body) = gateway.outcome(stream);
-        assert_eq!(
-            (
-                status,
-                body.contains("The worker's answer."),
-                body.contains("message_stop")
-            ),
-            (200, true, stream)
-        );
+        assert_eq!(status, 200);
+        assert_has(&body, "The worker's answer.");
+        assert_eq!(body.contains("message_stop"), stream);
     }
 
     let requests = world.worker.requests();
@@ -42,13 +37,8 @@ fn it_serves_only_its_token_on_loopback_over_one_upstream_connection() {
             .iter()
             .all(|request| request.client_port == requests[0].client_port)
     );
-    assert_eq!(
-        (
-            requests[0].header("x-api-key"),
-            requests[0].header("authorization")
-        ),
-        (Some(KEY), None)
-    );
+    assert_eq!(requests[0].header("x-api-key"), Some(KEY));
+    assert_eq!(requests[0].header("authorization"), None);
     assert!(!requests[0].mentions(&gateway.token));
 }
 
@@ -56,7 +46,8 @@ fn it_serves_only_its_token_on_loopback_over_one_upstream_connection() {
 fn the_example_config_reaches_minimax_under_its_own_model_id() {
     let world = World::fresh();
     let config = format!(
-        "endpoints:\n  minimax:\n    base_url: {}/anthropic\n    api_key: sk-xxx\nmodels:\n  minimax-m27:\n    endpoint: minimax\n",
+        "endpoints:\n  minimax:\n    base_url: {}/anthropic\n    api_key: sk-xxx\n\
+         models:\n  minimax-m27:\n    endpoint: minimax\n",
         world.worker.url
     );
     world.write("home/.relay.yaml", config);
@@ -69,10 +60,8 @@ fn the_example_config_reaches_minimax_under_its_own_model_id() {
     );
 
     let request = last(&world.worker);
-    assert_eq!(
-        (request.path.as_str(), request.model()),
-        ("/anthropic/v1/messages", "MiniMax-M2.7")
-    );
+    assert_eq!(request.path, "/anthropic/v1/messages");
+    assert_eq!(request.model(), "MiniMax-M2.7");
 }
 
 #[test]
@@ -118,7 +107,7 @@ fn a_failure_under_http_200_is_never_a_normal_ending() {
     let refusal =
         json!({ "type": "error", "error": { "type": "billing_error", "message": "No credit." } });
 
-    for (reply, status, said) in [
+    for (reply, expected_status, cause) in [
         (page("text/event-stream", ""), 502, "Messages format"),
         (
             page("text/html", "<h1>Sign in</h1>"),
@@ -133,12 +122,9 @@ fn a_failure_under_http_200_is_never_a_normal_ending() {
         (Reply::Events(vec![refusal.clone()]), 402, "No credit."),
     ] {
         world.worker.play([reply]);
-        let outcome = gateway.outcome(true);
-        assert_eq!(
-            (outcome.0, outcome.1.contains(said)),
-            (status, true),
-            "{outcome:?}"
-        );
+        let (status, body) = gateway.outcome(true);
+        assert_eq!(status, expected_status, "{body}");
+        assert_has(body, cause);
     }
 
     world.worker.script(|request| Reply::Events(half(request)));
@@ -169,19 +155,14 @@ fn a_passing_failure_is_retried_here_and_not_by_the_caller() {
     let requests = world.worker.requests();
     assert!(
         requests
-            .windows(2)
-            .all(|pair| pair[1].at - pair[0].at >= Duration::from_secs(1))
+            .array_windows()
+            .all(|[earlier, later]| later.at - earlier.at >= Duration::from_secs(1))
     );
 
     world.worker.play([busy("3600")]);
     let response = gateway.ask("cheap", true);
-    assert_eq!(
-        (
-            response.status().as_u16(),
-            response.headers()["x-should-retry"].as_bytes()
-        ),
-        (429, &b"false"[..])
-    );
+    assert_eq!(response.status(), 429);
+    assert_eq!(response.headers()["x-should-retry"], "false");
     assert_eq!(world.worker.requests().len(), 3 + 1);
 }
 
@@ -211,7 +192,7 @@ fn a_bad_request_is_refused_with_its_cause() {
         gateway.ask("chaep", true).text().unwrap(),
         "did you mean `cheap`?",
     );
-    for (body, said) in [
+    for (body, cause) in [
         ("{", "not a JSON object"),
         (
             &format!(r#"{{"messages":{}"#, "[".repeat(100_000)),
@@ -221,22 +202,58 @@ fn a_bad_request_is_refused_with_its_cause() {
     ] {
         assert_has(
             gateway.post(&gateway.token, body.into()).text().unwrap(),
-            said,
+            cause,
         );
     }
-    // Refused on its header alone: no body is ever sent.
-    let mut connection = TcpStream::connect(gateway.url.trim_start_matches("http://")).unwrap();
-    let head = format!(
-        "x-api-key: {}\r\ncontent-length: 64000001\r\nconnection: close",
+    assert!(world.worker.requests().is_empty());
+}
+
+/// Sends header lines as they are, which no HTTP client would, and gives the whole response.
+fn send_raw(gateway: &Gateway, headers: &[u8], body: &str) -> String {
+    let mut connection = TcpStream::connect(gateway.url.trim_prefix("http://")).unwrap();
+    let start = format!(
+        "POST /v1/messages HTTP/1.1\r\nhost: relay\r\nconnection: close\r\nx-api-key: {}\r\n",
         gateway.token
     );
-    write!(
-        connection,
-        "POST /v1/messages HTTP/1.1\r\nhost: relay\r\n{head}\r\n\r\n"
-    )
-    .unwrap();
-    let mut answer = String::new();
-    connection.read_to_string(&mut answer).unwrap();
-    assert_has(answer, "over the limit of 64 MB");
+    let request = [start.as_bytes(), headers, b"\r\n\r\n", body.as_bytes()].concat();
+    connection.write_all(&request).unwrap();
+    let mut response = String::new();
+    connection.read_to_string(&mut response).unwrap();
+    response
+}
+
+#[test]
+fn an_oversized_request_is_refused_before_its_body_is_sent() {
+    let world = World::fresh();
+    let gateway = Gateway::start(&world, "");
+
+    let response = send_raw(&gateway, b"content-length: 64000001", "");
+
+    assert_has(response, "over the limit of 64 MB");
     assert!(world.worker.requests().is_empty());
+}
+
+#[test]
+fn a_header_that_cannot_be_read_never_passes_for_no_limit() {
+    let world = World::fresh();
+    let gateway = Gateway::start(&world, "");
+    let messages = json!([{ "role": "user", "content": "Hello." }]);
+    let body = json!({ "model": "cheap", "max_tokens": 9, "messages": messages }).to_string();
+    let length = format!("content-length: {}\r\n", body.len());
+    let send = |header: &[u8]| send_raw(&gateway, &[length.as_bytes(), header].concat(), &body);
+
+    for (name, value) in [
+        ("x-relay-terms", &b"{"[..]),
+        ("x-relay-terms", br#"{"project_budget":"none"}"#),
+        ("x-relay-tools", b"7"),
+        ("x-relay-tools", b"[\"Read\"]\r\nx-relay-tools: [\"*\"]"),
+        ("x-relay-agent", b"\xff"),
+    ] {
+        let response = send(&[name.as_bytes(), b": ", value].concat());
+        assert_has(&response, "HTTP/1.1 424");
+        assert_has(&response, &format!("the header `{name}` cannot be read"));
+    }
+
+    assert!(world.worker.requests().is_empty());
+    assert_has(send(br#"x-relay-tools: ["Read"]"#), "HTTP/1.1 200");
 }

@@ -1,7 +1,7 @@
 //! Presets, their overrides, and the network between relay and a provider.
 
-use std::io::{BufRead, BufReader, Write};
-use std::net::TcpListener;
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, mpsc};
 
 use serde_json::json;
@@ -38,11 +38,11 @@ fn each_preset_is_set_up_by_init_and_called_in_its_own_way() {
         ("lmstudio", "/v1/chat/completions", None),
         ("vllm", "/v1/chat/completions", None),
     ] {
-        let (mut world, usual) = (World::fresh(), Preset::named(preset).unwrap());
-        usual
-            .api_key_env
-            .iter()
-            .for_each(|variable| world.scratch.set(variable, KEY));
+        let mut world = World::fresh();
+        let usual = Preset::named(preset).unwrap();
+        if let Some(variable) = &usual.api_key_env {
+            world.scratch.set(variable, KEY);
+        }
         world.worker.lists([json!({ "id": "listed" })]);
         let url = format!("{}{}", world.worker.url, usual.base_url.path());
 
@@ -60,11 +60,8 @@ fn each_preset_is_set_up_by_init_and_called_in_its_own_way() {
             .headers
             .iter()
             .find(|(_, value)| value.to_str().unwrap().contains(KEY));
-        assert_eq!(
-            (&*request.path, with_key.map(|(name, _)| name.as_str())),
-            (path, header),
-            "{preset}"
-        );
+        assert_eq!(request.path, path, "{preset}");
+        assert_eq!(with_key.map(|(name, _)| name.as_str()), header, "{preset}");
     }
 }
 
@@ -100,19 +97,15 @@ fn init_takes_a_local_servers_models_from_its_list() {
 
     let listing = world.relay(["models", "--json"]).json();
     assert_eq!(listing["preferences"]["default"], json!(["qwen3-8b"]));
-    assert_eq!(
-        [
-            &listing["models"][0]["context_window"],
-            &listing["models"][1]["id"]
-        ],
-        [&json!(40960), &json!("b:7b")]
-    );
+    assert_eq!(listing["models"][0]["context_window"], 40960);
+    assert_eq!(listing["models"][1]["id"], "b:7b");
 }
 
 #[test]
 fn a_user_can_override_a_preset_and_add_headers_and_fields() {
     let world = World::fresh();
-    let settings = "preset: deepseek, api: openai-chat, auth: api-key, headers: { X-Team: 7, X-Proxy-Token: made-up-proxy-secret }, \
+    let settings = "preset: deepseek, api: openai-chat, auth: api-key, \
+                    headers: { X-Team: 7, X-Proxy-Token: made-up-proxy-secret }, \
                     body: { top_k: 20, stream_options: null, provider: { sort: price } }";
     let config = world
         .config(settings, "")
@@ -129,14 +122,13 @@ fn a_user_can_override_a_preset_and_add_headers_and_fields() {
 
     let request = last(&world.worker);
     assert_eq!(
-        ["api-key", "x-team", "x-proxy-token"].map(|it| request.header(it).unwrap()),
+        ["api-key", "x-team", "x-proxy-token"].map(|name| request.header(name).unwrap()),
         [KEY, "7", "made-up-proxy-secret"]
     );
-    assert_eq!(
-        [&request.body["top_k"], &request.body["provider"]],
-        [&json!(40), &json!({ "sort": "price" })]
-    );
-    assert!(request.body.get("stream_options").is_none() && !request.raw.contains("proxy-secret"));
+    assert_eq!(request.body["top_k"], 40);
+    assert_eq!(request.body["provider"], json!({ "sort": "price" }));
+    assert_eq!(request.body.get("stream_options"), None);
+    assert_lacks(&request.raw, "proxy-secret");
 }
 
 #[test]
@@ -144,20 +136,21 @@ fn a_models_thinking_policy_keeps_a_choosy_endpoint_answering() {
     let mut world = World::new();
     world.scratch.set("MAX_THINKING_TOKENS", "0");
     world.worker.script(|request| {
-        match request.body["thinking"]["type"] == "disabled" || request.mentions("effort\":") {
-            true => Reply::error(
+        if request.body["thinking"]["type"] == "disabled" || request.mentions("effort\":") {
+            Reply::error(
                 400,
                 "thinking options type cannot be disabled when reasoning_effort is set",
-            ),
-            false => Reply::say("Fine."),
+            )
+        } else {
+            Reply::say("Fine.")
         }
     });
 
     assert_has(world.delegation("Explore"), "Fine.");
 }
 
-/// A company's proxy that answers for `provider.test` itself, with a certificate of its own. Gives what it was asked.
-fn intercepting_proxy(world: &mut World) -> mpsc::Receiver<String> {
+/// A TLS server for `provider.test`, signed by an authority that is saved as `company.pem`.
+fn companys_tls(world: &World) -> Arc<rustls::ServerConfig> {
     let mut authority = rcgen::CertificateParams::default();
     authority.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
     authority
@@ -166,57 +159,58 @@ fn intercepting_proxy(world: &mut World) -> mpsc::Receiver<String> {
     let authority =
         rcgen::CertifiedIssuer::self_signed(authority, rcgen::KeyPair::generate().unwrap())
             .unwrap();
+    world.write("home/company.pem", authority.pem());
     let key = rcgen::KeyPair::generate().unwrap();
-    let own = rcgen::CertificateParams::new(["provider.test".into()])
+    let certificate = rcgen::CertificateParams::new(["provider.test".into()])
         .unwrap()
         .signed_by(&key, &authority)
         .unwrap();
-    world.write("home/company.pem", authority.pem());
-    let tls = rustls::ServerConfig::builder_with_provider(
-        rustls::crypto::aws_lc_rs::default_provider().into(),
-    );
-    let tls = tls
+    let crypto = rustls::crypto::aws_lc_rs::default_provider();
+    let tls = rustls::ServerConfig::builder_with_provider(crypto.into())
         .with_safe_default_protocol_versions()
         .unwrap()
         .with_no_client_auth()
-        .with_single_cert(vec![own.into()], key.into());
-    let (tls, listener) = (
-        Arc::new(tls.unwrap()),
-        TcpListener::bind("127.0.0.1:0").unwrap(),
-    );
+        .with_single_cert(vec![certificate.into()], key.into());
+    Arc::new(tls.unwrap())
+}
+
+/// Starts a company's proxy that answers for `provider.test` itself, with a certificate of its own.
+/// Gives the head of each request that the proxy gets.
+fn intercepting_proxy(world: &mut World) -> mpsc::Receiver<String> {
+    let tls = companys_tls(world);
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
     for variable in ["HTTPS_PROXY", "HTTP_PROXY"] {
-        world.scratch.set(
-            variable,
-            format!("http://{}", listener.local_addr().unwrap()),
-        );
+        world.scratch.set(variable, &url);
     }
     let (asked, requests) = mpsc::channel();
-    let head = |from: &mut dyn BufRead| {
-        from.lines()
-            .map_while(Result::ok)
-            .take_while(|line| !line.is_empty())
-            .collect::<String>()
-    };
     std::thread::spawn(move || {
-        for mut client in listener.incoming().flatten() {
-            let _ = asked.send(head(&mut BufReader::new(&client)));
-            let _ = client.write_all(b"HTTP/1.1 200 OK\r\n\r\n");
-            let mut inside = rustls::StreamOwned::new(
-                rustls::ServerConnection::new(Arc::clone(&tls)).unwrap(),
-                client,
-            );
-            head(&mut BufReader::new(&mut inside));
-            let body = json!({ "content": [{ "type": "text", "text": "Through the proxy." }] })
-                .to_string();
-            let _ = write!(
-                inside,
-                "HTTP/1.1 200 OK\r\ncontent-length: {}\r\nconnection: close\r\n\r\n{body}",
-                body.len()
-            );
-            let _ = std::io::copy(&mut inside, &mut std::io::sink());
+        for client in listener.incoming().flatten() {
+            let _ = asked.send(read_head(&client));
+            // A client that does not trust the certificate hangs up.
+            let _ = answer_in_tunnel(client, Arc::clone(&tls));
         }
     });
     requests
+}
+
+fn read_head(connection: impl Read) -> String {
+    let lines = BufReader::new(connection).lines().map_while(Result::ok);
+    lines.take_while(|line| !line.is_empty()).collect()
+}
+
+fn answer_in_tunnel(mut client: TcpStream, tls: Arc<rustls::ServerConfig>) -> io::Result<()> {
+    client.write_all(b"HTTP/1.1 200 OK\r\n\r\n")?;
+    let mut tunnel = rustls::StreamOwned::new(rustls::ServerConnection::new(tls).unwrap(), client);
+    read_head(&mut tunnel);
+    let body = json!({ "content": [{ "type": "text", "text": "Through the proxy." }] }).to_string();
+    let length = body.len();
+    write!(
+        tunnel,
+        "HTTP/1.1 200 OK\r\ncontent-length: {length}\r\nconnection: close\r\n\r\n{body}"
+    )?;
+    io::copy(&mut tunnel, &mut io::sink())?;
+    Ok(())
 }
 
 #[test]
