@@ -174,7 +174,7 @@ impl AskInput {
             Self {
                 options: Some(options),
                 ..
-            } if !options.is_empty() => AskType::ModelRef,
+            } if !options.is_empty() => AskType::Choice,
             Self {
                 command: Some(command),
                 ..

@@ -137,6 +137,21 @@ fn an_inline_agent_asks_too_with_no_prompt_for_the_tool() {
 }
 
 #[test]
+fn each_type_of_ask_has_its_documented_name() {
+    let world = World::new();
+    for name in [
+        "CLARIFICATION",
+        "CHOICE",
+        "RESOURCE_FETCH",
+        "POLICY_DECISION",
+        "APPROVAL",
+    ] {
+        let ask = passed_up(&world, ["Well?", "--type", name]);
+        assert_eq!(ask["inquiry"]["ask_type"], name);
+    }
+}
+
+#[test]
 fn the_runner_may_refuse_a_permission_but_never_grants_one() {
     let world = with_runner(|request| match request.model() {
         "other-1" if request.mentions("rm -r") => replying(

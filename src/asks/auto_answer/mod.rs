@@ -344,7 +344,7 @@ impl Case<'_> {
                 );
                 let is_named =
                     |option: &String| option == chosen || option.split(": ").next() == Some(chosen);
-                if self.inquiry.ask_type == AskType::ModelRef
+                if self.inquiry.ask_type == AskType::Choice
                     && !options.is_empty()
                     && !options.iter().any(is_named)
                 {

@@ -86,7 +86,7 @@ impl Schema {
 impl AskType {
     pub fn usual_role(self) -> &'static str {
         match self {
-            Self::Clarification | Self::ModelRef => "clarifier",
+            Self::Clarification | Self::Choice => "clarifier",
             Self::ResourceFetch => "finder",
             Self::PolicyDecision | Self::Approval => "policy_decider",
         }

@@ -12,7 +12,7 @@ use serde_json::Value;
 pub enum AskType {
     #[default]
     Clarification,
-    ModelRef,
+    Choice,
     ResourceFetch,
     PolicyDecision,
     Approval,
