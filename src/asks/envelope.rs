@@ -1,125 +1,159 @@
-//! The context envelope: what an asker knows, with a hash that shows whether whoever answers has the same.
+//! The context envelope: what an asker knows, with a hash that shows whether whoever answers has
+//! the same. It is plain JSON, since a program may bring one with fields of its own.
 
 use std::collections::BTreeMap;
-use std::fmt::Display;
+use std::fmt::{Display, Write};
 use std::path::Path;
 
 use anyhow::Result;
+use serde::Serialize;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
+use super::Triage;
 use crate::config::ServerConfig;
+use crate::config::server::Profile;
 use crate::error::UserError;
 use crate::git::{self, git};
-use crate::os::environment;
-use crate::permissions::policy::Policy;
 use crate::store::{Run, Store};
-use crate::text::{variant_name, without_middle};
+use crate::text::without_middle;
 
-const FACT: &str = "TASK_RELAY_FACT_";
-const LONGEST_TASK: usize = 4_000;
+const MAX_TASK_BYTES: usize = 4_000;
+const DEFAULT_POLICY_VERSION: &str = "1.0";
+/// The default of the repository and of its commit.
+const UNKNOWN: &str = "unknown";
 
-#[derive(Debug, Clone, Copy)]
-pub enum Code {
+/// The code of an error about an envelope, which a program can match on.
+#[derive(Debug, Clone, Copy, strum::Display)]
+pub enum ErrorCode {
+    #[strum(to_string = "E_CONTEXT_MISMATCH")]
     ContextMismatch,
+    #[strum(to_string = "E_CAPS_VIOLATION")]
     CapsViolation,
+    #[strum(to_string = "E_NO_CONTEXT_ENVELOPE")]
     NoContextEnvelope,
 }
 
-impl Code {
-    pub fn error(self, what: impl Display) -> UserError {
-        let code = match self {
-            Self::ContextMismatch => "E_CONTEXT_MISMATCH",
-            Self::CapsViolation => "E_CAPS_VIOLATION",
-            Self::NoContextEnvelope => "E_NO_CONTEXT_ENVELOPE",
-        };
-        UserError::new(format!("{code}: {what}"))
+impl ErrorCode {
+    pub fn error(self, problem: impl Display) -> UserError {
+        UserError::new(format!("{self}: {problem}"))
     }
 }
 
-/// SHA-256 of its RFC 8785 form.
-pub fn hash(envelope: &Value) -> String {
-    sha256(
-        &serde_json_canonicalizer::to_vec(envelope)
-            .expect("a JSON value has no number that is not finite"),
-    )
+/// An envelope as relay builds it.
+#[derive(Serialize)]
+struct Envelope<'a> {
+    job_snapshot: JobSnapshot,
+    role: &'a str,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    facts: BTreeMap<String, String>,
 }
 
-pub fn sha256(bytes: &[u8]) -> String {
-    Sha256::digest(bytes)
-        .iter()
-        .map(|byte| format!("{byte:02x}"))
-        .collect()
+/// Where and under what rules the asker works. A field that has its default is left out.
+#[derive(Serialize)]
+struct JobSnapshot {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    repo: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    commit_sha: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    env_profile: Option<Profile>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    policy_version: Option<String>,
 }
 
-pub fn check(envelope: &Value, claimed: &str) -> Result<(), UserError> {
-    let real = hash(envelope);
-    let mismatch =
-        || Code::ContextMismatch.error(format!("the envelope's hash is {real}, not {claimed:.64}"));
-    real.eq_ignore_ascii_case(claimed.trim())
-        .then_some(())
-        .ok_or_else(|| mismatch().hint("hash its RFC 8785 form with SHA-256"))
-}
-
-/// From the variables, and where they are silent from the run. Whatever has its default is left out.
+/// Builds an envelope from the `TASK_RELAY_*` variables, and from the run where they are unset.
 pub fn build(
     store: &Store,
     run: Option<&Run>,
-    folder: &Path,
-    policy: &Policy,
+    triage: &Triage,
+    server: &ServerConfig,
     role: Option<&str>,
 ) -> Result<Value> {
-    let repository = run.filter(|_| git::checkout_of(folder).is_some());
-    let given = |name| environment::text(&format!("TASK_RELAY_{name}"));
-    let name = || {
-        Some(
-            Path::new(&repository?.project)
-                .file_name()?
-                .to_string_lossy()
-                .into_owned(),
-        )
-    };
-    let fields = [
-        ("repo", given("REPO").or_else(name), "unknown"),
-        (
-            "commit_sha",
-            given("COMMIT_SHA")
-                .or_else(|| repository.and_then(|_| git(folder, &["rev-parse", "HEAD"]).ok())),
-            "unknown",
-        ),
-        (
-            "env_profile",
-            ServerConfig::load()?.profile.map(|it| variant_name(&it)),
-            "dev",
-        ),
-        (
-            "policy_version",
-            given("POLICY_VERSION").or(policy.version.clone()),
-            "1.0",
-        ),
-    ];
-    let snapshot: Value = fields
-        .into_iter()
-        .filter_map(|(name, value, usual)| Some((name, value.filter(|it| it != usual)?)))
-        .collect();
     let mut facts = BTreeMap::new();
     if let Some(run) = run {
-        facts.insert(
-            "task".to_owned(),
-            without_middle(&store.texts(&run.id)?.task, LONGEST_TASK).0,
-        );
+        let (task, _) = without_middle(&store.texts(&run.id)?.task, MAX_TASK_BYTES);
+        facts.insert("task".to_owned(), task);
     }
-    let variables = std::env::vars_os()
-        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
-    facts.extend(
-        variables
-            .filter_map(|(name, value)| Some((name.strip_prefix(FACT)?.to_lowercase(), value))),
-    );
-    let mut envelope = json!({ "job_snapshot": snapshot, "role": role.unwrap_or("default") });
-    if !facts.is_empty() {
-        envelope["facts"] = json!(facts);
+    facts.extend(server.job.facts.clone());
+    Ok(serde_json::to_value(Envelope {
+        job_snapshot: JobSnapshot::new(run, triage, server),
+        role: role.unwrap_or("default"),
+        facts,
+    })?)
+}
+
+impl JobSnapshot {
+    fn new(run: Option<&Run>, triage: &Triage, server: &ServerConfig) -> Self {
+        let mut repo = server.job.repo.clone();
+        let mut commit_sha = server.job.commit_sha.clone();
+        if let Some(run) = run
+            && git::checkout_of(&triage.folder).is_some()
+        {
+            repo = repo.or_else(|| project_name(run));
+            // A repository with no commit yet has no HEAD.
+            commit_sha = commit_sha.or_else(|| git(&triage.folder, &["rev-parse", "HEAD"]).ok());
+        }
+        let policy_version = server
+            .job
+            .policy_version
+            .clone()
+            .or_else(|| triage.permissions.policy.version.clone());
+        Self {
+            repo: repo.filter(|name| name != UNKNOWN),
+            commit_sha: commit_sha.filter(|commit| commit != UNKNOWN),
+            env_profile: server.profile.filter(|profile| *profile != Profile::Dev),
+            policy_version: policy_version.filter(|version| version != DEFAULT_POLICY_VERSION),
+        }
     }
-    Ok(envelope)
+}
+
+fn project_name(run: &Run) -> Option<String> {
+    let name = Path::new(&run.project).file_name()?;
+    Some(name.to_string_lossy().into_owned())
+}
+
+pub fn policy_version(envelope: &Value) -> &str {
+    let written = envelope["job_snapshot"]["policy_version"].as_str();
+    written.unwrap_or(DEFAULT_POLICY_VERSION)
+}
+
+/// Holds the Answer Runner to these tools.
+pub fn limit_tools(envelope: &mut Value, tools: &[String]) {
+    envelope["tool_caps"] = tools.iter().map(|tool| (tool, json!({}))).collect();
+}
+
+pub fn allows_tool(envelope: &Value, tool: &str) -> bool {
+    envelope
+        .get("tool_caps")
+        .is_none_or(|caps| caps.get(tool).is_some())
+}
+
+/// The SHA-256 of the envelope's RFC 8785 form.
+pub fn hash(envelope: &Value) -> String {
+    let canonical = serde_json_canonicalizer::to_vec(envelope)
+        .expect("a JSON value has no number that is not finite");
+    sha256(&canonical)
+}
+
+pub fn check_hash(envelope: &Value, claimed: &str) -> Result<(), UserError> {
+    let actual = hash(envelope);
+    actual.eq_ignore_ascii_case(claimed.trim()).ok_or_else(|| {
+        ErrorCode::ContextMismatch
+            .error(format!(
+                "the envelope's hash is {actual}, not {claimed:.64}"
+            ))
+            .hint("hash its RFC 8785 form with SHA-256")
+    })
+}
+
+/// The SHA-256 of `bytes`, in hex.
+pub fn sha256(bytes: &[u8]) -> String {
+    let mut hex = String::new();
+    for byte in Sha256::digest(bytes) {
+        write!(hex, "{byte:02x}").expect("a string takes any text");
+    }
+    hex
 }
 
 #[cfg(test)]

@@ -35,40 +35,34 @@ pub struct Args {
     json: bool,
 }
 
-pub async fn run(
-    Args {
-        ask,
-        text,
-        allow,
-        deny,
-        context_hash,
-        detach,
-        json,
-    }: Args,
-) -> Result<ExitCode> {
-    let answer = match (allow, deny) {
-        (true, _) => Answer::Allow,
-        (_, true) => Answer::Deny {
-            reason: if text.is_empty() {
-                "The caller said no.".into()
-            } else {
-                text.join(" ")
-            },
-        },
-        _ => Answer::Replies { replies: text },
-    };
+pub async fn run(args: Args) -> Result<ExitCode> {
     let store = Store::open()?;
     let caller = Caller::detect(&store)?;
-    context_hash
-        .iter()
-        .try_for_each(|hash| asks::check_context(&store.ask(&ask)?, hash))?;
-    let Some(run) = asks::answer(&store, &caller, &ask, &answer)? else {
+    if let Some(hash) = &args.context_hash {
+        asks::check_context(&store.load_ask(&args.ask)?, hash)?;
+    }
+    let Some(run) = asks::answer(&store, &caller, &args.ask, &args.answer())? else {
         return Ok(ExitCode::SUCCESS);
     };
-    let mut follower = Follower::new(&store, &caller, run, json);
-    if detach {
+    let mut follower = Follower::new(&store, &caller, run, args.json);
+    if args.detach {
         follower.detach().await
     } else {
         follower.follow(None, process::stop_signal()?).await
+    }
+}
+
+impl Args {
+    fn answer(&self) -> Answer {
+        if self.allow {
+            Answer::Allow
+        } else if self.deny {
+            let has_reason = !self.text.is_empty();
+            asks::denial(has_reason.then(|| self.text.join(" ")))
+        } else {
+            Answer::Replies {
+                replies: self.text.clone(),
+            }
+        }
     }
 }

@@ -1,19 +1,22 @@
 //! `relay ask`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use clap::builder::PossibleValue;
 use serde_json::Value;
+use strum::VariantArray;
 
 use super::{output, piped, run_args};
-use crate::asks;
-use crate::asks::{AskInput, Outcome};
+use crate::asks::{self, AskInput, AskState, Created, Outcome};
 use crate::caller::Caller;
 use crate::config::Config;
-use crate::store::{AskType, Store};
+use crate::store::{Ask, AskType, Store};
+use crate::types::AskId;
 
+/// The exit code for an ask that was denied or has expired.
 const NOT_ANSWERED: u8 = 4;
 
 #[derive(Debug, clap::Args)]
@@ -36,7 +39,7 @@ pub struct Args {
     #[arg(long)]
     role: Option<String>,
     /// The role's input
-    #[arg(long, value_name = "JSON", value_parser = |text: &str| serde_json::from_str::<Value>(text))]
+    #[arg(long, value_name = "JSON", value_parser = parse_json)]
     input: Option<Value>,
     /// A JSON Schema for the answer, in place of the role's
     #[arg(long, value_name = "FILE")]
@@ -59,74 +62,99 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<ExitCode> {
-    let query = AskInput {
-        prompt: if args.prompt == "-" {
-            piped::complete(args.prompt)?
-        } else {
-            args.prompt
-        },
-        ask_type: args.ask_type,
-        options: Some(args.options),
-        command: args.command,
-        path: args.path,
-        role_id: args.role,
-        input: args.input,
-        output_schema: args.schema.map(json_file).transpose()?,
-        allowed_tools: args.tools,
-        timeout_s: args.timeout.map(|it| it.as_secs()),
-        context_envelope: args.envelope.map(json_file).transpose()?,
-        context_hash: args.hash,
-    };
+    let as_json = args.json;
+    let input = args.into_input()?;
     let store = Store::open()?;
-    let run = if let Caller::Worker(run) = Caller::detect(&store)? {
-        Some(*run)
-    } else {
-        None
+    let caller = Caller::detect(&store)?;
+    let run = match &caller {
+        Caller::Worker(run) => Some(&**run),
+        _ => None,
     };
-    let (ask, triage) = asks::pose(
-        &store,
-        run.as_ref(),
-        query,
-        &Config::load()?,
-        &std::env::current_dir()?,
-    )?;
+    let config = Config::load()?;
+    let cwd = std::env::current_dir()?;
+    let Created { ask, triage } = asks::create(&store, run, &input, &config, &cwd)?;
     if let Some(triage) = triage {
-        triage.answer_or_pass_on(&ask).await?;
+        triage.answer_or_pass_on_with(&ask, &config).await?;
     }
-    let mut has_told = false;
-    while let waiting = store.ask(&ask.id)?
-        && waiting.answer.is_none()
-    {
-        if waiting.is_up && !std::mem::replace(&mut has_told, true) {
-            waiting
-                .remark
-                .iter()
-                .for_each(|remark| output::note(format!("[relay] {remark}")));
-            output::note(format!(
-                "[relay] waiting; to answer, {}",
-                asks::how_to_answer(&waiting)
-            ));
-        }
-        tokio::time::sleep(crate::asks::GLANCE).await;
-    }
+    wait_for_answer(&store, &ask.id).await?;
+
     let outcome = Outcome::collect(&store, &ask)?;
-    match (args.json, outcome.is_answered()) {
-        (true, _) => output::json(&outcome)?,
-        (_, true) => output::answer(&outcome.answer_text)?,
-        (_, false) => output::note(format!("[relay] {}", outcome.answer_text)),
-    }
-    Ok(if outcome.is_answered() {
-        ExitCode::SUCCESS
+    if as_json {
+        output::json(&outcome)?;
+    } else if outcome.is_answered() {
+        output::answer(&outcome.answer_text)?;
     } else {
-        NOT_ANSWERED.into()
-    })
+        output::note(format!("[relay] {}", outcome.answer_text));
+    }
+    if outcome.is_answered() {
+        Ok(ExitCode::SUCCESS)
+    } else {
+        Ok(NOT_ANSWERED.into())
+    }
 }
 
-fn json_file(path: PathBuf) -> Result<Value> {
-    let read = || {
-        anyhow::Ok(serde_json::from_str(
-            std::fs::read_to_string(&path)?.trim_start_matches('\u{feff}'),
-        )?)
-    };
-    read().with_context(|| format!("cannot read {} as JSON", path.display()))
+impl Args {
+    fn into_input(self) -> Result<AskInput> {
+        let prompt = if self.prompt == "-" {
+            piped::complete(self.prompt)?
+        } else {
+            self.prompt
+        };
+        Ok(AskInput {
+            prompt,
+            ask_type: self.ask_type,
+            options: Some(self.options),
+            command: self.command,
+            path: self.path,
+            role_id: self.role,
+            input: self.input,
+            output_schema: self.schema.as_deref().map(read_json).transpose()?,
+            allowed_tools: self.tools,
+            timeout_s: self.timeout.map(|timeout| timeout.as_secs()),
+            context_envelope: self.envelope.as_deref().map(read_json).transpose()?,
+            context_hash: self.hash,
+        })
+    }
+}
+
+/// Says once how to answer the ask, if it comes to the caller.
+async fn wait_for_answer(store: &Store, id: &AskId) -> Result<()> {
+    let mut is_announced = false;
+    let settled = store.wait_until(|store| {
+        let ask = store.load_ask(id)?;
+        let state = AskState::of(&ask);
+        if state == AskState::WithCaller && !is_announced {
+            announce(&ask);
+            is_announced = true;
+        }
+        Ok(state.is_settled().then_some(()))
+    });
+    settled.await
+}
+
+fn announce(ask: &Ask) {
+    if let Some(remark) = &ask.remark {
+        output::note(format!("[relay] {remark}"));
+    }
+    output::note(format!("[relay] {}", asks::while_waiting(ask)));
+}
+
+fn parse_json(text: &str) -> serde_json::Result<Value> {
+    serde_json::from_str(text)
+}
+
+fn read_json(path: &Path) -> Result<Value> {
+    let failure = || format!("cannot read {} as JSON", path.display());
+    let text = std::fs::read_to_string(path).with_context(failure)?;
+    parse_json(text.trim_start_matches('\u{feff}')).with_context(failure)
+}
+
+impl clap::ValueEnum for AskType {
+    fn value_variants<'a>() -> &'a [Self] {
+        Self::VARIANTS
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        Some(PossibleValue::new(<&str>::from(self)))
+    }
 }

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::output;
 use super::runs::Scope;
-use crate::asks::how_to_answer;
+use crate::asks;
 use crate::store::Store;
 
 #[derive(Debug, clap::Args)]
@@ -18,26 +18,13 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<()> {
     let store = Store::open()?;
-    let asks = store.open_asks(args.scope.project(&store)?.as_deref())?;
+    let open = store.open_asks(args.scope.project(&store)?.as_deref())?;
     if args.json {
-        return output::json(&asks);
+        return output::json(&open);
     }
-    let entries = asks.iter().map(|ask| {
-        let remark = ask
-            .remark
-            .as_ref()
-            .map(|it| format!("({it})\n"))
-            .unwrap_or_default();
-        format!(
-            "{} is waiting for {}\n{remark}To go on, {}.",
-            ask.asker(),
-            ask.subject,
-            how_to_answer(ask)
-        )
-    });
-    output::say(if asks.is_empty() {
-        "No run is waiting.".into()
-    } else {
-        entries.collect::<Vec<_>>().join("\n\n")
-    })
+    if open.is_empty() {
+        return output::say("No run is waiting.");
+    }
+    let entries: Vec<_> = open.iter().map(asks::describe).collect();
+    output::say(entries.join("\n\n"))
 }

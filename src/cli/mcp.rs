@@ -1,20 +1,18 @@
 //! `relay mcp` and `relay serve`
 
-use std::ffi::OsStr;
+use std::os::fd::RawFd;
 use std::path::PathBuf;
-use std::process::{Child, Stdio};
 use std::time::Duration;
 
 use anyhow::Result;
-use tempfile::TempDir;
+use clap::builder::PossibleValue;
+use strum::VariantArray;
 
 use super::{output, run_args};
-use crate::config::server::{self, Profile, ServerConfig, Storage, Transport};
-use crate::mcp;
-use crate::os::{environment, files, process};
+use crate::config::server::{self, Profile, ServerFlags, Storage};
+use crate::mcp::{self, STARTUP_FLAG, Startup, TemporaryStore};
+use crate::os::process;
 use crate::runs::mcp_bridge;
-use crate::store::Store;
-use crate::text::variant_name;
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
@@ -26,10 +24,12 @@ pub enum Command {
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// `dev` logs each call to stderr, `staging` the failed ones; it goes in the context envelope too
+    /// `dev` logs each call to stderr, `staging` the failed ones; it goes in the context envelope
+    /// too
     #[arg(long)]
     profile: Option<Profile>,
-    /// The folder with policy.yaml, config.yaml, prompts and schemata [default: ~/.config/task-relay]
+    /// The folder with policy.yaml, config.yaml, prompts and schemata [default:
+    /// ~/.config/task-relay]
     #[arg(long, value_name = "FOLDER")]
     config_dir: Option<PathBuf>,
     /// With `memory`, nothing outlasts the server [default: sqlite]
@@ -39,14 +39,16 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     sqlite: Option<PathBuf>,
     /// The only one there is
-    #[arg(long)]
-    transport: Option<Transport>,
+    #[arg(long, value_parser = [server::STDIO])]
+    transport: Option<String>,
     /// Also list and answer asks over HTTP, on loopback; the address and token go to stderr
     #[arg(long, value_name = "PORT", num_args = 0..=1, default_missing_value = "0")]
     http: Option<u16>,
     /// How long a call may wait for runs; keep it below the client's time-out [default: by client]
     #[arg(long, value_parser = run_args::duration, value_name = "TIME")]
     longest_wait: Option<Duration>,
+    #[arg(long = STARTUP_FLAG, hide = true)]
+    startup_fd: Option<RawFd>,
 }
 
 pub async fn run(command: Command) -> Result<()> {
@@ -57,120 +59,70 @@ pub async fn run(command: Command) -> Result<()> {
 }
 
 pub async fn serve(args: Args) -> Result<()> {
-    if let Some(folder) = &args.config_dir {
-        set(
-            server::CONFIG_DIR,
-            Some(std::path::absolute(folder)?.as_ref()),
-        );
-    }
-    args.profile
-        .inspect(|it| set(server::PROFILE, Some(variant_name(it).as_ref())));
-    args.transport.inspect(|_| set(server::TRANSPORT, None));
-    let storage = args
-        .storage
-        .or(args.sqlite.as_ref().map(|_| Storage::Sqlite));
-    storage.inspect(|_| set(server::STORAGE, None));
-    let settings = ServerConfig::load()?;
-    settings
-        .profile
-        .inspect(|it| set(server::PROFILE, Some(variant_name(it).as_ref())));
-    let chosen = args
-        .sqlite
-        .or(settings.sqlite)
-        .map(|it| files::sqlite_file(&it));
-    let is_fleeting =
-        storage.unwrap_or(settings.storage) == Storage::Memory || chosen == Some(None);
-    let fleeting = is_fleeting.then(FleetingStore::new).transpose()?;
-    if let Some(file) = fleeting
-        .as_ref()
-        .map(|it| it.folder.path().join("relay.db"))
-        .or(chosen.flatten())
-    {
-        set(
-            environment::SQLITE,
-            Some(std::path::absolute(file)?.as_ref()),
-        );
-    }
-    // The servers of its workers use the same store.
-    set(server::STORAGE, Some("sqlite".as_ref()));
-    let token = environment::text(environment::HTTP_TOKEN);
-    set(environment::HTTP_TOKEN, None);
+    let mut startup = match args.startup_fd {
+        Some(descriptor) => Startup::receive(descriptor)?,
+        None => Startup::apply(&ServerFlags {
+            config_dir: args.config_dir,
+            profile: args.profile,
+            storage: args.storage,
+            sqlite: args.sqlite,
+            has_transport: args.transport.is_some(),
+        })?,
+    };
+    let temporary_store = match startup.temporary_folder.take() {
+        Some(folder) => Some(TemporaryStore::adopt(folder.into())?),
+        None => None,
+    };
+    startup.check_environment()?;
 
     if let Some(port) = args.http {
-        output::note(serde_json::to_string(
-            &mcp::http::serve(port, token).await?,
-        )?);
+        let address = mcp::http::serve(port, startup.http_token).await?;
+        output::note(serde_json::to_string(&address)?);
     }
-    let log: fn(&str, Option<&str>) = match settings.profile {
-        Some(Profile::Dev) => {
-            |tool, error| output::note(format!("[relay] {tool}: {}", error.unwrap_or("ok")))
-        }
-        Some(Profile::Staging) => |tool, error| {
-            error
-                .into_iter()
-                .for_each(|it| output::note(format!("[relay] {tool}: {it}")))
-        },
-        Some(Profile::Prod) | None => |_, _| {},
+    let on_call = match startup.profile {
+        Some(Profile::Dev) => print_each_call,
+        Some(Profile::Staging) => print_failed_call,
+        Some(Profile::Prod) | None => print_nothing,
     };
     let signal = process::stop_signal()?;
     tokio::select! {
-        outcome = mcp::serve(args.longest_wait, log) => outcome?,
+        outcome = mcp::serve(args.longest_wait, on_call) => outcome?,
         _ = signal => {}
     }
-    match fleeting {
-        Some(store) => store.close().await,
-        None => Ok(()),
+    if let Some(store) = temporary_store {
+        store.close().await?;
+    }
+    Ok(())
+}
+
+fn print_each_call(tool: &str, error: Option<&str>) {
+    output::note(format!("[relay] {tool}: {}", error.unwrap_or("ok")));
+}
+
+fn print_failed_call(tool: &str, error: Option<&str>) {
+    if error.is_some() {
+        print_each_call(tool, error);
     }
 }
 
-/// The variables are how the server's runs get its settings.
-fn set(variable: &str, value: Option<&OsStr>) {
-    // SAFETY: no other thread has been started.
-    #[expect(unsafe_code)]
-    unsafe {
-        value.map_or_else(
-            || std::env::remove_var(variable),
-            |value| std::env::set_var(variable, value),
-        );
+fn print_nothing(_tool: &str, _error: Option<&str>) {}
+
+impl clap::ValueEnum for Profile {
+    fn value_variants<'a>() -> &'a [Self] {
+        Self::VARIANTS
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        Some(PossibleValue::new(<&str>::from(self)))
     }
 }
 
-/// Each run has a process of its own, so even this store has to be a file.
-struct FleetingStore {
-    folder: TempDir,
-    /// Removes the folder if the server is killed, which closes its input.
-    _sweeper: Child,
-}
-
-impl FleetingStore {
-    fn new() -> Result<Self> {
-        let (folder, mut sweeper) = (files::socket_folder()?, std::process::Command::new("sh"));
-        sweeper
-            .args(["-c", "trap '' INT TERM HUP; read -r _; rm -rf \"$0\""])
-            .arg(folder.path());
-        Ok(Self {
-            _sweeper: sweeper
-                .stdin(Stdio::piped())
-                .stdout(Stdio::null())
-                .stderr(Stdio::null())
-                .spawn()?,
-            folder,
-        })
+impl clap::ValueEnum for Storage {
+    fn value_variants<'a>() -> &'a [Self] {
+        Self::VARIANTS
     }
 
-    /// Nobody could collect a run that went on.
-    async fn close(self) -> Result<()> {
-        let store = Store::open()?;
-        store
-            .live_runs()?
-            .iter()
-            .try_for_each(|run| store.ask_to_cancel(&run.id))?;
-        for _ in 0..600 {
-            if store.live_runs()?.is_empty() {
-                break;
-            }
-            tokio::time::sleep(Duration::from_millis(25)).await;
-        }
-        Ok(())
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        Some(PossibleValue::new(<&str>::from(self)))
     }
 }

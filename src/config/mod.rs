@@ -26,7 +26,7 @@ mod tools;
 
 use std::num::NonZeroU32;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -60,6 +60,9 @@ pub const NATIVE: &str = "native";
 const MAX_REPEATS: u32 = 5;
 const ASK_TIMEOUT: Duration = Duration::from_secs(600);
 
+/// The user's config: their config file, and through [`Self::server`] the config folder and the
+/// `TASK_RELAY_*` variables.
+///
 /// Names are matched without regard to letter case, so the maps' keys are in lower case.
 #[derive(Debug)]
 pub struct Config {
@@ -79,8 +82,9 @@ pub struct Config {
     pub workers_may_edit: bool,
     retention: Option<Retention>,
     flow: FlowSettings,
-    pub runner: RunnerSettings,
+    runner: RunnerSettings,
     pub sent_secrets: SentSecrets,
+    server: OnceLock<ServerConfig>,
 }
 
 impl Config {
@@ -134,6 +138,7 @@ impl Config {
             flow: file.flow.unwrap_or_default(),
             runner: file.ask_answer.unwrap_or_default().runner,
             retention: file.task_retention_days,
+            server: OnceLock::new(),
         })
     }
 
@@ -152,6 +157,29 @@ impl Config {
 
     pub fn path(&self) -> &Path {
         &self.source.path
+    }
+
+    /// The settings of the config folder and of the `TASK_RELAY_*` variables.
+    ///
+    /// They are read on first use. So they cost the hook nothing, and a mistake in them stops only
+    /// what needs them.
+    pub fn server(&self) -> Result<&ServerConfig> {
+        if let Some(server) = self.server.get() {
+            return Ok(server);
+        }
+        let loaded = ServerConfig::load()?;
+        Ok(self.server.get_or_init(|| loaded))
+    }
+
+    /// The names of the Answer Runner's models; none while it is off. Each setting of the config
+    /// folder or of a variable comes before that of the config file.
+    pub fn answer_runner_chain(&self) -> Result<&[String]> {
+        let overrides = &self.server()?.runner;
+        let is_enabled = overrides.enabled.or(self.runner.enabled).unwrap_or(true);
+        match overrides.model.as_ref().or(self.runner.model.as_ref()) {
+            Some(Names(chain)) if is_enabled => Ok(chain),
+            _ => Ok(&[]),
+        }
     }
 
     pub fn backend(&self, backend: Backend) -> BackendSettings {

@@ -1,12 +1,15 @@
-//! The config folder, with the settings for asks and for the server. A variable comes before its files, and they come
-//! before the defaults. The server's flags set the variables, so that its runs have them too.
+//! The settings of the config folder and of the `TASK_RELAY_*` variables, for asks and the server.
+//!
+//! A flag of the server comes before its variable, which comes before the folder's `config.yaml`.
 
-use std::path::PathBuf;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::{env, fmt};
 
 use anyhow::Result;
 use schemars::JsonSchema;
-use serde::Deserialize;
 use serde::de::{DeserializeOwned, IntoDeserializer};
+use serde::{Deserialize, Serialize};
 
 use super::{Names, Source};
 use crate::error::UserError;
@@ -16,33 +19,56 @@ pub const CONFIG_DIR: &str = "TASK_RELAY_CONFIG_DIR";
 pub const PROFILE: &str = "TASK_RELAY_PROFILE";
 pub const STORAGE: &str = "TASK_RELAY_STORAGE";
 pub const TRANSPORT: &str = "TASK_RELAY_TRANSPORT";
+const PROMPTS_DIR: &str = "TASK_RELAY_PROMPTS_DIR";
+const SCHEMATA_DIR: &str = "TASK_RELAY_SCHEMATA_DIR";
+const POLICY_FILE: &str = "TASK_RELAY_POLICY_FILE";
 const RUNNER_ENABLED: &str = "TASK_RELAY_ANSWER_RUNNER_ENABLED";
+const FACT_PREFIX: &str = "TASK_RELAY_FACT_";
 
+/// The only transport that the server has.
+pub const STDIO: &str = "stdio";
+
+/// The kind of environment that the server runs in. It decides which calls go to stderr.
 #[derive(
-    Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, serde::Serialize, clap::ValueEnum,
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    strum::IntoStaticStr,
+    strum::VariantArray,
 )]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Profile {
-    #[default]
     Dev,
     Staging,
     Prod,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, clap::ValueEnum)]
+/// Whether the server's store ends with the server, or is a file that lasts.
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    Default,
+    PartialEq,
+    Eq,
+    Deserialize,
+    strum::IntoStaticStr,
+    strum::VariantArray,
+)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Storage {
     Memory,
     #[default]
     Sqlite,
 }
 
-#[derive(Debug, Clone, Copy, Deserialize, clap::ValueEnum)]
-#[serde(rename_all = "lowercase")]
-pub enum Transport {
-    Stdio,
-}
-
+/// Who answers asks before they come to the caller.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(
     default,
@@ -53,6 +79,7 @@ pub struct AskAnswer {
     pub runner: RunnerSettings,
 }
 
+/// The settings of the Answer Runner.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(
     default,
@@ -64,7 +91,7 @@ pub struct RunnerSettings {
     pub model: Option<Names>,
 }
 
-/// `config.yaml` in the folder.
+/// The folder's `config.yaml`, as it is written.
 #[derive(Debug, Default, Deserialize)]
 #[serde(
     default,
@@ -72,13 +99,24 @@ pub struct RunnerSettings {
     rename_all = "camelCase",
     expecting = "sections such as `askAnswer:`"
 )]
-struct FolderConfig {
+struct FolderFile {
     ask_answer: AskAnswer,
     profile: Option<Profile>,
     storage: Option<Storage>,
     sqlite: Option<PathBuf>,
 }
 
+/// The flags of `relay mcp serve` that each take a variable's place.
+#[derive(Debug, Default)]
+pub struct ServerFlags {
+    pub config_dir: Option<PathBuf>,
+    pub profile: Option<Profile>,
+    pub storage: Option<Storage>,
+    pub sqlite: Option<PathBuf>,
+    pub has_transport: bool,
+}
+
+/// The part of the config that comes from the config folder and the `TASK_RELAY_*` variables.
 #[derive(Debug)]
 pub struct ServerConfig {
     pub prompts: PathBuf,
@@ -87,85 +125,168 @@ pub struct ServerConfig {
     /// `None` unless someone has chosen one.
     pub profile: Option<Profile>,
     pub storage: Storage,
+    /// What the folder's file asks for, even if a flag or a variable overrules it.
+    pub storage_in_file: Option<Storage>,
+    /// A path or a `file:` URL.
     pub sqlite: Option<PathBuf>,
-    runner: RunnerSettings,
+    pub job: JobVariables,
+    pub(super) runner: RunnerSettings,
+}
+
+/// What the variables say of the job that this process is part of, for an ask's context.
+pub struct JobVariables {
+    pub job_id: Option<String>,
+    pub step_id: Option<String>,
+    pub repo: Option<String>,
+    pub commit_sha: Option<String>,
+    pub policy_version: Option<String>,
+    /// Each `TASK_RELAY_FACT_<name>`, by its name in lower case.
+    pub facts: BTreeMap<String, String>,
 }
 
 impl ServerConfig {
+    /// Reads these settings alone, for code that must work while the user's config has a mistake.
+    /// Other code asks [`super::Config::server`].
     pub fn load() -> Result<Self> {
-        let usual = || {
-            Ok::<_, anyhow::Error>(
-                environment::path("XDG_CONFIG_HOME")
-                    .map_or_else(|| files::home().map(|it| it.join(".config")), Ok)?
-                    .join("task-relay"),
-            )
-        };
-        let folder = existing(CONFIG_DIR)?.map_or_else(usual, Ok)?;
-        let file: FolderConfig = Source::read(&folder.join("config.yaml"))?
-            .map(|it| it.parse())
-            .transpose()?
-            .unwrap_or_default();
-        word::<Transport>(TRANSPORT)?;
-        let enabled = match environment::text(RUNNER_ENABLED)
-            .map(|it| it.to_lowercase())
-            .as_deref()
-        {
-            None => file.ask_answer.runner.enabled,
-            Some("0" | "false" | "no" | "off") => Some(false),
-            Some(_) if environment::is_on(RUNNER_ENABLED) => Some(true),
-            Some(_) => {
-                return Err(
-                    UserError::new(format!("{RUNNER_ENABLED} is neither true nor false"))
-                        .hint("set it to one")
-                        .into(),
-                );
-            }
-        };
-        Ok(Self {
-            prompts: existing("TASK_RELAY_PROMPTS_DIR")?.unwrap_or_else(|| folder.join("prompts")),
-            schemata: existing("TASK_RELAY_SCHEMATA_DIR")?
-                .unwrap_or_else(|| folder.join("schemata")),
-            policy: existing("TASK_RELAY_POLICY_FILE")?
-                .unwrap_or_else(|| folder.join("policy.yaml")),
-            profile: word(PROFILE)?.or(file.profile),
-            storage: word(STORAGE)?
-                .or(environment::path(environment::SQLITE).map(|_| Storage::Sqlite))
-                .or(file.storage)
-                .unwrap_or_default(),
-            sqlite: environment::path(environment::SQLITE)
-                .or(file.sqlite.map(|path| folder.join(path))),
-            runner: RunnerSettings {
-                enabled,
-                model: file.ask_answer.runner.model,
-            },
-        })
+        Self::load_with(&ServerFlags::default())
     }
 
-    /// The Answer Runner's chain; empty while it is off. `users` are the settings in the user's own config.
-    pub fn runner(&self, users: &RunnerSettings) -> Vec<String> {
-        let chain = self.runner.model.as_ref().or(users.model.as_ref());
-        chain
-            .filter(|_| self.runner.enabled.or(users.enabled) != Some(false))
-            .map(|it| it.0.clone())
-            .unwrap_or_default()
+    /// As [`Self::load`]. A variable whose flag is given is not read, and so may be wrong.
+    pub fn load_with(flags: &ServerFlags) -> Result<Self> {
+        let folder = config_folder(flags)?;
+        let file: FolderFile = match Source::read(&folder.join("config.yaml"))? {
+            Some(source) => source.parse()?,
+            None => FolderFile::default(),
+        };
+        if !flags.has_transport {
+            check_transport()?;
+        }
+        let runner = RunnerSettings {
+            enabled: switch_in(RUNNER_ENABLED)?.or(file.ask_answer.runner.enabled),
+            model: file.ask_answer.runner.model,
+        };
+        let profile = match flags.profile {
+            Some(profile) => Some(profile),
+            None => word_in(PROFILE)?.or(file.profile),
+        };
+        let sqlite_in_file = file.sqlite.map(|path| folder.join(path));
+        Ok(Self {
+            prompts: path_in(PROMPTS_DIR)?.unwrap_or_else(|| folder.join("prompts")),
+            schemata: path_in(SCHEMATA_DIR)?.unwrap_or_else(|| folder.join("schemata")),
+            policy: path_in(POLICY_FILE)?.unwrap_or_else(|| folder.join("policy.yaml")),
+            profile,
+            storage: chosen_storage(flags)?.or(file.storage).unwrap_or_default(),
+            storage_in_file: file.storage,
+            sqlite: chosen_sqlite(flags).or(sqlite_in_file),
+            job: JobVariables::read(),
+            runner,
+        })
     }
+}
+
+impl JobVariables {
+    fn read() -> Self {
+        let mut facts = BTreeMap::new();
+        for (name, value) in env::vars_os() {
+            if let Some(fact) = name
+                .to_str()
+                .and_then(|name| name.strip_prefix(FACT_PREFIX))
+                && let Ok(value) = value.into_string()
+            {
+                facts.insert(fact.to_lowercase(), value);
+            }
+        }
+        Self {
+            job_id: environment::text("TASK_RELAY_JOB_ID"),
+            step_id: environment::text("TASK_RELAY_STEP_ID"),
+            repo: environment::text("TASK_RELAY_REPO"),
+            commit_sha: environment::text("TASK_RELAY_COMMIT_SHA"),
+            policy_version: environment::text("TASK_RELAY_POLICY_VERSION"),
+            facts,
+        }
+    }
+}
+
+/// Leaves out the values, since a fact may hold a key.
+impl fmt::Debug for JobVariables {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("JobVariables").finish_non_exhaustive()
+    }
+}
+
+fn config_folder(flags: &ServerFlags) -> Result<PathBuf> {
+    if let Some(folder) = &flags.config_dir {
+        return Ok(existing(&std::path::absolute(folder)?, CONFIG_DIR)?);
+    }
+    if let Some(folder) = path_in(CONFIG_DIR)? {
+        return Ok(folder);
+    }
+    let configs = match environment::path("XDG_CONFIG_HOME") {
+        Some(folder) => folder,
+        None => files::home()?.join(".config"),
+    };
+    Ok(configs.join("task-relay"))
+}
+
+/// The storage that a flag or a variable chooses. To name a file for the store is to choose SQLite.
+fn chosen_storage(flags: &ServerFlags) -> Result<Option<Storage>, UserError> {
+    Ok(match flags.storage {
+        Some(storage) => Some(storage),
+        None if flags.sqlite.is_some() => Some(Storage::Sqlite),
+        None => word_in(STORAGE)?.or(chosen_sqlite(flags).map(|_| Storage::Sqlite)),
+    })
+}
+
+fn chosen_sqlite(flags: &ServerFlags) -> Option<PathBuf> {
+    let in_variable = || environment::path(environment::SQLITE);
+    flags.sqlite.clone().or_else(in_variable)
+}
+
+fn check_transport() -> Result<(), UserError> {
+    match environment::text(TRANSPORT).map(|word| word.to_lowercase()) {
+        Some(word) if word != STDIO => Err(UserError::new(format!(
+            "{TRANSPORT}: unknown variant `{word}`, expected `{STDIO}`"
+        ))),
+        _ => Ok(()),
+    }
+}
+
+/// The file or folder that a variable names.
+fn path_in(variable: &str) -> Result<Option<PathBuf>, UserError> {
+    environment::path(variable)
+        .map(|path| existing(&path, variable))
+        .transpose()
 }
 
 /// A mistyped path must not pass for having no policy.
-fn existing(variable: &str) -> Result<Option<PathBuf>> {
-    let Some(path) = environment::path(variable) else {
-        return Ok(None);
-    };
-    let missing = UserError::new(format!("{} is not there", path.display()));
-    Ok(Some(path.canonicalize().map_err(|_| {
-        missing.hint(format!("check {variable}, or the flag that sets it"))
-    })?))
+fn existing(path: &Path, variable: &str) -> Result<PathBuf, UserError> {
+    path.canonicalize().map_err(|_| {
+        UserError::new(format!("{} is not there", path.display()))
+            .hint(format!("check {variable}, or the flag that sets it"))
+    })
 }
 
-fn word<T: DeserializeOwned>(variable: &str) -> Result<Option<T>, UserError> {
-    let read = |word: String| T::deserialize(word.to_lowercase().into_deserializer());
-    environment::text(variable)
-        .map(read)
-        .transpose()
+/// The variant of an enum that a variable names.
+fn word_in<T: DeserializeOwned>(variable: &str) -> Result<Option<T>, UserError> {
+    let Some(word) = environment::text(variable) else {
+        return Ok(None);
+    };
+    T::deserialize(word.to_lowercase().into_deserializer())
+        .map(Some)
         .map_err(|error: serde::de::value::Error| UserError::new(format!("{variable}: {error}")))
+}
+
+/// Whether a variable turns something on or off.
+fn switch_in(variable: &str) -> Result<Option<bool>, UserError> {
+    let Some(word) = environment::text(variable) else {
+        return Ok(None);
+    };
+    match word.to_lowercase().as_str() {
+        "0" | "false" | "no" | "off" => Ok(Some(false)),
+        _ if environment::is_on(variable) => Ok(Some(true)),
+        _ => {
+            let error = UserError::new(format!("{variable} is neither true nor false"));
+            Err(error.hint("set it to one"))
+        }
+    }
 }

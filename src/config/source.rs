@@ -65,7 +65,8 @@ impl Source {
         }
     }
 
-    fn yaml(&self) -> &str {
+    /// The text without its byte order mark.
+    pub fn content(&self) -> &str {
         self.text.trim_start_matches('\u{feff}')
     }
 
@@ -74,11 +75,11 @@ impl Source {
         self.check_nesting()?;
         // Only the untyped reading notices a name that is given twice.
         let untyped: serde_yaml::Value =
-            serde_yaml::from_str(self.yaml()).map_err(|error| self.syntax_error(&error))?;
+            serde_yaml::from_str(self.content()).map_err(|error| self.syntax_error(&error))?;
         if untyped.is_null() {
             return Ok(T::default());
         }
-        serde_yaml::from_str(self.yaml()).map_err(|error| self.shape_error(&error))
+        serde_yaml::from_str(self.content()).map_err(|error| self.shape_error(&error))
     }
 
     fn check_nesting(&self) -> Result<(), UserError> {
@@ -103,23 +104,23 @@ impl Source {
     fn syntax_error(&self, error: &serde_yaml::Error) -> UserError {
         let line = error
             .location()
-            .and_then(|at| self.yaml().lines().nth(at.line().saturating_sub(1)));
+            .and_then(|at| self.content().lines().nth(at.line().saturating_sub(1)));
         let message = error.to_string();
         let hint = if line.is_some_and(|line| line.trim_start_matches(' ').starts_with('\t')) {
             "indent with spaces, not tabs"
         } else if self
-            .yaml()
+            .content()
             .lines()
             .any(|line| line.trim_start().starts_with("```"))
         {
             "remove the ``` lines around it"
         } else if self
-            .yaml()
+            .content()
             .lines()
             .any(|line| line.trim_start().starts_with("//"))
         {
             "begin comments with `#`, not `//`"
-        } else if self.yaml().contains(['\u{a0}', '\u{3000}', '：']) {
+        } else if self.content().contains(['\u{a0}', '\u{3000}', '：']) {
             "the file has a no-break space, or a full-width space or colon; retype it as a plain one"
         } else if message.contains("alias") || message.contains("anchor") {
             "put a value that begins with `*` or `&` in quotes"
@@ -179,7 +180,7 @@ impl Source {
     pub fn error_at(&self, keys: &[&str], problem: impl fmt::Display) -> UserError {
         let location = (1..=keys.len()).rev().find_map(|depth| {
             Seek(&keys[..depth])
-                .deserialize(serde_yaml::Deserializer::from_str(self.yaml()))
+                .deserialize(serde_yaml::Deserializer::from_str(self.content()))
                 .err()?
                 .location()
         });

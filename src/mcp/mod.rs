@@ -6,12 +6,14 @@ mod client;
 mod flow;
 pub mod http;
 mod runs;
+mod startup;
 mod stdio;
+mod temporary_store;
 mod tools;
 
 use std::borrow::Cow;
 use std::path::PathBuf;
-use std::sync::Mutex;
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -23,7 +25,9 @@ use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use tokio_util::sync::CancellationToken;
 
+pub use self::startup::{STARTUP_FLAG, Startup};
 use self::stdio::Stdio;
+pub use self::temporary_store::TemporaryStore;
 use self::tools::TOOLS;
 use crate::assets::VERSION;
 use crate::backend::SERVER;
@@ -34,10 +38,14 @@ use crate::store::Store;
 use crate::text::one_line;
 use crate::types::RunId;
 
-/// Takes each call's tool, with its error if it has one.
-type Log = fn(&str, Option<&str>);
+/// Enough for a worker to be asked to end, and then killed.
+const TIME_TO_STOP: Duration = Duration::from_secs(15);
+
+/// A function that is told of each call: its tool, and its error if it has one.
+pub type CallObserver = fn(&str, Option<&str>);
 type Context = RequestContext<RoleServer>;
 
+/// What all the calls of one client share.
 struct Server {
     cwd: PathBuf,
     /// How long a call may wait, where the client is known to allow more than its default.
@@ -47,52 +55,54 @@ struct Server {
     /// The runs that it has started and that may still be going, oldest first.
     started: tokio::sync::Mutex<Vec<RunId>>,
     client_gone: CancellationToken,
-    log: Log,
+    on_call: CallObserver,
 }
 
 /// Serves on stdin and stdout until the client closes them.
-pub async fn serve(longest_wait: Option<Duration>, log: Log) -> Result<()> {
-    let (cwd, client_gone) = (std::env::current_dir()?, CancellationToken::new());
-    let transport = Stdio::open(client_gone.clone());
+pub async fn serve(longest_wait: Option<Duration>, on_call: CallObserver) -> Result<()> {
     let server = Server {
-        cwd,
+        cwd: std::env::current_dir()?,
         longest_wait,
         store: Mutex::default(),
-        started: Default::default(),
-        client_gone,
-        log,
+        started: tokio::sync::Mutex::default(),
+        client_gone: CancellationToken::new(),
+        on_call,
     };
+    let transport = Stdio::open(server.client_gone.clone());
     match server.serve(transport).await {
-        Ok(running) => drop(running.waiting().await?),
-        Err(ServerInitializeError::ConnectionClosed(_)) => {}
-        Err(error) => return Err(error.into()),
+        Ok(running) => {
+            running.waiting().await?;
+            Ok(())
+        }
+        Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
+        Err(error) => Err(error.into()),
     }
-    Ok(())
 }
 
 impl Server {
     fn with_store<T>(&self, work: impl FnOnce(&Store) -> Result<T>) -> Result<T> {
-        let mut store = self
-            .store
-            .lock()
-            .unwrap_or_else(std::sync::PoisonError::into_inner);
-        work(match &mut *store {
+        let mut slot = self.store.lock().unwrap_or_else(PoisonError::into_inner);
+        let store = match &mut *slot {
             Some(store) => store,
             unopened => unopened.insert(Store::open()?),
-        })
+        };
+        work(store)
     }
 
-    /// With a store that cannot be opened, every tool is listed, so that a call can say what is wrong.
+    /// Who the tools are listed for. Each call is checked anyway.
     fn audience(&self) -> Audience {
-        // Most sessions never call a tool, and so need not open the store. Each call is checked anyway.
-        if [environment::FOR_WORKER, environment::RUN]
-            .into_iter()
-            .all(|name| environment::text(name).is_none())
-        {
+        // Most sessions never call a tool, and so need not open the store.
+        let may_serve_worker = environment::text(environment::FOR_WORKER).is_some()
+            || environment::text(environment::RUN).is_some();
+        if !may_serve_worker {
             return Audience::Leading;
         }
         self.with_store(|store| Caller::detect(store)?.audience(store))
-            .unwrap_or(Audience::Leading)
+            .unwrap_or_else(|error| {
+                // A call can then say what is wrong.
+                tracing::warn!("every tool is listed, since the caller is unknown: {error:#}");
+                Audience::Leading
+            })
     }
 }
 
@@ -107,16 +117,15 @@ impl ServerHandler for Server {
         Cow::Borrowed(ProtocolVersion::known_up_to(&ProtocolVersion::V_2025_11_25))
     }
 
-    async fn list_tools(
+    fn list_tools(
         &self,
         _: Option<PaginatedRequestParams>,
         _: Context,
-    ) -> Result<ListToolsResult, ErrorData> {
+    ) -> impl Future<Output = Result<ListToolsResult, ErrorData>> + Send {
         let audience = self.audience();
         let offered = TOOLS.iter().filter(|tool| tool.audience <= audience);
-        Ok(ListToolsResult::with_all_items(
-            offered.map(tools::Tool::listed).collect(),
-        ))
+        let listed = offered.map(tools::Tool::listed).collect();
+        std::future::ready(Ok(ListToolsResult::with_all_items(listed)))
     }
 
     async fn call_tool(
@@ -125,25 +134,28 @@ impl ServerHandler for Server {
         context: Context,
     ) -> Result<CallToolResponse, ErrorData> {
         let Some(tool) = TOOLS.iter().find(|tool| tool.name == call.name) else {
-            let hint = suggest(
-                &call.name,
-                TOOLS.iter().map(|tool| tool.name),
-                "see tools/list",
-            );
-            return Err(ErrorData::invalid_params(
-                format!("no tool named `{}`; {hint}", one_line(&call.name, 80)),
-                None,
-            ));
+            return Err(unknown_tool(&call.name));
         };
-        let outcome = tool
-            .call(self, call.arguments.unwrap_or_default(), &context)
-            .await
-            .map_err(|it| format!("{it:#}"));
-        (self.log)(tool.name, outcome.as_ref().err().map(String::as_str));
-        Ok(match outcome {
-            Ok(json) => CallToolResult::success(vec![ContentBlock::text(json)]),
-            Err(error) => CallToolResult::error(vec![ContentBlock::text(error)]),
-        }
-        .into())
+        let arguments = call.arguments.unwrap_or_default();
+        let result = match tool.call(self, arguments, &context).await {
+            Ok(json) => {
+                tracing::debug!("a call of the tool `{}` succeeded", tool.name);
+                (self.on_call)(tool.name, None);
+                CallToolResult::success(vec![ContentBlock::text(json)])
+            }
+            Err(error) => {
+                let message = format!("{error:#}");
+                tracing::info!("a call of the tool `{}` failed: {message}", tool.name);
+                (self.on_call)(tool.name, Some(&message));
+                CallToolResult::error(vec![ContentBlock::text(message)])
+            }
+        };
+        Ok(result.into())
     }
+}
+
+fn unknown_tool(name: &str) -> ErrorData {
+    let hint = suggest(name, TOOLS.iter().map(|tool| tool.name), "see tools/list");
+    let message = format!("no tool named `{}`; {hint}", one_line(name, 80));
+    ErrorData::invalid_params(message, None)
 }

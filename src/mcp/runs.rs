@@ -3,50 +3,55 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, bail};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use tokio::time::sleep;
 
+use super::TIME_TO_STOP;
 use super::call::{Call, ProgressReporter};
-use super::client::Client;
 use crate::asks;
 use crate::caller::Caller;
 use crate::error::UserError;
-use crate::runs::POLL_INTERVAL;
-use crate::runs::batch::{Batch, Origin, Page, Report};
+use crate::runs::batch::{Agent, Batch, Origin, Page, Report};
 use crate::runs::supervisor_handle::SupervisorHandle;
-use crate::store::{Answer, Ask, Run, Store};
+use crate::store::{self, Answer, Ask, Run, Store};
 use crate::tasks::Many;
 use crate::types::{AskId, RunId};
 
-/// Enough for a worker to be asked to end, and then killed.
-const TIME_TO_STOP: Duration = Duration::from_secs(15);
+const MAX_RUN_IDS: usize = 256;
+const MAX_RUNS_IN_PROGRESS_REPORT: usize = 3;
 
+// Models pay for the doc comments of these inputs' fields. Where an input takes a run's id, a
+// session's id will do too.
+
+/// The input of `wait_runs`.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Wait {
+pub struct WaitInput {
     run_ids: Many<String>,
     /// 0 just looks
     wait_seconds: Option<u32>,
 }
 
+/// The input of `read_run`.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Read {
+pub struct ReadInput {
     run_id: String,
     offset: Option<usize>,
 }
 
+/// The input of `cancel_runs`.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Cancel {
+pub struct CancelInput {
     run_ids: Many<String>,
 }
 
+/// The input of `answer_ask`.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Reply {
+pub struct AnswerInput {
     #[schemars(with = "String")]
     ask_id: AskId,
     /// One for each question
@@ -55,6 +60,7 @@ pub struct Reply {
     deny: Option<String>,
 }
 
+/// The output of a tool that waits for runs.
 #[derive(Serialize)]
 pub struct Reports {
     runs: Vec<Entry>,
@@ -70,131 +76,140 @@ enum Entry {
     },
 }
 
+/// What ends a wait for runs, besides its time limit.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Until {
+    AllEnded,
+    /// Also an ask that is left to the calling model.
+    AllEndedOrAsk,
+}
+
+/// What a call that waits for runs has to act on.
+enum Update {
+    AllEnded,
+    Ask(Box<Ask>),
+    Progress(String),
+}
+
 impl Call<'_> {
     pub async fn spawn(self, batch: Batch) -> Result<Reports> {
         batch.check()?;
-        let (Client { caller, mode, .. }, config) = (&self.client, &self.config);
         let origin = Origin {
-            caller,
-            mode: mode
-                .as_deref()
-                .map(crate::permissions::PermissionMode::inherited_from),
+            caller: &self.client.caller,
+            mode: self.client.permission_mode,
             cwd: &self.server.cwd,
-            config,
+            config: &self.config,
             max_depth: batch.max_depth,
         };
-        let (mut outcomes, mut links) = (Vec::new(), Vec::new());
-        let mut ahead = self.server.started.lock().await;
-        let live = self.server.with_store(Store::live_runs)?;
-        ahead.retain(|id| live.iter().any(|run| run.id == *id));
-        for agent in batch.agents {
-            let order = self
-                .server
-                .with_store(|store| agent.into_order(&origin, store, &ahead));
-            let started = async { SupervisorHandle::start(&order?).await }.await;
-            outcomes.push(started.map(|(run, link)| {
-                links.push(link);
-                ahead.push(run.clone());
-                run
-            }));
-        }
-        drop(ahead);
+        let (outcomes, mut supervisors) = self.start_all(batch.agents, &origin).await?;
         let ids: Vec<_> = outcomes.iter().flatten().cloned().collect();
         if ids.is_empty() {
-            let problems = outcomes
-                .iter()
-                .filter_map(|it| it.as_ref().err())
-                .enumerate();
-            let problems: Vec<_> = problems
-                .map(|(at, error)| format!("agents[{at}]: {error:#}"))
-                .collect();
-            return Err(anyhow!("no agent was started\n{}", problems.join("\n")));
+            return Err(none_started(&outcomes));
         }
-        // If the call is cancelled, the links are dropped, and that cancels the runs.
-        self.watch(&ids, self.time_limit(batch.wait_seconds), true)
-            .await?;
-        for link in &mut links {
-            link.let_go().await;
+        // If the call is cancelled, the supervisors' handles are dropped, which cancels the runs.
+        let time_limit = self.time_limit(batch.wait_seconds);
+        self.watch(&ids, time_limit, Until::AllEndedOrAsk).await?;
+        for supervisor in &mut supervisors {
+            supervisor.let_go().await;
         }
         self.report(outcomes)
     }
 
-    pub async fn wait(
-        self,
-        Wait {
-            run_ids,
-            wait_seconds,
-        }: Wait,
-    ) -> Result<Reports> {
-        let ids = self.resolve(run_ids, Caller::run)?;
-        self.watch(&ids, self.time_limit(wait_seconds), true)
-            .await?;
+    pub async fn wait(self, input: WaitInput) -> Result<Reports> {
+        let ids = self.resolve(&input.run_ids.0, Caller::run)?;
+        let time_limit = self.time_limit(input.wait_seconds);
+        self.watch(&ids, time_limit, Until::AllEndedOrAsk).await?;
         self.report(ids.into_iter().map(Ok).collect())
     }
 
-    pub async fn read(self, Read { run_id, offset }: Read) -> Result<Page> {
+    pub fn read(&self, input: &ReadInput) -> Result<Page> {
         self.server.with_store(|store| {
-            Page::of(
-                store,
-                &self.client.caller.run(store, &run_id)?,
-                offset.unwrap_or(0),
-            )
+            let run = self.client.caller.run(store, &input.run_id)?;
+            Page::of(store, &run, input.offset.unwrap_or(0))
         })
     }
 
-    pub async fn cancel(self, Cancel { run_ids }: Cancel) -> Result<Reports> {
-        let ids = self.resolve(run_ids, Caller::own_run)?;
-        self.server
-            .with_store(|store| ids.iter().try_for_each(|id| store.ask_to_cancel(id)))?;
-        self.watch(&ids, TIME_TO_STOP, false).await?;
+    pub async fn cancel(self, input: CancelInput) -> Result<Reports> {
+        let ids = self.resolve(&input.run_ids.0, Caller::own_run)?;
+        for id in &ids {
+            self.server.with_store(|store| store.ask_to_cancel(id))?;
+        }
+        self.watch(&ids, TIME_TO_STOP, Until::AllEnded).await?;
         self.report(ids.into_iter().map(Ok).collect())
     }
 
-    pub async fn answer(
-        self,
-        Reply {
-            ask_id,
-            answers,
-            deny,
-        }: Reply,
-    ) -> Result<Reports> {
-        let answer = match (
-            answers.filter(|it| !it.0.is_empty()),
-            deny.filter(|it| !it.is_empty()),
-        ) {
+    pub async fn answer(self, input: AnswerInput) -> Result<Reports> {
+        // Some models fill each field that they do not use with an empty value.
+        let replies = input.answers.filter(|replies| !replies.0.is_empty());
+        let reason = input.deny.filter(|reason| !reason.is_empty());
+        let answer = match (replies, reason) {
             (Some(Many(replies)), None) => Answer::Replies { replies },
             (None, Some(reason)) => Answer::Deny { reason },
-            _ => {
-                return Err(UserError::new("that is no answer")
-                    .hint("give either `answers` or `deny`")
-                    .into());
-            }
+            _ => bail!(UserError::new("that is no answer").hint("give either `answers` or `deny`")),
         };
-        let run = self
+        let caller = &self.client.caller;
+        let awaited = self
             .server
-            .with_store(|store| asks::answer(store, &self.client.caller, &ask_id, &answer))?;
-        let Some(run) = run else {
+            .with_store(|store| asks::answer(store, caller, &input.ask_id, &answer))?;
+        let Some(run) = awaited else {
             return Ok(Reports { runs: Vec::new() });
         };
-        self.wait(Wait {
+        let wait = WaitInput {
             run_ids: Many(vec![run.to_string()]),
             wait_seconds: None,
-        })
-        .await
+        };
+        self.wait(wait).await
+    }
+
+    /// Starts each agent behind the server's earlier runs. Gives each one's run or why it has none,
+    /// and the supervisors of those that have started.
+    async fn start_all(
+        &self,
+        agents: Vec<Agent>,
+        origin: &Origin<'_>,
+    ) -> Result<(Vec<Result<RunId>>, Vec<SupervisorHandle>)> {
+        let mut ahead = self.server.started.lock().await;
+        let live = self.server.with_store(Store::live_runs)?;
+        ahead.retain(|id| live.iter().any(|run| run.id == *id));
+        let mut outcomes = Vec::new();
+        let mut supervisors = Vec::new();
+        for agent in agents {
+            match self.start(agent, origin, &ahead).await {
+                Ok((run, supervisor)) => {
+                    ahead.push(run.clone());
+                    supervisors.push(supervisor);
+                    outcomes.push(Ok(run));
+                }
+                Err(error) => {
+                    tracing::info!("an agent of `spawn_agents` was not started: {error:#}");
+                    outcomes.push(Err(error));
+                }
+            }
+        }
+        Ok((outcomes, supervisors))
+    }
+
+    async fn start(
+        &self,
+        agent: Agent,
+        origin: &Origin<'_>,
+        ahead: &[RunId],
+    ) -> Result<(RunId, SupervisorHandle)> {
+        let spec = self
+            .server
+            .with_store(|store| agent.into_order(origin, store, ahead))?;
+        SupervisorHandle::start(&spec).await
     }
 
     /// The runs that these run or session ids stand for, if the caller may `reach` all of them.
     fn resolve(
         &self,
-        Many(ids): Many<String>,
+        ids: &[String],
         reach: fn(&Caller, &Store, &str) -> Result<Run>,
     ) -> Result<Vec<RunId>> {
-        if !(1..=256).contains(&ids.len()) {
-            return Err(
-                UserError::new(format!("`run_ids` has {} entries", ids.len()))
-                    .hint("give 1 to 256")
-                    .into(),
-            );
+        if !(1..=MAX_RUN_IDS).contains(&ids.len()) {
+            let error = UserError::new(format!("`run_ids` has {} entries", ids.len()));
+            bail!(error.hint(format!("give 1 to {MAX_RUN_IDS}")));
         }
         self.server.with_store(|store| {
             ids.iter()
@@ -204,72 +219,90 @@ impl Call<'_> {
     }
 
     fn report(&self, outcomes: Vec<Result<RunId>>) -> Result<Reports> {
-        let among = outcomes.len();
-        let entry = |store: &Store, outcome: Result<RunId>| match outcome {
-            Ok(id) => {
-                Report::of(store, &self.client.caller, store.run(&id)?, among).map(Entry::Run)
+        let count = outcomes.len();
+        let caller = &self.client.caller;
+        self.server.with_store(|store| {
+            let mut runs = Vec::new();
+            for outcome in outcomes {
+                runs.push(match outcome {
+                    Ok(id) => Entry::Run(Report::of(store, caller, store.run(&id)?, count)?),
+                    Err(error) => Entry::NotStarted {
+                        status: "not_started",
+                        problem: format!("{error:#}"),
+                    },
+                });
             }
-            Err(error) => Ok(Entry::NotStarted {
-                status: "not_started",
-                problem: format!("{error:#}"),
-            }),
-        };
-        let runs = self
-            .server
-            .with_store(|store| outcomes.into_iter().map(|it| entry(store, it)).collect())?;
-        Ok(Reports { runs })
+            Ok(Reports { runs })
+        })
     }
 
-    /// Returns when all have ended, after `patience`, or for an ask that is left to the caller. Fails if the call is
-    /// cancelled first.
-    async fn watch(&self, ids: &[RunId], time_limit: Duration, heeds_asks: bool) -> Result<()> {
-        let watching = async {
-            let (mut teller, mut put_to_person) = (ProgressReporter::default(), HashSet::new());
-            loop {
-                let (going, ask) = self.server.with_store(|store| self.look(store, ids))?;
-                match ask.filter(|_| heeds_asks) {
-                    _ if going.is_empty() => return Ok(()),
-                    Some(ask) if put_to_person.insert(ask.id.clone()) => {
-                        self.put_to_person(&ask, false).await?
-                    }
-                    Some(_) => return Ok(()),
-                    None => {
-                        teller
-                            .tell(self, || self.progress(ids.len(), &going))
-                            .await?
-                    }
+    /// Waits for the runs, for `time_limit` at most. It fails if the call is cancelled first.
+    async fn watch(&self, ids: &[RunId], time_limit: Duration, until: Until) -> Result<()> {
+        self.within(time_limit, self.follow_runs(ids, until)).await
+    }
+
+    async fn follow_runs(&self, ids: &[RunId], until: Until) -> Result<()> {
+        // The server's own connection cannot be held while other calls go on.
+        let mut store = Store::open()?;
+        let mut reporter = ProgressReporter::default();
+        let mut offered_to_person = HashSet::new();
+        loop {
+            let look = |store: &Store| self.next_update(store, ids, until, &reporter);
+            match store::wait_until(&mut store, look).await? {
+                Update::AllEnded => return Ok(()),
+                // The person has not answered it, so it is left to the calling model.
+                Update::Ask(ask) if offered_to_person.contains(&ask.id) => return Ok(()),
+                Update::Ask(ask) => {
+                    self.put_to_person(&ask, false).await?;
+                    offered_to_person.insert(ask.id);
                 }
-                sleep(POLL_INTERVAL / 4).await;
+                Update::Progress(message) => reporter.send(self, message).await,
             }
-        };
-        self.within(time_limit, watching).await
+        }
     }
 
-    /// The runs that are still going, and the first ask among them.
-    fn look(&self, store: &Store, ids: &[RunId]) -> Result<(Vec<Run>, Option<Ask>)> {
+    fn next_update(
+        &self,
+        store: &Store,
+        ids: &[RunId],
+        until: Until,
+        reporter: &ProgressReporter,
+    ) -> Result<Option<Update>> {
         let mut going = store.live_runs()?;
         going.retain(|run| ids.contains(&run.id));
-        let ask = going
-            .iter()
-            .find_map(|run| asks::pending(store, &self.client.caller, run).transpose())
-            .transpose()?;
-        Ok((going, ask))
+        if going.is_empty() {
+            return Ok(Some(Update::AllEnded));
+        }
+        if until == Until::AllEndedOrAsk {
+            for run in &going {
+                if let Some(ask) = asks::pending(store, &self.client.caller, run)? {
+                    return Ok(Some(Update::Ask(Box::new(ask))));
+                }
+            }
+        }
+        let message = reporter.due_message(self, || describe_progress(store, ids.len(), &going))?;
+        Ok(message.map(Update::Progress))
     }
+}
 
-    fn progress(&self, all: usize, going: &[Run]) -> Result<String> {
-        let doing = |run: &Run| {
-            self.server
-                .with_store(|store| Ok(format!("{}: {}", run.model, store.activity(&run.id)?)))
-        };
-        let doing = going
-            .iter()
-            .take(3)
-            .map(doing)
-            .collect::<Result<Vec<_>>>()?;
-        Ok(format!(
-            "{} of {all} ended; {}",
-            all - going.len(),
-            doing.join("; ")
-        ))
+fn describe_progress(store: &Store, total: usize, going: &[Run]) -> Result<String> {
+    let mut activities = Vec::new();
+    for run in going.iter().take(MAX_RUNS_IN_PROGRESS_REPORT) {
+        activities.push(format!("{}: {}", run.model, store.activity(&run.id)?));
     }
+    let ended = total - going.len();
+    Ok(format!(
+        "{ended} of {total} ended; {}",
+        activities.join("; ")
+    ))
+}
+
+fn none_started(outcomes: &[Result<RunId>]) -> anyhow::Error {
+    let mut lines = vec!["no agent was started".to_owned()];
+    for (index, outcome) in outcomes.iter().enumerate() {
+        if let Err(error) = outcome {
+            lines.push(format!("agents[{index}]: {error:#}"));
+        }
+    }
+    anyhow!(lines.join("\n"))
 }

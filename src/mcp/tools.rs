@@ -6,9 +6,10 @@ use rmcp::model::{JsonObject, ToolAnnotations};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::asks::NoInput;
 use super::call::Call;
 use super::client::Client;
-use super::{Context, Server, asks, flow, runs};
+use super::{Context, Server, flow, runs};
 use crate::asks::AskInput;
 use crate::caller::Audience;
 use crate::config::Config;
@@ -17,90 +18,186 @@ use crate::runs::batch::Batch;
 use crate::structured_output;
 use crate::tasks::{Archival, Assignment, Board, Changes, Filter, Lookup, NewTask, Transition};
 
+/// One of the server's tools.
 pub struct Tool {
     pub name: &'static str,
     about: &'static str,
+    pub audience: Audience,
     effect: Effect,
     schema: fn() -> JsonObject,
-    pub audience: Audience,
     work: Work,
 }
 
-#[derive(PartialEq)]
+/// What a call of a tool can change.
 enum Effect {
     Reads,
-    /// In relay's store, and nowhere else.
+    /// It writes to relay's store, and nowhere else.
     Records,
     StartsAgents,
 }
 
+/// The function behind a tool. It takes the call's arguments, and gives its output as JSON.
 enum Work {
     OnBoard(fn(&Board<'_>, JsonObject) -> Result<String>),
-    OnRuns(for<'a> fn(Call<'a>, JsonObject) -> BoxFuture<'a, Result<String>>),
+    Immediate(fn(&Call<'_>, JsonObject) -> Result<String>),
+    Waiting(for<'a> fn(Call<'a>, JsonObject) -> BoxFuture<'a, Result<String>>),
 }
 
-macro_rules! on_board {
-    ($name:literal, $effect:ident, $method:ident($input:ty), $about:literal) => {
-        Tool {
-            name: $name,
-            about: $about,
-            effect: Effect::$effect,
-            schema: structured_output::of::<$input>,
-            audience: Audience::OnBoard,
-            work: Work::OnBoard(|board, arguments| json(board.$method(read(arguments)?)?)),
-        }
-    };
-}
-
-macro_rules! on_runs {
-    ($name:literal, $audience:ident, $effect:ident, $method:ident($input:ty), $about:literal) => {
-        Tool {
-            name: $name,
-            about: $about,
-            effect: Effect::$effect,
-            schema: structured_output::of::<$input>,
-            audience: Audience::$audience,
-            work: Work::OnRuns(|call, arguments| {
-                Box::pin(async { json(call.$method(read(arguments)?).await?) })
-            }),
-        }
-    };
-}
-
-#[rustfmt::skip]
 pub static TOOLS: [Tool; 15] = [
-    on_runs!("spawn_agents", Delegating, StartsAgents, spawn(Batch),
-        "Run agents in parallel on Claude, Codex, Gemini or the user's own models, and get their results. They work in this folder, with no more permission than you."),
-    on_runs!("wait_runs", Delegating, Reads, wait(runs::Wait), "Wait until these runs end, or one asks something."),
-    on_runs!("read_run", Delegating, Reads, read(runs::Read), "Read a run's whole result, in pages."),
-    on_runs!("cancel_runs", Delegating, Records, cancel(runs::Cancel), "Stop runs."),
-    on_runs!("answer_ask", Delegating, Records, answer(runs::Reply), "Answer a run's question, or refuse what it asks for; then wait for it."),
-    on_runs!("flow", Leading, StartsAgents, flow(flow::Arguments),
-        "Plan, implement, test, review and fix a change on a branch of its own, with other models. Do what `next` in the reply says."),
-    on_runs!("ask", Everyone, Records, ask(AskInput),
-        "Ask instead of guessing, and wait for the answer: for a fact, a choice, a file or an approval that your task does not settle."),
-    on_runs!("list_asks", Leading, Reads, list_asks(asks::Nothing), "List the asks that wait for an answer."),
-    on_board!("create_task", Records, create(NewTask), "Add a task to this project's board."),
-    on_board!("update_task", Records, update(Changes), "Change a task's fields, or comment on it."),
-    on_board!("transition_task", Records, transition(Transition), "Change a task's status. Only review leads to done, and not by whoever did the work."),
-    on_board!("assign_agent", Records, assign(Assignment), "Give a task, with its subtree, to an agent."),
-    on_board!("archive_task", Records, archive(Archival), "Archive a task."),
-    on_board!("get_task", Reads, get(Lookup), "Read a task with its links and history."),
-    on_board!("list_tasks", Reads, list(Filter), "List this project's tasks."),
+    Tool {
+        name: "spawn_agents",
+        about: "Run agents in parallel on Claude, Codex, Gemini or the user's own models, and get \
+                their results. They work in this folder, with no more permission than you.",
+        audience: Audience::Delegating,
+        effect: Effect::StartsAgents,
+        schema: structured_output::of::<Batch>,
+        work: Work::Waiting(|call, input| {
+            Box::pin(async { to_json(call.spawn(parse(input)?).await?) })
+        }),
+    },
+    Tool {
+        name: "wait_runs",
+        about: "Wait until these runs end, or one asks something.",
+        audience: Audience::Delegating,
+        effect: Effect::Reads,
+        schema: structured_output::of::<runs::WaitInput>,
+        work: Work::Waiting(|call, input| {
+            Box::pin(async { to_json(call.wait(parse(input)?).await?) })
+        }),
+    },
+    Tool {
+        name: "read_run",
+        about: "Read a run's whole result, in pages.",
+        audience: Audience::Delegating,
+        effect: Effect::Reads,
+        schema: structured_output::of::<runs::ReadInput>,
+        work: Work::Immediate(|call, input| to_json(call.read(&parse(input)?)?)),
+    },
+    Tool {
+        name: "cancel_runs",
+        about: "Stop runs.",
+        audience: Audience::Delegating,
+        effect: Effect::Records,
+        schema: structured_output::of::<runs::CancelInput>,
+        work: Work::Waiting(|call, input| {
+            Box::pin(async { to_json(call.cancel(parse(input)?).await?) })
+        }),
+    },
+    Tool {
+        name: "answer_ask",
+        about: "Answer a run's question, or refuse what it asks for; then wait for it.",
+        audience: Audience::Delegating,
+        effect: Effect::Records,
+        schema: structured_output::of::<runs::AnswerInput>,
+        work: Work::Waiting(|call, input| {
+            Box::pin(async { to_json(call.answer(parse(input)?).await?) })
+        }),
+    },
+    Tool {
+        name: "flow",
+        about: "Plan, implement, test, review and fix a change on a branch of its own, with other \
+                models. Do what `next` in the reply says.",
+        audience: Audience::Leading,
+        effect: Effect::StartsAgents,
+        schema: structured_output::of::<flow::Arguments>,
+        work: Work::Waiting(|call, input| {
+            Box::pin(async { to_json(call.flow(parse(input)?).await?) })
+        }),
+    },
+    Tool {
+        name: "ask",
+        about: "Ask instead of guessing, and wait for the answer: for a fact, a choice, a file or \
+                an approval that your task does not settle.",
+        audience: Audience::Everyone,
+        effect: Effect::Records,
+        schema: structured_output::of::<AskInput>,
+        work: Work::Waiting(|call, input| {
+            Box::pin(async { to_json(call.ask(parse(input)?).await?) })
+        }),
+    },
+    Tool {
+        name: "list_asks",
+        about: "List the asks that wait for an answer.",
+        audience: Audience::Leading,
+        effect: Effect::Reads,
+        schema: structured_output::of::<NoInput>,
+        work: Work::Immediate(|call, input| {
+            parse::<NoInput>(input)?;
+            to_json(call.list_asks()?)
+        }),
+    },
+    Tool {
+        name: "create_task",
+        about: "Add a task to this project's board.",
+        audience: Audience::OnBoard,
+        effect: Effect::Records,
+        schema: structured_output::of::<NewTask>,
+        work: Work::OnBoard(|board, input| to_json(board.create(parse(input)?)?)),
+    },
+    Tool {
+        name: "update_task",
+        about: "Change a task's fields, or comment on it.",
+        audience: Audience::OnBoard,
+        effect: Effect::Records,
+        schema: structured_output::of::<Changes>,
+        work: Work::OnBoard(|board, input| to_json(board.update(parse(input)?)?)),
+    },
+    Tool {
+        name: "transition_task",
+        about: "Change a task's status. Only review leads to done, and not by whoever did the \
+                work.",
+        audience: Audience::OnBoard,
+        effect: Effect::Records,
+        schema: structured_output::of::<Transition>,
+        work: Work::OnBoard(|board, input| to_json(board.transition(parse(input)?)?)),
+    },
+    Tool {
+        name: "assign_agent",
+        about: "Give a task, with its subtree, to an agent.",
+        audience: Audience::OnBoard,
+        effect: Effect::Records,
+        schema: structured_output::of::<Assignment>,
+        work: Work::OnBoard(|board, input| to_json(board.assign(parse(input)?)?)),
+    },
+    Tool {
+        name: "archive_task",
+        about: "Archive a task.",
+        audience: Audience::OnBoard,
+        effect: Effect::Records,
+        schema: structured_output::of::<Archival>,
+        work: Work::OnBoard(|board, input| to_json(board.archive(parse(input)?)?)),
+    },
+    Tool {
+        name: "get_task",
+        about: "Read a task with its links and history.",
+        audience: Audience::OnBoard,
+        effect: Effect::Reads,
+        schema: structured_output::of::<Lookup>,
+        work: Work::OnBoard(|board, input| to_json(board.get(parse(input)?)?)),
+    },
+    Tool {
+        name: "list_tasks",
+        about: "List this project's tasks.",
+        audience: Audience::OnBoard,
+        effect: Effect::Reads,
+        schema: structured_output::of::<Filter>,
+        work: Work::OnBoard(|board, input| to_json(board.list(parse(input)?)?)),
+    },
 ];
 
-fn read<T: DeserializeOwned>(mut arguments: JsonObject) -> Result<T, UserError> {
+fn parse<T: DeserializeOwned>(mut arguments: JsonObject) -> Result<T, UserError> {
     // Gemini (0.72.0) adds this to every tool, for its own use, and passes it on.
     arguments.retain(|name, value| name != "wait_for_previous" && !value.is_null());
     structured_output::read(arguments.into())
         .map_err(|fault| UserError::new(fault).hint("correct that, and call again"))
 }
 
-fn json(outcome: impl Serialize) -> Result<String> {
-    Ok(serde_json::to_string(&outcome)?)
+fn to_json(output: impl Serialize) -> Result<String> {
+    Ok(serde_json::to_string(&output)?)
 }
 
 impl Tool {
+    /// The tool as `tools/list` shows it.
     pub fn listed(&self) -> rmcp::model::Tool {
         // Codex (0.177.4) asks the person before any call that these do not mark as harmless.
         let hints = match self.effect {
@@ -111,36 +208,26 @@ impl Tool {
         rmcp::model::Tool::new(self.name, self.about, (self.schema)()).with_annotations(hints)
     }
 
-    /// Gives the outcome as JSON.
+    /// Runs one call, and gives its output as JSON.
     pub async fn call(
         &self,
         server: &Server,
         arguments: JsonObject,
         context: &Context,
     ) -> Result<String> {
-        let (client, config) = (
-            server.with_store(|store| Client::of(context, store))?,
-            Config::load()?,
-        );
+        let call = Call {
+            server,
+            client: server.with_store(|store| Client::identify(context, store))?,
+            config: Config::load()?,
+            context,
+        };
         match self.work {
             Work::OnBoard(work) => server.with_store(|store| {
-                work(
-                    &client.caller.board(store, &config, &server.cwd)?,
-                    arguments,
-                )
+                let board = call.client.caller.board(store, &call.config, &server.cwd)?;
+                work(&board, arguments)
             }),
-            Work::OnRuns(work) => {
-                work(
-                    Call {
-                        server,
-                        client,
-                        config,
-                        context,
-                    },
-                    arguments,
-                )
-                .await
-            }
+            Work::Immediate(work) => work(&call, arguments),
+            Work::Waiting(work) => work(call, arguments).await,
         }
     }
 }

@@ -1,41 +1,55 @@
-//! The Answer Runner's roles, with the schemas of what they take and give.
+//! The Answer Runner's roles, from the config folder or bundled with relay.
 
-use std::path::PathBuf;
+use std::path::Path;
 
-use anyhow::Result;
-use jsonschema::Validator;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::Schema;
 use crate::assets;
 use crate::config::{ServerConfig, Source};
 use crate::error::{UserError, suggest};
 use crate::store::AskType;
 use crate::text::one_line;
 
+const DEFAULT_MAX_TOKENS: u32 = 4096;
+const DEFAULT_MAX_TOOL_CALLS: u32 = 8;
+
+/// The instructions, tools and schemas with which the model answers one kind of ask.
+pub struct Role {
+    pub id: String,
+    pub version: u32,
+    system: String,
+    purpose: Option<String>,
+    guardrails: Vec<String>,
+    examples: Option<Value>,
+    pub input_schema: Option<Schema>,
+    pub output_schema: Option<Schema>,
+    pub tools: Vec<String>,
+    pub max_tokens: u32,
+    pub max_tool_calls: u32,
+}
+
+/// A role as it is written.
 #[derive(Default, Deserialize)]
 #[serde(
     deny_unknown_fields,
     expecting = "a role, with `id`, `version` and `system`"
 )]
-pub struct Role {
-    pub id: String,
-    pub version: u32,
-    pub system: String,
-    pub purpose: Option<String>,
+struct RoleFile {
+    id: String,
+    version: u32,
+    system: String,
+    purpose: Option<String>,
     input_schema: Option<Value>,
     output_schema: Option<Value>,
     #[serde(default)]
-    pub tool_whitelist: Vec<String>,
+    tool_whitelist: Vec<String>,
     #[serde(default)]
-    pub limits: Limits,
+    limits: Limits,
     #[serde(default)]
-    pub guardrails: Vec<String>,
-    pub examples: Option<Value>,
-    #[serde(skip)]
-    pub input: Option<Schema>,
-    #[serde(skip)]
-    pub output: Option<Schema>,
+    guardrails: Vec<String>,
+    examples: Option<Value>,
 }
 
 #[derive(Default, Deserialize)]
@@ -43,146 +57,144 @@ pub struct Role {
     deny_unknown_fields,
     expecting = "settings such as `{ max_tokens: 500 }`"
 )]
-pub struct Limits {
-    pub max_tokens: Option<u32>,
-    pub max_tool_calls: Option<u32>,
-}
-
-pub struct Schema {
-    pub json: Value,
-    validator: Validator,
-}
-
-impl Schema {
-    /// The library is built with no way to fetch a `$ref`.
-    pub fn new(json: Value) -> Result<Self, String> {
-        let validator = jsonschema::validator_for(&json).map_err(|error| match error.kind() {
-            jsonschema::error::ValidationErrorKind::Referencing(_) => {
-                "it has a `$ref` that is not within it, and relay fetches none".to_owned()
-            }
-            _ => format!(
-                "it is no JSON Schema, at `{}`: {error}",
-                error.instance_path()
-            ),
-        })?;
-        Ok(Self { json, validator })
-    }
-
-    pub fn check(&self, value: &Value) -> Result<(), String> {
-        let faults = self
-            .validator
-            .iter_errors(value)
-            .take(5)
-            .map(|it| one_line(&format!("at `{}`: {it}", it.instance_path()), 200));
-        let faults: Vec<_> = faults.collect();
-        if faults.is_empty() {
-            Ok(())
-        } else {
-            Err(faults.join("; "))
-        }
-    }
-}
-
-impl AskType {
-    pub fn usual_role(self) -> &'static str {
-        match self {
-            Self::Clarification | Self::Choice => "clarifier",
-            Self::ResourceFetch => "finder",
-            Self::PolicyDecision | Self::Approval => "policy_decider",
-        }
-    }
+struct Limits {
+    max_tokens: Option<u32>,
+    max_tool_calls: Option<u32>,
 }
 
 impl Role {
-    /// `finder`, `role.finder` or `role.finder@v2`. With no version it is 1. The user's file comes before the bundled one.
-    pub fn load(name: &str, serving: &ServerConfig) -> Result<Self> {
-        let (id, version) = name
-            .trim_start_matches("role.")
-            .split_once("@v")
-            .unwrap_or((name.trim_start_matches("role."), "1"));
-        let files = [
-            format!("role.{id}@v{version}.yaml"),
-            format!("{id}@v{version}.yaml"),
-        ];
-        let found = files
-            .iter()
-            .filter(|file| !file.contains('/'))
-            .find_map(|file| read(&serving.prompts, "prompts", file).transpose());
-        let source = found.transpose()?.ok_or_else(|| {
-            let bundled = assets::names_in("prompts")
-                .filter_map(|it| it.strip_prefix("role.")?.split('@').next());
-            let otherwise = format!(
-                "add {} to {}",
-                one_line(&files[0], 80),
-                serving.prompts.display()
-            );
-            UserError::new(format!("no role `{}`", one_line(name, 80)))
-                .hint(suggest(id, bundled, &otherwise))
-        })?;
-        let mut role: Self = source.parse()?;
-        if role.system.trim().is_empty() {
-            return Err(source
-                .error_at(&["system"], "this is empty")
-                .hint("write the role's instructions there")
-                .into());
+    /// Loads the role that an ask names, else the usual one for its type.
+    pub fn for_ask(
+        name: Option<&str>,
+        ask_type: AskType,
+        server: &ServerConfig,
+    ) -> Result<Self, UserError> {
+        let usual = match ask_type {
+            AskType::Clarification | AskType::Choice => "clarifier",
+            AskType::ResourceFetch => "finder",
+            AskType::PolicyDecision | AskType::Approval => "policy_decider",
+        };
+        let source = find_role(name.unwrap_or(usual), &server.prompts)?;
+        Self::parse(&source, &server.schemata)
+    }
+
+    fn parse(source: &Source, schemata: &Path) -> Result<Self, UserError> {
+        let file: RoleFile = source.parse()?;
+        if file.system.trim().is_empty() {
+            let error = source.error_at(&["system"], "this is empty");
+            return Err(error.hint("write the role's instructions there"));
         }
         let schema = |field, written: Option<Value>| {
             written
-                .map(|it| schema_of(it, field, &source, serving))
+                .map(|written| load_schema(written, field, source, schemata))
                 .transpose()
         };
-        (role.input, role.output) = (
-            schema("input_schema", role.input_schema.take())?,
-            schema("output_schema", role.output_schema.take())?,
-        );
-        Ok(role)
+        Ok(Self {
+            id: file.id,
+            version: file.version,
+            system: file.system,
+            purpose: file.purpose,
+            guardrails: file.guardrails,
+            examples: file.examples,
+            input_schema: schema("input_schema", file.input_schema)?,
+            output_schema: schema("output_schema", file.output_schema)?,
+            tools: file.tool_whitelist,
+            max_tokens: file.limits.max_tokens.unwrap_or(DEFAULT_MAX_TOKENS),
+            max_tool_calls: file.limits.max_tool_calls.unwrap_or(DEFAULT_MAX_TOOL_CALLS),
+        })
+    }
+
+    /// The role's part of the prompt.
+    pub fn prompt(&self) -> String {
+        let purpose = self.purpose.as_deref().unwrap_or_default();
+        let mut lines = vec![
+            format!("Your role is {}. {purpose}", self.id),
+            self.system.clone(),
+        ];
+        for guardrail in &self.guardrails {
+            lines.push(format!("- {guardrail}"));
+        }
+        if let Some(schema) = &self.output_schema {
+            lines.push(format!("The schema of `answer_json`: {}", schema.json));
+        }
+        if let Some(examples) = &self.examples {
+            lines.push(format!("Examples: {examples}"));
+        }
+        lines.join("\n")
     }
 }
 
-/// It is written in place, as JSON in a text, or as the name of a file among the schemata.
-fn schema_of(
+/// Finds the file of `finder`, `role.finder` or `role.finder@v2`. With no version it is 1.
+fn find_role(name: &str, prompts: &Path) -> Result<Source, UserError> {
+    let versioned = name.trim_prefix("role.");
+    let (id, version) = versioned.split_once("@v").unwrap_or((versioned, "1"));
+    let short_name = format!("{id}@v{version}.yaml");
+    let full_name = format!("role.{short_name}");
+    if !name.contains('/') {
+        for file in [&full_name, &short_name] {
+            if let Some(source) = read_own_or_bundled(prompts, "prompts", file)? {
+                return Ok(source);
+            }
+        }
+    }
+    let bundled_ids = assets::names_in("prompts")
+        .filter_map(|file| file.strip_prefix("role.")?.split('@').next());
+    let otherwise = format!("add {} to {}", one_line(&full_name, 80), prompts.display());
+    let error = UserError::new(format!("no role `{}`", one_line(name, 80)));
+    Err(error.hint(suggest(id, bundled_ids, &otherwise)))
+}
+
+/// A schema is written in place, as JSON in a text, or as the name of a file among the `schemata`.
+fn load_schema(
     written: Value,
     field: &str,
     role: &Source,
-    serving: &ServerConfig,
+    schemata: &Path,
 ) -> Result<Schema, UserError> {
-    let here = |problem: String| role.error_at(&[field], problem).hint("correct the schema");
+    let error = |problem: String| role.error_at(&[field], problem).hint("correct the schema");
     match written.as_str().map(str::trim) {
-        None => Schema::new(written).map_err(here),
-        Some(text) if text.starts_with('{') => Schema::new(
-            serde_json::from_str(text)
-                .map_err(|error| here(format!("this is not JSON: {error}")))?,
-        )
-        .map_err(here),
+        None => Schema::new(written).map_err(error),
+        Some(text) if text.starts_with('{') => {
+            let json = serde_json::from_str(text)
+                .map_err(|fault| error(format!("this is not JSON: {fault}")))?;
+            Schema::new(json).map_err(error)
+        }
         Some(name) => {
             let is_within = !name.starts_with('/') && !name.contains("..");
-            let source = is_within
-                .then(|| read(&serving.schemata, "schemata", name))
-                .transpose()?
-                .flatten();
-            let source = source.ok_or_else(|| {
-                here(format!(
-                    "there is no {name} in {}",
-                    serving.schemata.display()
-                ))
-            })?;
-            let there = |problem| {
-                UserError::new(format!("{}: {problem}", source.path.display()))
-                    .hint("correct the schema")
-            };
-            let json = serde_json::from_str(source.text.trim_start_matches('\u{feff}'))
-                .map_err(|error| there(error.to_string()))?;
-            Schema::new(json).map_err(there)
+            if is_within && let Some(file) = read_own_or_bundled(schemata, "schemata", name)? {
+                return parse_schema_file(&file);
+            }
+            Err(error(format!(
+                "there is no {name} in {}",
+                schemata.display()
+            )))
         }
     }
 }
 
-fn read(users: &std::path::Path, bundled: &str, file: &str) -> Result<Option<Source>, UserError> {
-    let path = PathBuf::from(bundled).join(file);
-    Ok(Source::read(&users.join(file))?.or_else(|| {
-        Some(Source {
-            text: assets::shipped(&path)?.into(),
-            path,
-        })
+fn parse_schema_file(file: &Source) -> Result<Schema, UserError> {
+    let error = |problem: String| {
+        UserError::new(format!("{}: {problem}", file.path.display())).hint("correct the schema")
+    };
+    let json = serde_json::from_str(file.content()).map_err(|fault| error(fault.to_string()))?;
+    Schema::new(json).map_err(error)
+}
+
+/// The user's own file comes before the bundled one.
+fn read_own_or_bundled(
+    own_folder: &Path,
+    bundled_folder: &str,
+    file: &str,
+) -> Result<Option<Source>, UserError> {
+    if let Some(own) = Source::read(&own_folder.join(file))? {
+        return Ok(Some(own));
+    }
+    let path = Path::new(bundled_folder).join(file);
+    let Some(text) = assets::shipped(&path) else {
+        return Ok(None);
+    };
+    Ok(Some(Source {
+        text: text.into(),
+        path,
     }))
 }

@@ -5,103 +5,96 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::text::one_line;
+use crate::types::action;
+
+/// What an ask is for.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum AskKind {
-    /// Only the person can grant it.
-    Permission {
-        tool: String,
-        input: Value,
-    },
-    Question {
-        questions: Vec<Question>,
-    },
+    /// Permission for a tool call. Only the person, or a rule of theirs, can grant it.
+    Permission { tool: String, input: Value },
+    /// Answers to one or more questions.
+    Question { questions: Vec<Question> },
 }
 
+/// One question, with the options to choose among if it has any.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Question {
     pub question: String,
     pub options: Vec<String>,
 }
 
+/// The answer to an ask.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Answer {
+    /// A grant of the permission.
     Allow,
-    Deny {
-        reason: String,
-    },
-    /// One for each question.
-    Replies {
-        replies: Vec<String>,
-    },
+    /// A refusal, of a permission or of a question.
+    Deny { reason: String },
+    /// One reply for each question.
+    Replies { replies: Vec<String> },
+}
+
+impl AskKind {
+    /// The ask in one line.
+    pub fn summary(&self) -> String {
+        match self {
+            Self::Permission { tool, input } => action(tool, input),
+            Self::Question { .. } => one_line(&self.to_string(), 200),
+        }
+    }
 }
 
 /// Shows all of an action: a person grants what they read here.
 impl fmt::Display for AskKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Permission { tool, input } => {
-                write!(f, "permission to use {tool}")?;
-                // `description` is the model's own account of the action, and may not be true.
-                for (name, value) in input
-                    .as_object()
-                    .into_iter()
-                    .flatten()
-                    .filter(|(name, _)| tool != "Bash" || *name != "description")
-                {
-                    let text = value
-                        .as_str()
-                        .map_or_else(|| value.to_string(), str::to_owned);
-                    write!(
-                        f,
-                        "\n  {}",
-                        format!("{name}: {text}").replace('\n', "\n    ")
-                    )?;
-                }
-            }
-            Self::Question { questions } => {
-                f.write_str(if questions.len() == 1 {
-                    "an answer"
-                } else {
-                    "answers"
-                })?;
-                questions
-                    .iter()
-                    .try_for_each(|question| write!(f, "\n  {question}"))?;
-            }
+            Self::Permission { tool, input } => write_permission(f, tool, input),
+            Self::Question { questions } => write_questions(f, questions),
         }
-        Ok(())
     }
 }
 
-impl AskKind {
-    /// In one line.
-    pub fn summary(&self) -> String {
-        match self {
-            Self::Permission { tool, input } => crate::types::action(tool, input),
-            Self::Question { .. } => crate::text::one_line(&self.to_string(), 200),
+fn write_permission(f: &mut fmt::Formatter<'_>, tool: &str, input: &Value) -> fmt::Result {
+    write!(f, "permission to use {tool}")?;
+    for (name, value) in input.as_object().into_iter().flatten() {
+        // This is the model's own account of the command, and may not be true.
+        if tool == "Bash" && name == "description" {
+            continue;
         }
+        let field = match value {
+            Value::String(text) => format!("{name}: {text}"),
+            other => format!("{name}: {other}"),
+        };
+        write!(f, "\n  {}", field.replace('\n', "\n    "))?;
     }
+    Ok(())
+}
+
+fn write_questions(f: &mut fmt::Formatter<'_>, questions: &[Question]) -> fmt::Result {
+    match questions {
+        [_] => f.write_str("an answer")?,
+        _ => f.write_str("answers")?,
+    }
+    for question in questions {
+        write!(f, "\n  {question}")?;
+    }
+    Ok(())
 }
 
 impl Question {
-    /// In the shape that both Claude Code and Codex give it.
+    /// Reads a question in the shape that both Claude Code and Codex give it. A part that is
+    /// missing or is no text is left empty, so that the rest is still shown.
     pub fn from_json(asked: &Value) -> Self {
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-        let option = |option: &Value| {
-            format!(
-                "{}: {}",
-                text(&option["label"]),
-                text(&option["description"])
-            )
-        };
-        let options = asked["options"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .map(option)
-            .collect();
+        let mut options = Vec::new();
+        for option in asked["options"].as_array().into_iter().flatten() {
+            let label = text(&option["label"]);
+            let description = text(&option["description"]);
+            options.push(format!("{label}: {description}"));
+        }
         Self {
             question: text(&asked["question"]),
             options,
@@ -112,9 +105,10 @@ impl Question {
 impl fmt::Display for Question {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.question)?;
-        self.options
-            .iter()
-            .try_for_each(|option| write!(f, "\n    - {option}"))
+        for option in &self.options {
+            write!(f, "\n    - {option}")?;
+        }
+        Ok(())
     }
 }
 

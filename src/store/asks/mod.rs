@@ -1,4 +1,4 @@
-//! Asks: the questions and permission requests on which runs are paused.
+//! Saving and loading asks: the questions and permission requests on which runs are paused.
 
 mod context;
 mod kind;
@@ -7,7 +7,7 @@ use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
-use rusqlite::{Params, Row, params};
+use rusqlite::{OptionalExtension, Params, Row, params};
 use serde::Serialize;
 
 pub use self::context::{AnsweredBy, AskContext, AskType, Attestation, Origin};
@@ -15,25 +15,31 @@ pub use self::kind::{Answer, AskKind, Question};
 use super::runs::RETENTION;
 use super::{Json, RunEvent, Status, Store, Time, new_id};
 use crate::error::UserError;
+use crate::text::one_line;
 use crate::types::{AskId, RunId};
 
-/// After this long, an ask goes to the caller even if whoever took it to the runner has died.
-const LONGEST_CLIMB: Duration = Duration::from_secs(70);
+/// After this long, an ask goes to the caller even if the process that triages it has died.
+const MAX_TRIAGE_TIME: Duration = Duration::from_secs(70);
 
+/// A question or a request for permission, as it is saved.
 #[derive(Debug, Clone, Serialize)]
 pub struct Ask {
     pub id: AskId,
-    /// `None` for one from a script or a session that is no run.
+    /// `None` for an ask from a script, or from a session that is no run.
     pub run: Option<RunId>,
     pub project: String,
     #[serde(flatten)]
     pub subject: AskKind,
+    /// The context of an ask that was made with the `ask` tool or `relay ask`. A prompt of a
+    /// worker's CLI has none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub inquiry: Option<AskContext>,
-    /// Whether it has come to the caller, past the policy and the runner.
     #[serde(skip)]
-    pub is_up: bool,
-    /// Why they did not answer it.
+    pub made_at: Time,
+    /// When it came to the caller, or will at the latest.
+    #[serde(skip)]
+    pub triage_ends_at: Time,
+    /// Why neither the policy nor the Answer Runner answered it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub remark: Option<String>,
     /// When it counts as denied.
@@ -43,6 +49,7 @@ pub struct Ask {
     pub origin: Option<Origin>,
 }
 
+/// An ask that is about to be saved.
 pub struct NewAsk<'a> {
     pub run: Option<&'a RunId>,
     pub project: &'a Path,
@@ -52,9 +59,11 @@ pub struct NewAsk<'a> {
 }
 
 impl Ask {
-    /// Who is waiting, for the start of a sentence.
-    pub fn asker(&self) -> &str {
-        self.run.as_deref().unwrap_or("A script or session")
+    /// Whether an answer can still reach the asker, whose run has this status.
+    ///
+    /// An ask with a context outlasts a crash: its answer waits for the session to be continued.
+    pub fn can_reach_asker(&self, run_status: Status) -> bool {
+        !run_status.has_ended() || (run_status == Status::Interrupted && self.inquiry.is_some())
     }
 
     fn from_row(row: &Row<'_>) -> rusqlite::Result<Self> {
@@ -64,7 +73,8 @@ impl Ask {
             project: row.get("project")?,
             subject: row.get::<_, Json<_>>("subject")?.0,
             inquiry: row.get::<_, Option<Json<_>>>("inquiry")?.map(|json| json.0),
-            is_up: row.get::<_, Time>("up_at")? <= Time::now(),
+            made_at: row.get("made_at")?,
+            triage_ends_at: row.get("up_at")?,
             remark: row.get("remark")?,
             expires_at: row.get("expires_at")?,
             answer: row.get::<_, Option<Json<_>>>("answer")?.map(|json| json.0),
@@ -74,71 +84,49 @@ impl Ask {
 }
 
 impl Store {
+    /// Saves a new ask. It also prunes the old asks of no run, which no run's pruning takes along.
     pub fn add_ask(&self, ask: &NewAsk<'_>) -> Result<Ask> {
-        let (id, now) = (AskId::new(new_id("ask")), SystemTime::now());
-        let sql = "INSERT INTO asks (id, run, project, made_at, up_at, expires_at, subject, inquiry) VALUES (?, ?, ?, ?, ?, ?, ?, ?)";
-        let [made, up, expiry] =
-            [Duration::ZERO, LONGEST_CLIMB, ask.time_limit].map(|wait| Time(now + wait));
+        let id = AskId::new(new_id("ask"));
+        let now = SystemTime::now();
+        let prune = "DELETE FROM asks WHERE run IS NULL AND expires_at < ?";
+        let insert =
+            "INSERT INTO asks (id, run, project, made_at, up_at, expires_at, subject, inquiry)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?)";
         self.atomically(|| {
-            self.with(|db| {
-                db.execute(
-                    "DELETE FROM asks WHERE run IS NULL AND expires_at < ?",
-                    [Time(now - RETENTION)],
-                )
-            })?;
+            self.with(|db| db.execute(prune, [Time(now - RETENTION)]))?;
             let values = params![
                 id,
                 ask.run,
                 ask.project.to_string_lossy(),
-                made,
-                up,
-                expiry,
+                Time(now),
+                Time(now + MAX_TRIAGE_TIME),
+                Time(now + ask.time_limit),
                 Json(ask.subject),
                 ask.inquiry.map(Json)
             ];
-            self.with(|db| db.execute(sql, values))?;
-            ask.run.iter().try_for_each(|run| {
-                self.add_event(
-                    run,
-                    &RunEvent::Asked {
-                        ask: id.clone(),
-                        about: ask.subject.summary(),
-                    },
-                )
-            })
+            self.with(|db| db.execute(insert, values))?;
+            if let Some(run) = ask.run {
+                let event = RunEvent::Asked {
+                    ask: id.clone(),
+                    about: ask.subject.summary(),
+                };
+                self.add_event(run, &event)?;
+            }
+            Ok(())
         })?;
-        self.ask(&id)
+        self.load_ask(&id)
     }
 
-    /// One whose time has run out is denied here, so that no answer comes after that.
-    pub fn ask(&self, id: &AskId) -> Result<Ask> {
+    /// The ask as it is saved. Its time may have run out although it has no answer yet.
+    pub fn load_ask(&self, id: &AskId) -> Result<Ask> {
+        let found = self.select_asks("id = ?", [id.trim()])?.pop();
         let unknown = || {
             UserError::new(format!("no ask `{id}`")).hint("run `relay asks` to see the open ones")
         };
-        let ask = self
-            .select_asks("id = ?", [id.trim()])?
-            .pop()
-            .ok_or_else(unknown)?;
-        if ask.answer.is_some() || Time::now() < ask.expires_at {
-            return Ok(ask);
-        }
-        let made = self.with(|db| {
-            db.query_row("SELECT made_at FROM asks WHERE id = ?", [&ask.id], |row| {
-                row.get(0)
-            })
-        })?;
-        let reason = format!(
-            "Nobody answered within {}.",
-            humantime::format_duration(ask.expires_at.since(made))
-        );
-        self.answer_from(
-            &ask.id,
-            &Answer::Deny { reason },
-            &AnsweredBy::Nobody.into(),
-        )?;
-        self.ask(id)
+        Ok(found.ok_or_else(unknown)?)
     }
 
+    /// All the asks of a run, oldest first.
     pub fn asks(&self, run: &RunId) -> Result<Vec<Ask>> {
         self.select_asks("run = ?", [run])
     }
@@ -147,84 +135,69 @@ impl Store {
         self.select_asks("run = ? AND answer IS NULL", [run])
     }
 
-    /// Those that wait for a caller or the person, in one project or in all.
+    /// The asks that wait for a caller or the person, in one project or in all.
     pub fn open_asks(&self, project: Option<&Path>) -> Result<Vec<Ask>> {
         let condition =
             "answer IS NULL AND up_at <= ?1 AND expires_at > ?1 AND (?2 IS NULL OR project = ?2)";
+        let values = params![Time::now(), project.map(Path::to_string_lossy)];
         let mut open = Vec::new();
-        for ask in self.select_asks(
-            condition,
-            params![Time::now(), project.map(Path::to_string_lossy)],
-        )? {
-            open.extend(self.can_be_answered(&ask)?.then_some(ask));
+        for ask in self.select_asks(condition, values)? {
+            let is_open = match &ask.run {
+                Some(run) => ask.can_reach_asker(self.run(run)?.status),
+                None => true,
+            };
+            if is_open {
+                open.push(ask);
+            }
         }
         Ok(open)
     }
 
-    /// One that was made on purpose outlasts a crash, and its answer waits for the session to be continued.
-    pub fn can_be_answered(&self, ask: &Ask) -> Result<bool> {
-        let status = ask
-            .run
-            .as_ref()
-            .map(|run| self.run(run))
-            .transpose()?
-            .map(|run| run.status);
-        Ok(status
-            .is_none_or(|it| !it.has_ended() || it == Status::Interrupted && ask.inquiry.is_some()))
-    }
-
-    /// Those that were made on purpose, are not out of time, and whose asker has not been given an answer.
+    /// The asks with a context whose asker has an answer to collect, or may still get one.
     pub fn uncollected_asks(&self, project: &Path) -> Result<Vec<Ask>> {
-        let condition = "project = ? AND inquiry IS NOT NULL AND NOT is_collected AND (answer IS NOT NULL OR expires_at > ?)";
+        let condition = "project = ? AND inquiry IS NOT NULL AND NOT is_collected
+                         AND (answer IS NOT NULL OR expires_at > ?)";
         self.select_asks(condition, params![project.to_string_lossy(), Time::now()])
     }
 
+    /// Notes that the asker has been given the answer.
     pub fn mark_collected(&self, id: &AskId) -> Result<()> {
-        self.with(|db| {
-            db.execute("UPDATE asks SET is_collected = 1 WHERE id = ?", [id])
-                .map(drop)
-        })
+        self.with(|db| db.execute("UPDATE asks SET is_collected = 1 WHERE id = ?", [id]))?;
+        Ok(())
     }
 
+    /// Ends the ask's triage, and so leaves it to the caller.
     pub fn pass_up(&self, id: &AskId, remark: Option<&str>) -> Result<()> {
         let sql = "UPDATE asks SET up_at = ?, remark = ? WHERE id = ?";
-        self.with(|db| db.execute(sql, params![Time::now(), remark, id]).map(drop))
+        self.with(|db| db.execute(sql, params![Time::now(), remark, id]))?;
+        Ok(())
     }
 
-    /// The caller's or the person's.
+    /// As [`Self::answer_from`], for an answer of the caller's or the person's.
     pub fn answer(&self, id: &AskId, answer: &Answer) -> Result<bool> {
         self.answer_from(id, answer, &AnsweredBy::Caller.into())
     }
 
-    /// The first answer stands, if it is in time. Says whether this was it.
+    /// Saves the answer if it is the first and is in time, and says whether it was saved.
     pub fn answer_from(&self, id: &AskId, answer: &Answer, origin: &Origin) -> Result<bool> {
-        let sql = "UPDATE asks SET answer = ?, origin = ? WHERE id = ? AND answer IS NULL AND (? OR expires_at > ?) RETURNING run";
+        let sql = "UPDATE asks SET answer = ?, origin = ?
+                   WHERE id = ? AND answer IS NULL AND (? OR expires_at > ?) RETURNING run";
+        let may_be_late = origin.answered_by == AnsweredBy::Nobody;
         self.atomically(|| {
-            let values = params![
-                Json(answer),
-                Json(origin),
-                id,
-                origin.answered_by == AnsweredBy::Nobody,
-                Time::now()
-            ];
-            let runs: Vec<Option<RunId>> = self.with(|db| {
+            let values = params![Json(answer), Json(origin), id, may_be_late, Time::now()];
+            let updated: Option<Option<RunId>> = self.with(|db| {
                 db.prepare_cached(sql)?
-                    .query_map(values, |row| row.get(0))?
-                    .collect()
+                    .query_one(values, |row| row.get("run"))
+                    .optional()
             })?;
-            let by = match (&origin.rule, &origin.attestation) {
-                (Some(rule), _) => format!(", by policy rule `{rule}`"),
-                (_, Some(attestation)) => format!(", by the runner on {}", attestation.model),
-                _ => String::new(),
+            let Some(run) = updated else {
+                return Ok(false);
             };
-            let event = RunEvent::Answered {
-                ask: id.clone(),
-                answer: format!("{answer}{by}"),
-            };
-            runs.iter()
-                .flatten()
-                .try_for_each(|run| self.add_event(run, &event))?;
-            Ok(!runs.is_empty())
+            if let Some(run) = &run {
+                self.add_event(run, &answered_event(id, answer, origin))?;
+            }
+            log_answer(id, run.as_ref(), answer, origin);
+            Ok(true)
         })
     }
 
@@ -235,5 +208,31 @@ impl Store {
                 .query_map(values, Ask::from_row)?
                 .collect()
         })
+    }
+}
+
+fn answered_event(id: &AskId, answer: &Answer, origin: &Origin) -> RunEvent {
+    RunEvent::Answered {
+        ask: id.clone(),
+        answer: match origin.answered_by {
+            AnsweredBy::Policy | AnsweredBy::Runner => format!("{answer}, by {origin}"),
+            AnsweredBy::Caller | AnsweredBy::Nobody => answer.to_string(),
+        },
+    }
+}
+
+/// Leaves out the replies to a question, which may be long or private.
+fn log_answer(id: &AskId, run: Option<&RunId>, answer: &Answer, origin: &Origin) {
+    let run = run.map(tracing::field::display);
+    match answer {
+        Answer::Allow => tracing::info!(run, "{id} was allowed by {origin}"),
+        Answer::Deny { reason } => {
+            tracing::info!(
+                run,
+                "{id} was denied by {origin}: {}",
+                one_line(reason, 200)
+            );
+        }
+        Answer::Replies { .. } => tracing::info!(run, "{id} was answered by {origin}"),
     }
 }
