@@ -118,6 +118,7 @@ impl Known {
     pub fn add_samples(&mut self, samples: Vec<PathBuf>) {
         self.samples.extend(samples);
     }
+
     fn add(&mut self, secrets: impl IntoIterator<Item = Secret>, origin: &Origin) {
         for secret in secrets {
             if self.secrets.insert((secret, origin.clone())) {

@@ -318,6 +318,7 @@ fn printed_forms(secret: &Secret) -> Vec<Secret> {
         values.insert(utf8_percent_encode(&secret.value, ESCAPED_IN_URL).to_string());
         values.insert(BASE64_STANDARD.encode(&secret.value));
         values.insert(BASE64_STANDARD.encode(format!("{}\n", secret.value)));
+        values.extend((0..3).filter_map(|offset| within_base64(&secret.value, offset)));
     }
     values
         .into_iter()
@@ -326,6 +327,16 @@ fn printed_forms(secret: &Secret) -> Vec<Secret> {
             reach: secret.reach.clone(),
         })
         .collect()
+}
+
+/// The characters that a value alone decides in the base64 of a longer text, such as the
+/// `user:password` of an HTTP header. It begins `offset` bytes into a group of three.
+fn within_base64(value: &str, offset: usize) -> Option<String> {
+    const BITS_PER_CHARACTER: usize = 6;
+    let encoded = BASE64_STANDARD.encode(" ".repeat(offset) + value);
+    let start = (offset * 8).div_ceil(BITS_PER_CHARACTER);
+    let end = (offset + value.len()) * 8 / BITS_PER_CHARACTER;
+    (end >= start + SHORTEST_WITHIN_WORD).then(|| encoded[start..end].to_owned())
 }
 
 /// Where `secret` is, if it begins at `start`.

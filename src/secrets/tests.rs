@@ -1,5 +1,6 @@
 //! What is hidden and what stays whole, from a file's text to the masked text.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
 
 use super::credential_files::kind_of_text;
@@ -156,6 +157,24 @@ fn a_secret_is_found_in_the_forms_in_which_programs_print_it() {
         assert_hides(|_| mask_of(".env", &text), marked);
     }
     assert!(!mask.finds_in(&made_up(12)));
+}
+
+#[test]
+fn a_secret_is_found_at_any_place_in_the_base64_of_a_longer_text() {
+    let mask = mask_of(".env", "PASSWORD=made-up-12");
+    for (text, expected) in [
+        ("me:made-up-12", "bWU6[hidden by relay]"),
+        ("bob:made-up-12", "Ym9iOm[hidden by relay]I="),
+        ("user:made-up-12", "dXNlcjp[hidden by relay]"),
+        ("user:made-up-12:end", "dXNlcjp[hidden by relay]OmVuZA=="),
+        ("user:made-up-34", "dXNlcjptYWRlLXVwLTM0"),
+    ] {
+        assert_eq!(
+            mask.redact(&BASE64_STANDARD.encode(text)),
+            expected,
+            "{text}"
+        );
+    }
 }
 
 #[test]

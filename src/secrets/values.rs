@@ -96,6 +96,7 @@ impl Reader {
             secrets: with_shapes(text),
         }
     }
+
     fn finish(mut self) -> Vec<Secret> {
         self.secrets
             .retain(|secret| secret.value.len() >= starts::LENGTH);
