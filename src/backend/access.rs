@@ -9,7 +9,7 @@ use crate::permissions::{Access, AgentLimits, Decision, ToolCall, Workplace};
 use crate::store::{Answer, AskKind};
 use crate::types::action;
 
-/// What the run may do on this CLI. Fails if the run has a limit that the CLI cannot keep.
+/// Works out what the run may do on this CLI. Fails if it has a limit that the CLI cannot keep.
 pub fn of(backend: Backend, worker: &WorkerConfig, config: &Config) -> Result<Access, Failure> {
     let unfit = |what: &str| {
         Cause::Unfit.because(format!("cannot {what}; leave that out, or use `claude`"))
@@ -52,16 +52,27 @@ pub fn of(backend: Backend, worker: &WorkerConfig, config: &Config) -> Result<Ac
     Ok(access)
 }
 
-/// Answers a CLI's request to use a tool, or makes an ask of it. `by_kind` is the access's
-/// decision for that kind of action.
+/// A tool call for which a CLI asks permission, in Claude Code's terms.
+pub struct PermissionRequest {
+    pub tool: String,
+    pub input: Value,
+    /// The access's decision for this kind of action.
+    pub by_kind: Decision,
+}
+
+/// Answers a CLI's request for permission, or makes an ask of it. `request` is what the driver
+/// needs to answer.
 pub fn decide(
     access: &Access,
     driver: &impl Driver,
     request: Value,
-    by_kind: Decision,
-    tool: String,
-    mut input: Value,
+    call: PermissionRequest,
 ) -> Vec<Event> {
+    let PermissionRequest {
+        tool,
+        mut input,
+        by_kind,
+    } = call;
     if let Some(fields) = input.as_object_mut() {
         fields.retain(|_, value| !value.is_null());
     }

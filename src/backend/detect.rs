@@ -1,136 +1,165 @@
 //! Telling apart a CLI that is missing, broken, signed out or ready. No model is called.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use serde_json::Value;
 
-use super::{Cause, Event, Failure, ModelSource, SessionStart, TurnContext, WorkerConfig};
+use super::registry::SignInCheck;
+use super::{Cause, Driver, Event, Failure, ModelSource, SessionStart, TurnContext, WorkerConfig};
 use crate::config::{Backend, Config, Tools};
 use crate::os::deadline::timeout;
-use crate::os::environment;
 use crate::os::process::Worker;
+use crate::permissions::Permissions;
 use crate::text::one_line;
 use crate::types::{RunId, SessionId};
 
 const TIME_LIMIT: Duration = Duration::from_secs(30);
 
-/// The one on PATH; for `claude`, else the one that relay was started from.
+/// What a short command of a CLI gave.
+struct CommandOutput {
+    is_success: bool,
+    /// Its stdout, or its stderr if that is all.
+    text: String,
+}
+
+/// How far a CLI got in opening a session.
+enum Probe {
+    Opened,
+    Failed(Failure),
+    /// Its output or its turn ended first, with no reason given.
+    Ended,
+}
+
+/// Finds the CLI's program.
 pub fn program(backend: Backend) -> Result<PathBuf, Failure> {
-    let caller = || {
-        environment::path("CLAUDE_CODE_EXECPATH")
-            .filter(|it| backend == Backend::Claude && it.is_file())
-    };
     which::which(backend.name())
         .ok()
-        .or_else(caller)
+        .or_else(|| backend.spec().program_off_path())
         .ok_or_else(|| Cause::Missing.because(""))
 }
 
+/// A command that starts the CLI, with no arguments yet.
+pub fn command(backend: Backend) -> Result<Command, Failure> {
+    let mut command = Command::new(program(backend)?);
+    command.envs(backend.spec().fixed_variables().iter().copied());
+    Ok(command)
+}
+
+/// Asks the installed CLI for its version.
 pub async fn version(backend: Backend) -> Result<String, Failure> {
-    version_of(Command::new(program(backend)?)).await
+    version_of(command(backend)?).await
 }
 
+/// Asks the CLI that `cli` starts for its version.
 pub async fn version_of(cli: Command) -> Result<String, Failure> {
-    let (is_success, said) = ask(cli, &["--version"]).await?;
-    let version = said
-        .split_whitespace()
-        .find(|word| word.starts_with(|c: char| c.is_ascii_digit()));
-    version
-        .filter(|_| is_success)
-        .map(Into::into)
-        .ok_or_else(|| Cause::Broken.because(one_line(&said, 200)))
+    let output = run(cli, &["--version"]).await?;
+    let mut words = output.text.split_whitespace();
+    match words.find(|word| word.starts_with(|c: char| c.is_ascii_digit())) {
+        Some(version) if output.is_success => Ok(version.into()),
+        _ => Err(Cause::Broken.because(one_line(&output.text, 200))),
+    }
 }
 
-/// Its version, if it is ready.
+/// Gives the CLI's version if it is ready for work, and else the reason that it is not.
 pub async fn detect(backend: Backend, config: &Config) -> Result<String, Failure> {
     let version = version(backend).await?;
-    if backend == Backend::Claude {
-        let (_, said) = ask(Command::new(program(backend)?), &["auth", "status"]).await?;
-        let status: Value = serde_json::from_str(&said).unwrap_or_default();
-        return if status["loggedIn"] == true {
-            Ok(version)
-        } else {
-            Err(Cause::SignedOut.because(""))
-        };
+    match backend.spec().account().sign_in_check {
+        SignInCheck::Command { args, is_signed_in } => {
+            let output = run(command(backend)?, args).await?;
+            if !is_signed_in(&output.text) {
+                return Err(Cause::SignedOut.because(""));
+            }
+        }
+        SignInCheck::OpenSession => {
+            let Ok(outcome) = timeout(TIME_LIMIT, open_session(backend, config)).await else {
+                return Err(Cause::Broken.because("it opened no session in 30 s"));
+            };
+            outcome?;
+        }
     }
-    // `codex login status` overlooks keys and other providers, and Gemini has no such command.
-    match timeout(TIME_LIMIT, open_a_session(backend, config)).await {
-        Ok(Ok(outcome)) => outcome.map(|()| version),
-        Ok(Err(error)) => Err(Cause::Broken.because(format!("{error:#}"))),
-        Err(_) => Err(Cause::Broken.because("it opened no session in 30 s")),
-    }
+    Ok(version)
 }
 
-/// Whether the command succeeded, and its stdout, or its stderr if that is all.
-async fn ask(mut command: Command, args: &[&str]) -> Result<(bool, String), Failure> {
-    command
-        .args(args)
-        .stdin(Stdio::null())
-        .env("GEMINI_CLI_NO_RELAUNCH", "true");
-    let output = timeout(
-        TIME_LIMIT,
-        tokio::process::Command::from(command)
-            .kill_on_drop(true)
-            .output(),
-    )
-    .await;
-    let output = output.map_err(|_| Cause::Broken.because("it did not answer in 30 s"))?;
-    let output = output.map_err(|error| Cause::Broken.because(error))?;
-    let said = if output.stdout.is_empty() {
+async fn run(mut command: Command, args: &[&str]) -> Result<CommandOutput, Failure> {
+    command.args(args).stdin(Stdio::null());
+    let mut command = tokio::process::Command::from(command);
+    let Ok(output) = timeout(TIME_LIMIT, command.kill_on_drop(true).output()).await else {
+        return Err(Cause::Broken.because("it did not answer in 30 s"));
+    };
+    let output = output.map_err(broken)?;
+    let bytes = if output.stdout.is_empty() {
         output.stderr
     } else {
         output.stdout
     };
-    Ok((
-        output.status.success(),
-        String::from_utf8_lossy(&said).into_owned(),
-    ))
+    Ok(CommandOutput {
+        is_success: output.status.success(),
+        text: String::from_utf8_lossy_owned(bytes),
+    })
 }
 
 /// Begins a turn as a run would, in an empty folder, and stops before the task is sent.
-async fn open_a_session(backend: Backend, config: &Config) -> Result<Result<(), Failure>> {
-    let folder = tempfile::tempdir()?;
-    let launch = WorkerConfig {
-        cwd: folder.path().to_owned(),
-        permissions: crate::permissions::Permissions {
+async fn open_session(backend: Backend, config: &Config) -> Result<(), Failure> {
+    let folder = tempfile::tempdir().map_err(broken)?;
+    let (command, mut driver) = prepare_probe(backend, folder.path(), config).map_err(broken)?;
+    let mut worker = Worker::start(command).map_err(broken)?;
+    let probe = follow(&mut worker, driver.as_mut()).await;
+    let exit = worker.stop_only_it().await.map_err(broken)?;
+    match probe {
+        Probe::Opened => Ok(()),
+        Probe::Failed(failure) => Err(failure),
+        Probe::Ended => Err(Cause::Broken.because(one_line(&exit.last_stderr.join(" "), 300))),
+    }
+}
+
+fn prepare_probe(
+    backend: Backend,
+    folder: &Path,
+    config: &Config,
+) -> Result<(Command, Box<dyn Driver>)> {
+    let worker = WorkerConfig {
+        cwd: folder.to_owned(),
+        permissions: Permissions {
             tools: Some(Tools::for_reading()),
-            ..Default::default()
+            ..Permissions::default()
         },
         ..WorkerConfig::default()
     };
-    let (source, opening) = (ModelSource::Own(&backend.into()), &SessionStart::New);
     let context = TurnContext {
         run: &RunId::new(""),
         session: &SessionId::new(""),
-        opening,
+        opening: &SessionStart::New,
         task: "",
         is_watched: false,
-        source,
+        source: ModelSource::Own(&backend.into()),
         config,
         gateway: None,
-        secrets: &std::sync::Arc::default(),
+        secrets: &Arc::default(),
         server: None,
     };
-    let (command, mut driver) = super::start(&launch, &context)?;
-    let mut worker = Worker::start(command)?;
-    driver.open().iter().for_each(|line| worker.send(line));
-    let outcome = 'probe: loop {
-        let Some(output) = worker.output().await else {
-            break None;
-        };
+    super::start(&worker, &context)
+}
+
+async fn follow(worker: &mut Worker, driver: &mut dyn Driver) -> Probe {
+    for line in driver.open() {
+        worker.send(&line);
+    }
+    while let Some(output) = worker.output().await {
         for event in driver.hear(output) {
             match event {
                 Event::Send(line) => worker.send(&line),
-                Event::Opened { .. } => break 'probe Some(Ok(())),
-                Event::Ended(turn) => break 'probe turn.failure.map(Err),
+                Event::Opened { .. } => return Probe::Opened,
+                Event::Ended(turn) => return turn.failure.map_or(Probe::Ended, Probe::Failed),
                 _ => {}
             }
         }
-    };
-    let exit = worker.stop_only_it().await?;
-    Ok(outcome
-        .unwrap_or_else(|| Err(Cause::Broken.because(one_line(&exit.last_stderr.join(" "), 300)))))
+    }
+    Probe::Ended
+}
+
+fn broken(error: impl Into<anyhow::Error>) -> Failure {
+    Cause::Broken.because(format!("{:#}", error.into()))
 }

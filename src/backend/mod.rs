@@ -1,6 +1,15 @@
-//! Backends: the agent CLIs that do a process run's work. Each describes a launch and reads the CLI's output.
+//! Backends: the agent CLIs that do a process run's work.
+//!
+//! Each CLI has a folder here, with three parts:
+//!
+//! - its spec, in the [`registry`], says what the CLI can do, and prepares its command;
+//! - its messages are the lines that it writes, as types;
+//! - its [`Driver`] turns those into [`Event`]s, and makes the lines that relay sends.
+//!
+//! A CLI that speaks the Agent Client Protocol takes the last two from [`acp`].
 
 mod access;
+mod acp;
 pub mod claude;
 pub mod codex;
 mod detect;
@@ -8,9 +17,13 @@ mod event;
 pub(crate) mod flags;
 mod format_1;
 pub mod gemini;
-mod json;
+mod lines;
+mod question;
 mod registry;
+mod rpc;
 mod secrets;
+#[cfg(test)]
+mod transcript;
 mod worker_config;
 
 use std::process::Command;
@@ -28,51 +41,50 @@ use crate::config::{Backend, Config, ModelRef};
 use crate::error::UserError;
 use crate::os::environment;
 pub use crate::permissions::SERVER;
-use crate::permissions::{Access, Decision};
+use crate::text::one_line;
 
-/// What is known without starting it: whether the CLI is there, and can keep the run's limits.
-pub fn check(backend: Backend, launch: &WorkerConfig, config: &Config) -> Result<(), Failure> {
+/// Checks, without starting the CLI, that it is installed and can keep the run's limits.
+pub fn check(backend: Backend, worker: &WorkerConfig, config: &Config) -> Result<(), Failure> {
     program(backend)?;
     if !backend.capabilities().is_anthropics
-        && let Some(off) = Off::at(launch.folder())
+        && let Some(off) = Off::at(worker.folder())
     {
         return Err(Cause::Unfit.because(format!("is not started, because {}", off.error())));
     }
-    backend.spec().check(launch, config)
+    backend.spec().check(worker, config)
 }
 
 /// Fails, for the first one's reason, if no model of the chain could take the run.
 pub fn check_any(
     chain: &[ModelRef],
-    launch: &WorkerConfig,
+    worker: &WorkerConfig,
     config: &Config,
 ) -> Result<(), UserError> {
-    let mut first = None;
-    for choice in chain {
-        let Err(failure) = check(choice.backend(), launch, config) else {
+    let mut first_error = None;
+    for model in chain {
+        let Err(failure) = check(model.backend(), worker, config) else {
             return Ok(());
         };
-        first.get_or_insert_with(|| explain(choice.backend(), &failure));
+        first_error.get_or_insert_with(|| explain(model.backend(), &failure));
     }
-    Err(first.unwrap_or_else(|| UserError::new("the run names no model")))
+    Err(first_error.unwrap_or_else(|| UserError::new("the run names no model")))
 }
 
-/// The command for one turn, and what speaks to it.
+/// Prepares the command for one turn, and the driver that speaks to it.
 pub fn start(
-    launch: &WorkerConfig,
+    worker: &WorkerConfig,
     context: &TurnContext<'_>,
 ) -> Result<(Command, Box<dyn Driver>)> {
     let backend = context.source.backend();
-    let fail = |failure| explain(backend, &failure);
-    let mut command = Command::new(program(backend).map_err(fail)?);
+    let mut command = detect::command(backend).map_err(|failure| explain(backend, &failure))?;
     command
-        .current_dir(launch.folder())
+        .current_dir(worker.folder())
         .env(environment::RUN, context.run.as_str());
-    let driver = backend.spec().prepare(&mut command, launch, context)?;
+    let driver = backend.spec().prepare(&mut command, worker, context)?;
     Ok((command, driver))
 }
 
-/// A failure in the words for the caller, with its remedy.
+/// Words a failure for the caller, with its remedy.
 pub fn explain(backend: Backend, Failure { cause, message }: &Failure) -> UserError {
     let account = backend.spec().account();
     let package = account.npm_package;
@@ -103,10 +115,10 @@ pub fn explain(backend: Backend, Failure { cause, message }: &Failure) -> UserEr
         Cause::Unfit => return UserError::new(format!("{backend} {message}")),
         Cause::SessionLost | Cause::Other => return UserError::new(message),
     };
-    let said = if message.is_empty() {
+    let details = if message.is_empty() {
         String::new()
     } else {
-        format!(" ({})", crate::text::one_line(message, 400))
+        format!(" ({})", one_line(message, 400))
     };
-    UserError::new(format!("`{backend}` {state}{said}")).hint(hint)
+    UserError::new(format!("`{backend}` {state}{details}")).hint(hint)
 }

@@ -40,12 +40,28 @@ pub trait BackendSpec: Sync {
         context: &TurnContext<'_>,
     ) -> Result<Box<dyn Driver>>;
 
+    /// Where the program is if it is not on PATH.
+    fn program_off_path(&self) -> Option<PathBuf> {
+        None
+    }
+
+    /// The variables that the CLI needs for any command, even `--version`.
+    fn fixed_variables(&self) -> &'static [(&'static str, &'static str)] {
+        &[]
+    }
+
+    /// The names of more variables from which the CLI may take a key, besides those of
+    /// [`AccountInfo::variable_prefixes`].
+    fn key_variables(&self) -> Vec<String> {
+        Vec::new()
+    }
+
     /// What the caller should know before a run starts on the CLI.
     fn notice(&self, _worker: &WorkerConfig) -> Option<String> {
         None
     }
 
-    /// Whether the CLI still has this session of its own, as far as can be told without starting it.
+    /// Whether the CLI still has this session, as far as can be told without starting it.
     fn can_resume(&self, _thread: &str) -> bool {
         true
     }
@@ -97,4 +113,20 @@ pub struct AccountInfo {
     pub sign_in_hint: &'static str,
     /// What the variables of its login begin with.
     pub variable_prefixes: &'static [&'static str],
+    /// What the variables begin with that describe one of its sessions to the commands that it
+    /// runs. No worker may inherit them.
+    pub session_prefixes: &'static [&'static str],
+    pub sign_in_check: SignInCheck,
+}
+
+/// How to tell, without calling a model, whether a CLI is signed in.
+#[derive(Debug, Clone, Copy)]
+pub enum SignInCheck {
+    /// Run it with `args`, and read its output.
+    Command {
+        args: &'static [&'static str],
+        is_signed_in: fn(&str) -> bool,
+    },
+    /// Begin a turn, and stop when the session is open.
+    OpenSession,
 }

@@ -20,10 +20,10 @@ pub enum Backend {
 }
 
 impl Backend {
-    /// In the order in which they are tried when none is named.
+    /// Every backend, in the order in which they are tried when none is named.
     pub const ALL: [Self; 3] = [Self::Claude, Self::Codex, Self::Gemini];
 
-    /// Also the name of its program.
+    /// The backend's name, which is also that of its program.
     pub fn name(self) -> &'static str {
         match self {
             Self::Claude => "claude",
@@ -49,10 +49,12 @@ impl fmt::Display for Backend {
 pub struct BackendSettings {
     pub model: Option<String>,
     pub effort: Option<String>,
-    /// Lets it take work from Claude Code although it cannot keep all of that session's permission rules.
+    /// Lets the CLI take work from Claude Code although it cannot keep all of that session's
+    /// permission rules.
     pub ignore_claude_rules: bool,
 }
 
+/// An agent CLI on its own login, with the model that it is to use.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct CliModel {
     pub name: String,
@@ -62,12 +64,14 @@ pub struct CliModel {
 }
 
 impl CliModel {
+    /// Reads a name such as `codex`, `opus` or `gemini:<id>`. `None` if it names no CLI.
     pub fn named(name: &str) -> Option<Self> {
-        let (first, id) = name
-            .split_once(':')
-            .map_or((name, None), |(first, id)| (first, Some(id)));
+        let (first, id) = match name.split_once(':') {
+            Some((first, id)) => (first, Some(id)),
+            None => (name, None),
+        };
         let first = first.to_lowercase();
-        if id.is_none() && CLAUDE_MODELS.contains(&&*first) {
+        if id.is_none() && CLAUDE_MODELS.contains(&first.as_str()) {
             return Some(Self {
                 name: first.clone(),
                 backend: Backend::Claude,
@@ -89,7 +93,7 @@ impl CliModel {
         })
     }
 
-    /// What `native` comes to in a process run.
+    /// The model that `native` stands for in a process run.
     pub fn for_native() -> Self {
         Self {
             name: super::NATIVE.into(),
@@ -98,7 +102,7 @@ impl CliModel {
         }
     }
 
-    /// Those that are one word.
+    /// The names that are one word: the backends, and Claude's models.
     pub fn names<'a>() -> impl Iterator<Item = &'a str> {
         Backend::ALL
             .map(Backend::name)
@@ -136,9 +140,11 @@ mod tests {
             ("opus:x", None),
             ("gemini-3.8-flash", None),
         ] {
-            let login = CliModel::named(name);
+            let model = CliModel::named(name);
             assert_eq!(
-                login.as_ref().map(|it| (it.backend, it.id.as_deref())),
+                model
+                    .as_ref()
+                    .map(|model| (model.backend, model.id.as_deref())),
                 expected,
                 "{name}"
             );

@@ -4,12 +4,14 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::Result;
+use serde::Deserialize;
 
-use super::command;
-use crate::backend::registry::{AccountInfo, BackendSpec, Capabilities, McpTransport};
+use super::{command, settings};
+use crate::backend::registry::{AccountInfo, BackendSpec, Capabilities, McpTransport, SignInCheck};
 use crate::backend::{Driver, Failure, TurnContext, WorkerConfig};
 use crate::claude_code::{identity, transcripts};
 use crate::config::Config;
+use crate::os::environment;
 
 /// `claude -p`, on its own login or on one of the user's models.
 pub struct ClaudeCode;
@@ -39,10 +41,30 @@ impl BackendSpec for ClaudeCode {
                 "CLAUDE_CODE_OAUTH_",
                 "CLAUDE_CODE_USE_",
             ],
+            // These would disable a key, let the worker write to its parent's session, and strip
+            // the tools.
+            session_prefixes: &[
+                "CLAUDE_CODE_ENTRYPOINT",
+                "CLAUDE_CODE_MESSAGING_",
+                "CLAUDE_CODE_SIMPLE",
+            ],
+            sign_in_check: SignInCheck::Command {
+                args: &["auth", "status"],
+                is_signed_in,
+            },
         }
     }
 
-    /// A run's limits are written in its terms.
+    /// The `claude` that relay was started from.
+    fn program_off_path(&self) -> Option<PathBuf> {
+        environment::path("CLAUDE_CODE_EXECPATH").filter(|path| path.is_file())
+    }
+
+    fn key_variables(&self) -> Vec<String> {
+        identity::CREDENTIAL_VARIABLES.map(String::from).into()
+    }
+
+    /// A run's limits are written in Claude Code's terms, so it can keep them all.
     fn check(&self, _: &WorkerConfig, _: &Config) -> Result<(), Failure> {
         Ok(())
     }
@@ -59,7 +81,7 @@ impl BackendSpec for ClaudeCode {
     fn notice(&self, worker: &WorkerConfig) -> Option<String> {
         let notice = "this folder is not trusted, so its hooks, MCP servers, allow rules and \
                       CLAUDE.md are left out; to trust it, start `claude` there once";
-        command::leaves_out_project(worker).then(|| notice.into())
+        settings::leaves_out_project(worker).then(|| notice.into())
     }
 
     fn can_resume(&self, thread: &str) -> bool {
@@ -68,5 +90,22 @@ impl BackendSpec for ClaudeCode {
 
     fn login_files(&self) -> Vec<PathBuf> {
         identity::files().into_iter().collect()
+    }
+}
+
+/// Reads the output of `claude auth status`.
+fn is_signed_in(output: &str) -> bool {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Status {
+        logged_in: bool,
+    }
+
+    match serde_json::from_str::<Status>(output) {
+        Ok(status) => status.logged_in,
+        Err(error) => {
+            tracing::warn!("the output of `claude auth status` cannot be read: {error}");
+            false
+        }
     }
 }

@@ -5,11 +5,12 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use crate::backend::registry::{AccountInfo, BackendSpec, Capabilities, McpTransport};
+use super::{command, guard, profile};
+use crate::backend::registry::{AccountInfo, BackendSpec, Capabilities, McpTransport, SignInCheck};
 use crate::backend::{Driver, Failure, TurnContext, WorkerConfig, access, explain};
 use crate::config::{Backend, Config};
 
-/// `codex app-server`.
+/// The Codex CLI, as `codex app-server`.
 pub struct CodexCli;
 
 impl BackendSpec for CodexCli {
@@ -32,11 +33,18 @@ impl BackendSpec for CodexCli {
             npm_package: "@openai/codex",
             sign_in_hint: "run `codex login`, or set CODEX_API_KEY",
             variable_prefixes: &["CODEX_API_KEY", "CODEX_ACCESS_TOKEN"],
+            session_prefixes: &["CODEX_SANDBOX", "CODEX_THREAD_ID"],
+            // `codex login status` overlooks keys and other providers.
+            sign_in_check: SignInCheck::OpenSession,
         }
     }
 
+    fn key_variables(&self) -> Vec<String> {
+        super::key_variables()
+    }
+
     fn check(&self, worker: &WorkerConfig, config: &Config) -> Result<(), Failure> {
-        super::check(&access::of(Backend::Codex, worker, config)?)
+        profile::check(&access::of(Backend::Codex, worker, config)?)
     }
 
     fn prepare(
@@ -47,11 +55,13 @@ impl BackendSpec for CodexCli {
     ) -> Result<Box<dyn Driver>> {
         let access = access::of(Backend::Codex, worker, context.config)
             .map_err(|failure| explain(Backend::Codex, &failure))?;
-        Ok(Box::new(super::prepare(command, access, worker, context)?))
+        Ok(Box::new(command::prepare(
+            command, access, worker, context,
+        )?))
     }
 
     fn clean_up(&self, folder: &Path) {
-        super::sweep(folder);
+        guard::remove_settings_folders(folder);
     }
 
     fn login_files(&self) -> Vec<PathBuf> {

@@ -1,4 +1,5 @@
-//! Keeping the user's secrets from Gemini. Its own sandbox needs a container, so it runs in relay's.
+//! Keeping the user's secrets from Gemini. Its own sandbox needs a container, so it runs in
+//! relay's.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -6,9 +7,10 @@ use std::process::Command;
 use anyhow::Result;
 use tempfile::TempDir;
 
-use crate::backend::{Access, Cause, Decision, Failure, secrets};
+use crate::backend::{Cause, Failure, secrets};
 use crate::config::Config;
 use crate::os::{environment, files, sandbox};
+use crate::permissions::{Access, Decision};
 use crate::secrets::{Hidden, MARKER, some_of};
 
 /// Gemini reads its own key and project from a `.env` file.
@@ -39,13 +41,13 @@ pub fn check(access: &Access, config: &Config) -> Result<(), Failure> {
         return Ok(());
     }
     Err(Cause::Unfit.because(format!(
-        "cannot be kept from the secrets in {names}, since {obstacle}; use another model, or list the files that it \
-         may read under `secrets.send` in {}",
+        "cannot be kept from the secrets in {names}, since {obstacle}; use another model, or list \
+         the files that it may read under `secrets.send` in {}",
         config.path().display()
     )))
 }
 
-/// The files that Gemini signs in with.
+/// Whether Gemini signs in with this file.
 fn is_own_login(file: &Path) -> bool {
     let is_for_vertex = environment::is_on("GOOGLE_GENAI_USE_VERTEXAI")
         && (file.ends_with("gcloud/application_default_credentials.json")
@@ -54,7 +56,14 @@ fn is_own_login(file: &Path) -> bool {
     is_for_vertex || file.ends_with(".gemini/oauth_creds.json")
 }
 
-/// Puts `gemini` in a sandbox, in which each file with secrets is a copy without them, and `emptied` folders are empty.
+/// Whether Gemini itself needs this line of a `.env` file.
+fn is_own_setting(line: &str) -> bool {
+    let setting = line.trim_start_matches("export ");
+    OWN_SETTINGS.iter().any(|name| setting.starts_with(name))
+}
+
+/// Puts `gemini` in a sandbox, in which each file with secrets is a copy without them, and the
+/// `emptied` folders are empty.
 ///
 /// The copies last as long as the folder that is returned.
 pub fn confine(
@@ -63,21 +72,16 @@ pub fn confine(
     emptied: &[PathBuf],
     config: &Config,
 ) -> Result<Option<TempDir>> {
-    let mut files = hidden.files.clone();
-    files.extend(secrets::private_files(config));
-    files.retain(|file| !is_own_login(file));
     if sandbox::obstacle().is_some() {
         return Ok(None);
     }
+    let mut files = hidden.files.clone();
+    files.extend(secrets::private_files(config));
+    files.retain(|file| !is_own_login(file));
     let copies = files::socket_folder()?;
     let mut replaced = Vec::new();
     for file in files {
-        let is_own = |line: &str| {
-            OWN_SETTINGS
-                .iter()
-                .any(|name| line.trim_start_matches("export ").starts_with(name))
-        };
-        let Some(mut text) = hidden.masked_text(&file, is_own) else {
+        let Some(mut text) = hidden.masked_text(&file, is_own_setting) else {
             continue;
         };
         if file == files::resolve_symlinks(config.path()) {

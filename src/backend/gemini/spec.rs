@@ -5,11 +5,12 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use crate::backend::registry::{AccountInfo, BackendSpec, Capabilities, McpTransport};
+use super::{command, hiding, policy};
+use crate::backend::registry::{AccountInfo, BackendSpec, Capabilities, McpTransport, SignInCheck};
 use crate::backend::{Driver, Failure, TurnContext, WorkerConfig, access, explain};
 use crate::config::{Backend, Config};
 
-/// `gemini --acp`.
+/// The Gemini CLI, as `gemini --acp`.
 pub struct GeminiCli;
 
 impl BackendSpec for GeminiCli {
@@ -33,11 +34,21 @@ impl BackendSpec for GeminiCli {
             npm_package: "@google/gemini-cli",
             sign_in_hint: "start `gemini` once and sign in, or set GEMINI_API_KEY",
             variable_prefixes: &["GEMINI_API_KEY", "GOOGLE_API_KEY"],
+            session_prefixes: &[],
+            // Gemini has no command that tells.
+            sign_in_check: SignInCheck::OpenSession,
         }
     }
 
+    /// Gemini would start a second process, which is slower and outlives a signal.
+    fn fixed_variables(&self) -> &'static [(&'static str, &'static str)] {
+        &[("GEMINI_CLI_NO_RELAUNCH", "true")]
+    }
+
     fn check(&self, worker: &WorkerConfig, config: &Config) -> Result<(), Failure> {
-        super::check(&access::of(Backend::Gemini, worker, config)?, config)
+        let access = access::of(Backend::Gemini, worker, config)?;
+        policy::check(&access)?;
+        hiding::check(&access, config)
     }
 
     fn prepare(
@@ -48,7 +59,9 @@ impl BackendSpec for GeminiCli {
     ) -> Result<Box<dyn Driver>> {
         let access = access::of(Backend::Gemini, worker, context.config)
             .map_err(|failure| explain(Backend::Gemini, &failure))?;
-        Ok(Box::new(super::prepare(command, access, worker, context)?))
+        Ok(Box::new(command::prepare(
+            command, access, worker, context,
+        )?))
     }
 
     fn login_files(&self) -> Vec<PathBuf> {
