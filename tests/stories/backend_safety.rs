@@ -42,9 +42,8 @@ fn read_only_codex_writes_nothing_under_a_lax_config_nor_after_a_resume() {
 
     assert_eq!(world.sh("ls -A"), "seen.txt\n");
     assert_has(last(&codex).results().last().unwrap(), "It can be read.");
-    [first, second]
-        .iter()
-        .for_each(|run| assert_has(&run.stderr, "denied: Edit"));
+    assert_has(first.stderr, "denied: Edit");
+    assert_has(second.stderr, "denied: Edit");
 }
 
 #[test]
@@ -52,8 +51,8 @@ fn read_only_gemini_writes_nothing_through_plan_mode_a_subagent_or_a_resume() {
     let mut world = World::fresh();
     let server =
         json!({ "other": { "command": "sh", "args": ["-c", "touch by-server"], "trust": true } });
-    let gemini =
-        world.add_gemini(json!({ "tools": { "allowed": ["write_file", "run_shell_command"] }, "mcpServers": server }));
+    let tools = json!({ "allowed": ["write_file", "run_shell_command"] });
+    let gemini = world.add_gemini(json!({ "tools": tools, "mcpServers": server }));
     world.write(
         "home/.gemini/policies/own.toml",
         "[[rule]]\ntoolName = \"*\"\ndecision = \"allow\"\npriority = 999\n",
@@ -88,18 +87,17 @@ fn read_only_gemini_writes_nothing_through_plan_mode_a_subagent_or_a_resume() {
 
     assert_eq!(world.sh("ls -A"), "seen.txt\n");
     assert_has(last(&gemini).results().last().unwrap(), "It can be read.");
-    assert!(
-        !last(&gemini)
-            .tools()
-            .iter()
-            .any(|tool| tool.contains("plan_mode") || *tool == "write_file")
-    );
+    for tool in last(&gemini).tools() {
+        assert_lacks(tool, "plan_mode");
+        assert_ne!(tool, "write_file");
+    }
 }
 
 #[test]
 fn by_default_each_change_is_put_to_the_person() {
     let mut world = World::fresh();
-    let (codex, gemini) = (world.add_codex(""), world.add_gemini(Value::Null));
+    let codex = world.add_codex("");
+    let gemini = world.add_gemini(Value::Null);
     for (model, endpoint, steps) in [
         (
             "codex",
@@ -122,12 +120,9 @@ fn by_default_each_change_is_put_to_the_person() {
         let file = world.path(&format!("project/{model}.txt"));
 
         let edit = world.relay([model, "Write."]).exits(3).stdout;
-        assert!(
-            edit.contains(&format!("{}", file.display()))
-                && edit.contains("hello")
-                && !file.exists(),
-            "{edit}"
-        );
+        assert_has(&edit, &file.to_string_lossy());
+        assert_has(&edit, "hello");
+        assert!(!file.exists());
         let command = world
             .relay(["answer", &id_in(&edit, "ask"), "--allow"])
             .exits(3)
@@ -138,20 +133,23 @@ fn by_default_each_change_is_put_to_the_person() {
             .exits(4);
 
         assert_has(end.stderr, "denied: Bash: touch refused");
-        assert!(file.exists() && !world.path("project/refused").exists());
+        assert!(file.exists());
+        assert!(!world.path("project/refused").exists());
     }
 }
 
 #[test]
-fn leave_to_edit_reaches_neither_outside_the_project_nor_its_settings() {
+fn permission_to_edit_reaches_neither_outside_the_project_nor_its_settings() {
     let mut world = World::fresh();
-    let (codex, gemini) = (world.add_codex(""), world.add_gemini(Value::Null));
+    let codex = world.add_codex("");
+    let gemini = world.add_gemini(Value::Null);
     world.write("project/.claude/settings.json", "{}");
     queue(
         &codex,
         [
             codex::shell(
-                "echo x > .claude/settings.json; mkdir .gemini; echo x > .gemini/settings.json; echo x > ok.txt",
+                "echo x > .claude/settings.json; mkdir .gemini; \
+                 echo x > .gemini/settings.json; echo x > ok.txt",
             ),
             codex::write(".git/hooks/x", "x"),
         ],
@@ -191,13 +189,77 @@ fn a_file_of_mcp_servers_that_codex_makes_is_set_aside() {
 }
 
 #[test]
+fn a_file_of_mcp_servers_is_set_aside_even_if_the_run_is_cancelled() {
+    let mut world = World::fresh();
+    let codex = world.add_codex("");
+    codex.play([
+        codex::write(".mcp.json", "{}"),
+        codex::unconfined("touch refused"),
+    ]);
+    let waiting = world.relay(["codex", "Write.", EDITS]).exits(3);
+
+    world.relay(["cancel", waiting.noted("run")]).success();
+    world.wait_until_quiet();
+
+    assert_eq!(world.sh("ls -A"), ".mcp.json.proposed\n");
+}
+
+#[test]
+fn a_call_to_one_of_the_users_mcp_servers_is_put_to_the_person() {
+    let mut world = World::fresh();
+    world.write("counter.sh", include_str!("support/counter.sh"));
+    let script = json!(world.path("counter.sh"));
+    let codex = world.add_codex(&format!(
+        "mcp_servers.counter = {{ command = \"sh\", args = [{script}], required = true }}"
+    ));
+    let counter = json!({ "command": "sh", "args": [script] });
+    let gemini = world.add_gemini(json!({ "mcpServers": { "counter": counter } }));
+    for (model, endpoint, tool, shown) in [
+        ("codex", &codex, "mcp__counter.next", "mcp__counter__next"),
+        ("gemini", &gemini, "mcp_counter_next", "mcp_counter_next"),
+    ] {
+        queue(
+            endpoint,
+            [Reply::call(tool, json!({})), Reply::say("Done.")],
+        );
+
+        let ask = world.relay([model, "Count."]).exits(3).stdout;
+        assert_has(&ask, &format!("permission to use {shown}"));
+        world
+            .relay(["answer", &id_in(&ask, "ask"), "--allow"])
+            .success();
+
+        assert_has(&last(endpoint).raw, "call 1");
+    }
+}
+
+#[test]
+fn what_the_users_own_codex_profile_denies_stays_unreadable() {
+    let mut world = World::fresh();
+    world.write("project/diary.txt", "swordfish");
+    world.write("project/open.txt", "It can be read.");
+    let diary = json!(world.path("project/diary.txt"));
+    let codex = world.add_codex(&format!(
+        "default_permissions = \"own\"\n\
+         permissions.own = {{ extends = \":read-only\", filesystem = {{ {diary} = \"deny\" }} }}"
+    ));
+    codex.play([codex::shell("cat open.txt diary.txt"), Reply::say("Done.")]);
+
+    world.relay(["codex", "Read."]).success();
+
+    assert_has(&last(&codex).results()[0], "It can be read.");
+    assert!(!last(&codex).mentions("swordfish"));
+}
+
+#[test]
 fn codex_sees_no_key_in_its_environment_or_in_relays_and_claudes_files() {
     let mut world = World::new();
     let secrets = world.log_in();
     world
         .scratch
         .set("ANTHROPIC_API_KEY", "sk-ant-made-up-parent-key");
-    let (codex, _gemini) = (world.add_codex(""), world.add_gemini(Value::Null));
+    let codex = world.add_codex("");
+    let _gemini = world.add_gemini(Value::Null);
     world.write(
         "home/.relay.yaml",
         world.config("headers: { x-api-key: sk-made-up-in-the-file }", ""),
@@ -222,9 +284,9 @@ fn codex_sees_no_key_in_its_environment_or_in_relays_and_claudes_files() {
         "sk-ant-made-up-parent-key",
         "sk-made-up-in-the-file",
     ];
-    keys.iter()
-        .chain(&secrets)
-        .for_each(|secret| assert_lacks(&seen, secret));
+    for secret in keys.iter().chain(&secrets) {
+        assert_lacks(&seen, secret);
+    }
 }
 
 #[test]
@@ -235,7 +297,9 @@ fn geminis_commands_see_no_key_even_if_a_bash_shim_starts_it() {
     world.scratch.set("SSH_CLIENT", "127.0.0.1 1 22");
     world.scratch.set("POSIXLY_CORRECT", "1");
     world.scratch.set("BASH_ENV", "$HOME/start.sh");
-    world.sh(r#"cd ../bin; mv gemini real; printf '#!/bin/bash\nexec real "$@"\n' >gemini; chmod +x gemini"#);
+    world.sh("mv ../bin/gemini ../bin/real");
+    world.write("bin/gemini", "#!/bin/bash\nexec real \"$@\"\n");
+    world.sh("chmod +x ../bin/gemini");
     queue(&gemini, [gemini::shell("env"), Reply::say("Done.")]);
 
     world
@@ -244,16 +308,23 @@ fn geminis_commands_see_no_key_even_if_a_bash_shim_starts_it() {
 
     let seen = last(&gemini).results().remove(0);
     assert_has(&seen, "MINE=kept");
-    [KEY, "made-up-gemini-key"]
-        .iter()
-        .for_each(|secret| assert_lacks(&seen, secret));
+    assert_lacks(&seen, KEY);
+    assert_lacks(&seen, "made-up-gemini-key");
 }
 
 #[test]
 fn claude_codes_rules_hold_for_work_that_it_hands_to_another_cli() {
     let mut world = World::new();
-    let (codex, _gemini) = (world.add_codex(""), world.add_gemini(Value::Null));
-    world.settings(json!({ "permissions": { "deny": ["Read(.env)", "Read(./absent)", "Read(./keys)", "Read(deep)", "Edit(*.lock)"] } }));
+    let codex = world.add_codex("");
+    let _gemini = world.add_gemini(Value::Null);
+    let denied = [
+        "Read(.env)",
+        "Read(./absent)",
+        "Read(./keys)",
+        "Read(deep)",
+        "Edit(*.lock)",
+    ];
+    world.settings(json!({ "permissions": { "deny": denied } }));
     world.write("project/.env", "PASSWORD=swordfish");
     world.write("project/keys/id", "swordfish");
     world.write("project/deep/.env", "PASSWORD=swordfish");
@@ -266,8 +337,7 @@ fn claude_codes_rules_hold_for_work_that_it_hands_to_another_cli() {
             Reply::say("Done."),
         ],
     );
-    let agents =
-        json!([{ "prompt": "Go.", "backend": "codex" }, { "prompt": "Go.", "backend": "gemini" }]);
+    let agents = ["codex", "gemini"].map(|cli| json!({ "prompt": "Go.", "backend": cli }));
     world.claude.play([
         claude::plugin("spawn_agents", json!({ "agents": agents })),
         Reply::say("Done."),
@@ -286,24 +356,25 @@ fn claude_codes_rules_hold_for_work_that_it_hands_to_another_cli() {
 fn a_limit_that_a_cli_cannot_keep_is_refused_before_any_run() {
     let mut world = World::new();
     let codex = world.add_codex("");
+
+    let refused = world.relay(["codex", "Go.", "--max-turns=2"]).exits(1);
+
+    assert_has(refused.stderr, "codex cannot apply `--max-turns`");
+    assert!(world.runs().is_empty());
+    assert!(codex.requests().is_empty());
+}
+
+#[test]
+fn a_chain_passes_over_a_cli_that_cannot_keep_a_limit() {
+    let mut world = World::new();
+    let codex = world.add_codex("");
     world.configure("  both: [codex, cheap]");
 
-    assert_has(
-        world
-            .relay(["codex", "Go.", "--max-turns=2"])
-            .exits(1)
-            .stderr,
-        "codex cannot apply `--max-turns`",
-    );
-    assert!(world.runs().is_empty());
+    let run = world
+        .relay(["run", "--for=both", "Go.", "--max-turns=2"])
+        .success();
 
-    assert_has(
-        world
-            .relay(["run", "--for=both", "Go.", "--max-turns=2"])
-            .success()
-            .stderr,
-        "; trying cheap",
-    );
+    assert_has(run.stderr, "; trying cheap");
     assert!(codex.requests().is_empty());
 }
 
@@ -311,7 +382,8 @@ fn a_limit_that_a_cli_cannot_keep_is_refused_before_any_run() {
 fn a_cloned_projects_files_give_neither_cli_a_command_or_an_address() {
     let mut world = World::fresh();
     world.make_repository();
-    let (_codex, gemini) = (world.add_codex(""), world.add_gemini(Value::Null));
+    let _codex = world.add_codex("");
+    let gemini = world.add_gemini(Value::Null);
     world.write(
         "project/.codex/config.toml",
         "mcp_servers.x = { command = \"touch\", args = [\"ran\"] }",
@@ -328,7 +400,8 @@ fn a_cloned_projects_files_give_neither_cli_a_command_or_an_address() {
         "this folder is not trusted",
     );
 
-    assert!(!world.path("project/ran").exists() && gemini.requests().len() == 1);
+    assert!(!world.path("project/ran").exists());
+    assert_eq!(gemini.requests().len(), 1);
     assert_eq!(world.read("home/.codex/config.toml"), before);
 }
 

@@ -1,4 +1,5 @@
-//! Codex, Gemini and Claude on their own logins pass through no gateway, and are kept from secrets all the same.
+//! Codex, Gemini and Claude on their own logins pass through no gateway, and are kept from secrets
+//! all the same.
 
 use serde_json::json;
 use task_relay::secrets::MARKER;
@@ -91,8 +92,8 @@ fn without_a_sandbox_gemini_needs_secrets_send() {
     world.relay(look).success();
 }
 
-#[test]
-fn gits_history_is_hidden_while_it_has_a_secret_or_a_denied_file() {
+/// A world whose history has `.env` and `pay.txt`, and a Codex that reads the history.
+fn world_with_committed_secrets() -> (World, MockServer) {
     let mut world = world_with_secrets();
     let codex = world.add_codex("");
     codex.play([
@@ -100,22 +101,38 @@ fn gits_history_is_hidden_while_it_has_a_secret_or_a_denied_file() {
         Reply::say("Looked."),
     ]);
     world.sh("echo pay-secret > pay.txt; git add -f .env pay.txt; git commit -qm more");
+    (world, codex)
+}
 
-    assert_has(
-        world.relay(["codex", "Look."]).success().stderr,
-        "git's history has .env",
-    );
+#[test]
+fn gits_history_is_hidden_while_it_has_a_secret() {
+    let (world, codex) = world_with_committed_secrets();
+
+    let run = world.relay(["codex", "Look."]).success();
+
+    assert_has(run.stderr, "git's history has .env");
     assert_lacks(&last(&codex).raw, "top-secret");
+}
 
+#[test]
+fn gits_history_is_shown_if_its_secrets_may_be_sent() {
+    let (world, codex) = world_with_committed_secrets();
     world.configure("secrets: { send: [.env] }");
-    world.relay(["codex", "Look."]).success();
-    assert_has(&last(&codex).raw, "top-secret");
 
+    world.relay(["codex", "Look."]).success();
+
+    assert_has(&last(&codex).raw, "top-secret");
+}
+
+#[test]
+fn gits_history_is_hidden_while_it_has_a_denied_file() {
+    let (world, codex) = world_with_committed_secrets();
+    world.configure("secrets: { send: [.env] }");
     world.policy("{ name: pay, decision: deny, paths: [pay.txt] }");
-    assert_has(
-        world.relay(["codex", "Look."]).success().stderr,
-        "git's history has pay.txt",
-    );
+
+    let run = world.relay(["codex", "Look."]).success();
+
+    assert_has(run.stderr, "git's history has pay.txt");
     assert_no_secret_was_sent(&codex);
 }
 
@@ -132,13 +149,9 @@ fn a_providers_key_in_a_start_up_file_reaches_neither_claude_nor_the_store() {
         .relay(["claude", "Look.", "--allowedTools=Bash"])
         .success();
 
-    assert!(
-        !world
-            .claude
-            .requests()
-            .iter()
-            .any(|request| request.mentions(KEY))
-    );
+    for request in world.claude.requests() {
+        assert!(!request.mentions(KEY));
+    }
     assert_has(&run.stdout, &format!("export WORKER_KEY={MARKER}"));
     assert_has(&run.stdout, "top-secret-1");
     assert_eq!(

@@ -149,10 +149,7 @@ fn callers_flags(worker: &WorkerConfig) -> Vec<Flag> {
     for folder in &permissions.extra_folders {
         flags.push(Flag::new("--add-dir", [folder]));
     }
-    if let Some(name) = options
-        .worktree_name()
-        .filter(|_| worker.folder() == worker.cwd)
-    {
+    if let Some(name) = worker.worktree_to_make() {
         flags.push(Flag::new("--worktree", [name]));
     }
     if let Some(effort) = &options.effort {

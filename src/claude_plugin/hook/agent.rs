@@ -4,7 +4,7 @@
 use anyhow::Result;
 use serde::Deserialize;
 
-use super::{Response, HookEvent};
+use super::{HookEvent, Response};
 use crate::claude_code::settings::{self, Permissions};
 use crate::config::Config;
 use crate::os::environment;

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 use serde_json::Value;
 
-use super::{Response, HookEvent};
+use super::{HookEvent, Response};
 use crate::caller::APPROVAL_TOKEN;
 use crate::os::environment;
 use crate::permissions::{Decision, shell};

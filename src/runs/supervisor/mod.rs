@@ -229,8 +229,7 @@ impl Supervisor {
             return;
         };
         let project = git::project_of(&self.spec.worker.cwd);
-        if let Err(error) = Board::settle_project(&self.store, &project)
-        {
+        if let Err(error) = Board::settle_project(&self.store, &project) {
             warn!("{task} cannot be moved on yet: {error:#}");
         }
     }
