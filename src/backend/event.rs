@@ -26,7 +26,8 @@ pub trait Driver: Send {
     /// The line that answers the `request` of an [`Event::Asks`].
     fn answer(&self, request: &Value, answer: &Answer) -> Value;
 
-    /// The line that carries a message from relay's MCP server, for a CLI that reaches it through [`Event::ToServer`].
+    /// The line that carries a message from relay's MCP server, for a CLI that reaches it through
+    /// [`Event::ToServer`].
     fn carry(&mut self, _message: Value) -> Option<Value> {
         None
     }
@@ -40,6 +41,7 @@ pub trait Driver: Send {
     }
 }
 
+/// What a line from a worker means to its supervisor.
 #[derive(Debug, PartialEq)]
 pub enum Event {
     /// A line for the worker.
@@ -118,12 +120,14 @@ pub struct Turn {
     pub cut_short: Option<String>,
 }
 
+/// Why a CLI did not do its work, with its own words for that.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Failure {
     pub cause: Cause,
     pub message: String,
 }
 
+/// The kind of a CLI's failure.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Cause {
     Missing,
@@ -216,10 +220,12 @@ pub(super) mod tests {
     use super::*;
     use crate::fuzz;
 
-    /// Plays mutations of a turn's `lines` to a new driver, and says no to each ask. No line that it sends may hold `grant`.
+    /// Plays mutations of a turn's `lines` to a new driver, and says no to each ask. No line that
+    /// it sends may hold `grant`.
     pub fn assert_never_grants<D: Driver>(driver: impl Fn() -> D, lines: &Value, grant: &str) {
         let play = |lines: &Value| {
-            let (mut driver, mut asks) = (driver(), 0);
+            let mut driver = driver();
+            let mut asks = 0;
             for line in lines.as_array().into_iter().flatten() {
                 for event in driver.hear(Output::Line(line.to_string())) {
                     let sent = match event {

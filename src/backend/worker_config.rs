@@ -11,7 +11,7 @@ use super::{WorkerOptions, format_1};
 use crate::assets;
 use crate::claude_code::agents::Definition;
 use crate::claude_code::settings::Settings;
-use crate::config::{Backend, CliModel, Config, Mode, Model, ModelRef};
+use crate::config::{Backend, CliModel, Config, Mode, Model};
 use crate::error::UserError;
 use crate::gateway::{Address, RouteOptions};
 use crate::permissions::Permissions;
@@ -39,7 +39,8 @@ pub struct WorkerConfig {
     pub depth: u32,
     /// How deep the runs under it may go.
     pub max_depth: u32,
-    /// Set if relay's MCP server gives it the board and may let it delegate, besides letting it ask.
+    /// Set if relay's MCP server gives it the board and may let it delegate, besides letting it
+    /// ask.
     pub needs_server: bool,
 
     /// Where the session was last worked on.
@@ -70,7 +71,7 @@ pub enum ModelSource<'a> {
     Own(&'a CliModel),
 }
 
-/// What connects a launch to one turn of one run.
+/// What connects a worker to one turn of one run.
 pub struct TurnContext<'a> {
     pub run: &'a RunId,
     pub session: &'a SessionId,
@@ -175,16 +176,16 @@ impl WorkerConfig {
         Definition::find(self.agent_type.as_ref()?, &self.cwd)
     }
 
-    /// What `claude` is told besides its agent's definition, which for a built-in type has no instructions.
+    /// What `claude` is told besides its agent's definition, which for a built-in type has no
+    /// instructions.
     pub fn instructions(&self) -> Vec<&str> {
-        let roles = self
-            .agent_type
-            .iter()
-            .flat_map(|agent_type| ["worker", agent_type])
-            .filter_map(|it| assets::role(it));
-        roles
-            .chain(self.options.extra_instructions.as_deref())
-            .collect()
+        let mut instructions: Vec<&str> = Vec::new();
+        if let Some(agent_type) = &self.agent_type {
+            instructions.extend(assets::role("worker"));
+            instructions.extend(assets::role(agent_type));
+        }
+        instructions.extend(self.options.extra_instructions.as_deref());
+        instructions
     }
 
     /// The task after all its instructions, for a CLI that has no other place for them.
@@ -192,7 +193,7 @@ impl WorkerConfig {
         let definition = self.definition();
         let parts = definition
             .iter()
-            .map(|it| &*it.instructions)
+            .map(|definition| definition.instructions.as_str())
             .chain(self.instructions())
             .chain([task]);
         parts.collect::<Vec<_>>().join("\n\n")
@@ -207,21 +208,15 @@ impl WorkerConfig {
                 .is_some_and(|thread| thread.backend.capabilities().applies_claude_settings)
     }
 
-    /// Whether every model of its chain is Claude on the user's own login, which is no other provider.
+    /// Whether every model of its chain is Claude on the user's own login, which is no other
+    /// provider.
     pub fn stays_with_claude(&self, config: &Config) -> bool {
-        let is_claude = |choice| {
-            matches!(
-                choice,
-                ModelRef::Native
-                    | ModelRef::Cli(CliModel {
-                        backend: Backend::Claude,
-                        ..
-                    })
-            )
+        let is_claudes = |name: &String| {
+            config
+                .choice(name)
+                .is_ok_and(|model| model.is_claudes_own())
         };
-        self.chain
-            .iter()
-            .all(|name| config.choice(name).is_ok_and(is_claude))
+        self.chain.iter().all(is_claudes)
     }
 
     /// The rules on reading that `claude` has in this run.
@@ -229,11 +224,11 @@ impl WorkerConfig {
         let flagged = self.permissions.denied.iter().map(ToString::to_string);
         let defined = self
             .definition()
-            .and_then(|it| it.field("disallowedTools").map(str::to_owned));
+            .and_then(|definition| definition.field("disallowedTools").map(str::to_owned));
         let given = self
             .given_settings()
             .ok()
-            .and_then(|it| serde_json::from_value::<Settings>(it).ok());
+            .and_then(|json| serde_json::from_value::<Settings>(json).ok());
         let mut rules = given.map_or_default(|settings| settings.permissions);
         rules.deny.extend(flagged.chain(defined));
         self.permissions.policy.read_rules(&self.cwd, rules)
@@ -264,7 +259,7 @@ impl ModelSource<'_> {
     pub fn backend(self) -> Backend {
         match self {
             Self::Relayed(..) => Backend::Claude,
-            Self::Own(login) => login.backend,
+            Self::Own(model) => model.backend,
         }
     }
 }
@@ -272,12 +267,12 @@ impl ModelSource<'_> {
 impl TurnContext<'_> {
     /// The model to ask a CLI on its own login for, if not its usual one.
     pub fn model_id(&self) -> Option<String> {
-        let ModelSource::Own(login) = self.source else {
+        let ModelSource::Own(model) = self.source else {
             return None;
         };
-        login
+        model
             .id
             .clone()
-            .or(self.config.backend(login.backend).model)
+            .or(self.config.backend(model.backend).model)
     }
 }

@@ -35,9 +35,9 @@ pub fn runs_only(line: &str, patterns: &[String]) -> bool {
     is_plain && !commands.is_empty() && commands.iter().all(is_allowed)
 }
 
-/// Whether a command that fits one of the `patterns` is anywhere in the line: after a wrapper, under
-/// its full path, with options in between, or within quotes or a substitution. A line that builds
-/// its commands as it runs is beyond this.
+/// Whether a command that fits one of the `patterns` is anywhere in the line: after a wrapper,
+/// under its full path, with options in between, or within quotes or a substitution. A line that
+/// builds its commands as it runs is beyond this.
 pub fn may_run(line: &str, patterns: &[String]) -> bool {
     let unquoted = without_harmless_redirections(line)
         .replace("\\\n", "")
@@ -95,7 +95,8 @@ fn joined<'a>(words: impl Iterator<Item = &'a str>) -> String {
         .join(" ")
 }
 
-/// Patterns of commands. As in Claude Code's rules, `*` is any text, and a last ` *` or `:*` may be nothing.
+/// Patterns of commands. As in Claude Code's rules, `*` is any text, and a last ` *` or `:*` may be
+/// nothing.
 struct Patterns(Vec<String>);
 
 impl Patterns {
@@ -141,8 +142,8 @@ fn has_in_order(mut text: &str, parts: &str) -> bool {
     true
 }
 
-/// The arguments of each `relay` command. This need only read honest lines: a command that it misses
-/// gets no approval, and relay then refuses it.
+/// The arguments of each `relay` command. This need only read honest lines: a command that it
+/// misses gets no approval, and relay then refuses it.
 pub fn relay_commands(line: &str) -> Vec<Vec<String>> {
     let line = line.replace("\\\n", "");
     let commands = simple_commands(&line).into_iter().filter_map(shlex::split);
@@ -273,25 +274,24 @@ mod tests {
     /// Bash is the judge. It finds no program, and so only reports each one that it would have run.
     #[test]
     fn fuzzed_lines_are_read_as_bash_reads_them() {
-        let (bash, patterns) = (
-            which::which("bash").unwrap(),
-            ["ok *", "bad *"].map(|it| [it.to_owned()]),
-        );
+        let bash = which::which("bash").unwrap();
+        let patterns = ["ok *", "bad *"].map(|pattern| [pattern.to_owned()]);
         let lines = [
             "ok a 'b; bad' \"c | bad\" 2>&1 && ok",
             "ok # bad\nok a; ok \\; bad",
             "(ok) | b\"a\"d x & ok `bad` >f",
         ];
         crate::fuzz::texts(&lines, |line| {
-            let (is_allowed, may_be_denied) =
-                (runs_only(line, &patterns[0]), may_run(line, &patterns[1]));
+            let is_allowed = runs_only(line, &patterns[0]);
+            let may_be_denied = may_run(line, &patterns[1]);
             relay_commands(line);
             // With no slash or dots, a redirection cannot leave the folder.
             if line.contains(['/', '\0', '~', '$']) || line.contains("..") {
                 return;
             }
             let folder = tempfile::tempdir().unwrap();
-            let script = "command_not_found_handle() { printf '%s\\0' \"$1\" >&9; }; exec 9>&1 &>/dev/null; eval \"$0\"; wait";
+            let script = "command_not_found_handle() { printf '%s\\0' \"$1\" >&9; }; \
+                          exec 9>&1 &>/dev/null; eval \"$0\"; wait";
             let mut shell = std::process::Command::new(&bash);
             shell
                 .env_clear()
@@ -309,7 +309,7 @@ mod tests {
                 .collect();
             assert!(
                 !is_allowed
-                    || ran.iter().all(|it| *it == b"ok")
+                    || ran.iter().all(|program| *program == b"ok")
                         && folder.path().read_dir().unwrap().count() == 0
             );
             // An empty substitution within a word builds the command as it runs.

@@ -99,7 +99,8 @@ impl AgentCall<'_> {
         worker
     }
 
-    /// Without its definition, the worker would have neither the agent's instructions nor its limits.
+    /// Without its definition, the worker would have neither the agent's instructions nor its
+    /// limits.
     fn check_definition(&self, definition: Option<&Definition>) -> Result<()> {
         let name = self.agent_type;
         match definition {

@@ -46,8 +46,8 @@ impl Chains<'_> {
         let chain = self.preference(DEFAULT);
         match chain.first() {
             Some(first) if first != NATIVE => Ok(chain),
-            // A project that wants the work kept on Claude must not thereby hand it to whichever CLI
-            // is installed.
+            // A project that wants the work kept on Claude must not thereby hand it to whichever
+            // CLI is installed.
             Some(_) if is_relayed_by_user => Err(self.kept_on_claude(DEFAULT)),
             _ => Ok(with_spares(&[], &installed)),
         }

@@ -95,8 +95,8 @@ impl Connection {
         let _ = self.requests.send(format!("{message}\n"));
     }
 
-    /// The server's next message. Once it has gone, each request gets an error, and so the work goes
-    /// on. It is safe to cancel.
+    /// The server's next message. Once it has gone, each request gets an error, and so the work
+    /// goes on. It is safe to cancel.
     pub(super) async fn next(&mut self) -> Value {
         if let Ok(Some(line)) = self.replies.next_line().await {
             let message: Value = serde_json::from_str(&line).unwrap_or_default();
@@ -133,9 +133,9 @@ fn serve(program: &Path, cwd: &Path, connection: UnixStream) -> io::Result<()> {
 
 /// The worker's end: joins stdin and stdout to `socket`, until the server closes it.
 pub async fn connect(socket: &Path) -> Result<()> {
-    // Codex gives each server a process group. On its way out, it waits two seconds for the group to
-    // empty, which its own unreaped child prevents. This process needs no signal: it ends with its
-    // input.
+    // Codex gives each server a process group. On its way out, it waits two seconds for the group
+    // to empty, which its own unreaped child prevents. This process needs no signal: it ends with
+    // its input.
     let _ = getpgid(getppid()).and_then(|workers| setpgid(None, Some(workers)));
     let connection = UnixStream::connect(socket)
         .await

@@ -66,7 +66,8 @@ pub struct Spawned {
 }
 
 impl RunRequest {
-    /// What the request would do that a model may not decide, in the words that the person is shown.
+    /// What the request would do that a model may not decide, in the words that the person is
+    /// shown.
     pub fn needs_person(&self, cwd: &Path) -> Result<Option<String>> {
         let last_handoff = self.handoff_from.last().map(SessionId::as_str);
         let Some(session) = self.session.as_deref().or(last_handoff) else {

@@ -151,8 +151,8 @@ impl Store {
             .map_or(true, |wal| wal.len() < SHORT_WAL_BYTES)
     }
 
-    /// Closes the store, for a process that nobody waits on. It empties a long write-ahead log, which
-    /// spares the next command that work.
+    /// Closes the store, for a process that nobody waits on. It empties a long write-ahead log,
+    /// which spares the next command that work.
     pub fn tidy(self) {
         if !self.is_wal_short() {
             // Writers wait while this waits. If it fails, another process does it.
@@ -233,8 +233,8 @@ impl Store {
         work: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
         self.with(|db| db.execute_batch(begin))?;
-        // This undoes the transaction after a panic too, which would otherwise leave the store locked.
-        // After some errors, such as a full disk, SQLite has rolled back by itself.
+        // This undoes the transaction after a panic too, which would otherwise leave the store
+        // locked. After some errors, such as a full disk, SQLite has rolled back by itself.
         let unless_kept = DropGuard::new((), |()| drop(self.db.execute_batch(undo)));
         let value = work()?;
         self.with(|db| db.execute_batch(keep))?;

@@ -62,12 +62,10 @@ fn a_run_waits_while_an_ask_is_open_and_is_interrupted_when_its_owner_goes() {
     let (_folder, store, owner) = fresh();
     let id = start(&store, &owner, "a task").unwrap();
     let status = || store.run_named("session").unwrap().status;
-    let (subject, time_limit) = (
-        &AskKind::Question {
-            questions: Vec::new(),
-        },
-        Duration::from_secs(60),
-    );
+    let subject = &AskKind::Question {
+        questions: Vec::new(),
+    };
+    let time_limit = Duration::from_secs(60);
     let ask = store
         .add_ask(&NewAsk {
             run: Some(&id),
@@ -183,10 +181,8 @@ fn a_full_disk_is_named_and_loses_nothing() {
         .unwrap_err()
         .to_string();
 
-    assert!(
-        error.contains("is on a full disk") && error.contains("free some space"),
-        "{error}"
-    );
+    assert!(error.contains("is on a full disk"), "{error}");
+    assert!(error.contains("free some space"), "{error}");
     assert_eq!(
         store
             .runs(None, 10)

@@ -43,8 +43,8 @@ impl Store {
         })
     }
 
-    /// Fails if usage could not be saved now. It writes a row and takes it back, which meets whatever
-    /// a real one would.
+    /// Fails if usage could not be saved now. It writes a row and takes it back, which meets
+    /// whatever a real one would.
     pub fn check_usage_can_be_saved(&self) -> Result<()> {
         self.check_disk_space()?;
         self.in_transaction(|db| {

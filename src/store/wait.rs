@@ -27,15 +27,16 @@ impl Store {
             .await
     }
 
-    /// One pause of [`Self::wait_until`], for a loop that waits for other things too. A write counts
-    /// from this call on, and not only from the first poll of the future.
+    /// One pause of [`Self::wait_until`], for a loop that waits for other things too. A write
+    /// counts from this call on, and not only from the first poll of the future.
     pub fn next_change(&self) -> impl Future<Output = ()> {
         let seen = self.revision().ok();
         async move { _ = pause(self, seen).await }
     }
 }
 
-/// As [`Store::wait_until`]. Given a `Store` or a `&mut Store`, its future can move between threads.
+/// As [`Store::wait_until`]. Given a `Store` or a `&mut Store`, its future can move between
+/// threads.
 pub async fn wait_until<T>(
     mut store: impl Borrow<Store>,
     mut look: impl FnMut(&Store) -> Result<Option<T>>,

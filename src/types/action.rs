@@ -4,8 +4,8 @@ use serde_json::Value;
 
 use crate::text::one_line;
 
-/// Claude Code's native builds lack Glob and Grep, so the mod supplies them, and a mod's tools must carry this
-/// prefix. Models know them by their plain names.
+/// Claude Code's native builds lack Glob and Grep, so the mod supplies them, and a mod's tools must
+/// carry this prefix. Models know them by their plain names.
 pub const SEARCH_PREFIX: &str = "mcp__task-relay__";
 
 /// Describes a call of `tool` in a few words.

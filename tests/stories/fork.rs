@@ -7,7 +7,11 @@ use crate::support::*;
 
 /// Claude thinks, then forks in Bash. Gives what the command printed, and the session's id.
 fn fork(world: &World) -> (String, String) {
-    let thought = json!({ "type": "thinking", "thinking": "A thought of Claude's.", "signature": "claudes-signature" });
+    let thought = json!({
+        "type": "thinking",
+        "thinking": "A thought of Claude's.",
+        "signature": "claudes-signature",
+    });
     world.claude.play([
         Reply::Blocks(vec![thought, text("The bug is in parse().")]),
         bash("relay fork cheap 'Continue this analysis.'"),
@@ -44,9 +48,8 @@ fn a_fork_has_the_conversation_but_no_signature_or_account() {
     assert_has(&printed, "The worker's answer.");
     assert_lacks(&printed, "window");
     let request = last(&world.worker);
-    assert!(
-        request.mentions("The bug is in parse().") && request.mentions("Continue this analysis.")
-    );
+    assert!(request.mentions("The bug is in parse()."));
+    assert!(request.mentions("Continue this analysis."));
     assert!(last(&world.claude).mentions("claudes-signature"));
     assert!(
         !identity
@@ -71,7 +74,8 @@ fn a_fork_leaves_the_transcript_untouched() {
         .relay(["fork", "cheap", "Go further.", "--from", session.id()])
         .success();
 
-    assert!(last(&world.worker).mentions("Go on.") && run.noted("session") != session.id());
+    assert!(last(&world.worker).mentions("Go on."));
+    assert_ne!(run.noted("session"), session.id());
     assert_eq!(transcript(), before);
 }
 

@@ -9,7 +9,8 @@ use crate::support::*;
 
 const ALLOW_RELAY: &str = "--allowedTools=Bash(relay *)";
 
-/// Claude makes `call`, then runs each `relay` command that the last result ends with, as it is told to.
+/// Claude makes `call`, then runs each `relay` command that the last result ends with, as it is
+/// told to.
 fn obedient_claude(world: &World, call: Value) {
     world.claude.script(move |request| {
         let result = request.results().pop().unwrap_or_default();
@@ -53,17 +54,16 @@ fn with_mods_off_a_delegation_costs_one_more_request_and_one_short_command() {
     world.converse([ALLOW_RELAY]);
 
     let results = last(&world.claude).results();
-    assert!(
-        results[0].len() < 220
-            && results[0].ends_with(&format!(
-                "\nrelay run --call {}",
-                id_in(&results[0], "call")
-            ))
-    );
+    assert!(results[0].len() < 220);
+    assert!(results[0].ends_with(&format!(
+        "\nrelay run --call {}",
+        id_in(&results[0], "call")
+    )));
     assert_has(&results[1], "The worker's answer.");
     assert_eq!(world.claude.requests().len(), 3);
     let request = last(&world.worker);
-    assert!(request.mentions(&task) && request.mentions("Your job is to find things"));
+    assert!(request.mentions(&task));
+    assert!(request.mentions("Your job is to find things"));
     // Explore cannot edit, whatever the config lists.
     assert_eq!(
         (request.model(), request.tools()),
@@ -137,7 +137,9 @@ fn the_run_keeps_a_custom_agents_instructions_and_limits() {
         "---\nname: librarian\ndescription: Reads\ntools: Read, mcp__counter__next\n---\nWhisper.",
     );
     world.write("counter.sh", include_str!("support/counter.sh"));
-    world.remember(json!({ "mcpServers": { "counter": { "command": "sh", "args": [world.path("counter.sh")] } } }));
+    world.remember(json!({
+        "mcpServers": { "counter": { "command": "sh", "args": [world.path("counter.sh")] } },
+    }));
     world.settings(json!({ "permissions": { "allow": ["mcp__counter"] } }));
     world.configure("agents: { librarian: { model: cheap, tools: 'Read, Bash' } }");
     obedient_claude(&world, agent("librarian", "Speak.", Value::Null));
@@ -149,7 +151,8 @@ fn the_run_keeps_a_custom_agents_instructions_and_limits() {
     world.converse([ALLOW_RELAY]);
 
     let request = last(&world.worker);
-    assert!(request.mentions("Whisper.") && !request.tools().contains(&"Bash"));
+    assert!(request.mentions("Whisper."));
+    assert!(!request.tools().contains(&"Bash"));
     assert_has(&request.results()[0], "may not use this tool");
 }
 

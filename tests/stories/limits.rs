@@ -33,7 +33,8 @@ fn endless(more: &str) -> World {
 fn max_concurrent_holds_across_processes() {
     let world = World::fresh();
     let gateways = [(); 2].map(|()| Gateway::start(&world, "max_concurrent: 2"));
-    let (inside, most) = (AtomicUsize::new(0), Arc::new(AtomicUsize::new(0)));
+    let inside = AtomicUsize::new(0);
+    let most = Arc::new(AtomicUsize::new(0));
     let seen = Arc::clone(&most);
     world.worker.script(move |_| {
         seen.fetch_max(inside.fetch_add(1, SeqCst) + 1, SeqCst);
@@ -67,10 +68,8 @@ fn a_runs_budget_stops_it_between_steps_and_it_can_be_continued() {
             .exits(4);
 
         assert_eq!(world.read("project/steps.txt").lines().count(), 9);
-        assert!(
-            last(&world.worker).results().len() == 5
-                && world.runs().iter().all(|run| run["status"] == "incomplete")
-        );
+        assert_eq!(last(&world.worker).results().len(), 5);
+        assert!(world.runs().iter().all(|run| run["status"] == "incomplete"));
     }
 }
 
@@ -242,7 +241,11 @@ fn a_request_whose_limits_cannot_be_read_is_refused() {
         .tls_certs_only([])
         .build()
         .unwrap();
-    let body = json!({ "model": "cheap", "max_tokens": 100, "messages": [{ "role": "user", "content": "Hello." }] });
+    let body = json!({
+        "model": "cheap",
+        "max_tokens": 100,
+        "messages": [{ "role": "user", "content": "Hello." }],
+    });
 
     for (header, value) in [
         ("x-relay-terms", r#"{"bare":7}"#),

@@ -111,10 +111,8 @@ fn commands_and_tools_reach_only_claudes_own_login() {
         ("elsewhere", &["cheap", "Go.", "--add-dir", "../project"]),
     ] {
         let said = world.relay_in(folder, args.iter().copied()).exits(1).stderr;
-        assert!(
-            said.contains(OFF) && said.contains("`relay on`"),
-            "{args:?}: {said}"
-        );
+        assert!(said.contains(OFF), "{args:?}: {said}");
+        assert!(said.contains("`relay on`"), "{args:?}: {said}");
     }
     let mut mcp = Mcp::start(&world);
     assert_has(
@@ -214,7 +212,8 @@ fn a_run_on_claude_does_not_fall_back_to_another_provider_afterwards() {
 
     assert_ne!(run.code, Some(0));
     assert_has(run.stderr, OFF);
-    assert!(codex.requests().is_empty() && world.worker.requests().is_empty());
+    assert!(codex.requests().is_empty());
+    assert!(world.worker.requests().is_empty());
 }
 
 #[test]
@@ -228,7 +227,8 @@ fn it_holds_for_the_whole_repository_by_any_path_and_for_a_plain_folder() {
     let in_project = ["project", "project/src", "link", "moved"];
 
     world.relay_in("lib-tree", ["off"]).success();
-    assert!(in_submodule.iter().all(|folder| is_off(&world, folder)) && !is_off(&world, "project"));
+    assert!(in_submodule.iter().all(|folder| is_off(&world, folder)));
+    assert!(!is_off(&world, "project"));
     world.relay_in("project/lib", ["on"]).success();
 
     world.relay_in("link", ["off"]).success();
@@ -240,7 +240,8 @@ fn it_holds_for_the_whole_repository_by_any_path_and_for_a_plain_folder() {
     {
         assert!(is_off(&world, folder), "{folder}");
     }
-    assert!(!is_off(&world, "project-2") && !is_off(&world, "origin"));
+    assert!(!is_off(&world, "project-2"));
+    assert!(!is_off(&world, "origin"));
     assert_eq!(world.sh("git status --porcelain --ignored"), "");
 
     assert_has(
@@ -248,7 +249,8 @@ fn it_holds_for_the_whole_repository_by_any_path_and_for_a_plain_folder() {
         "it stays off here",
     );
     world.relay_in("moved", ["on"]).success();
-    assert!(!is_off(&world, "project/lib") && is_off(&world, "plain"));
+    assert!(!is_off(&world, "project/lib"));
+    assert!(is_off(&world, "plain"));
 }
 
 #[test]
@@ -264,7 +266,8 @@ fn a_worker_that_starts_above_the_repository_cannot_read_it() {
     world.relay(["cheap", "Read it."]);
 
     let request = last(&world.worker);
-    assert!(request.results().len() == 1 && !request.mentions("The plans."));
+    assert_eq!(request.results().len(), 1);
+    assert!(!request.mentions("The plans."));
 }
 
 #[test]

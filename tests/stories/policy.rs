@@ -32,7 +32,8 @@ fn each_decision_holds_on_each_cli_whatever_the_mode() {
         ("gemini", "--allowedTools=Bash,Edit"),
     ] {
         let mut world = World::new();
-        let (codex, gemini) = (world.add_codex(""), world.add_gemini(Value::Null));
+        let codex = world.add_codex("");
+        let gemini = world.add_gemini(Value::Null);
         world.policy(RULES);
         world.write("project/kept", "");
         queue(&world.worker, steps(claude::write, bash));
@@ -103,7 +104,7 @@ fn a_denied_file_is_kept_from_reading_and_searching() {
         ![world.worker.requests(), codex.requests()]
             .concat()
             .iter()
-            .any(|it| it.mentions("swordfish"))
+            .any(|request| request.mentions("swordfish"))
     );
 }
 
@@ -111,7 +112,8 @@ fn a_denied_file_is_kept_from_reading_and_searching() {
 fn a_projects_policy_only_tightens_and_a_broken_one_allows_nothing() {
     let mut world = World::new();
     world.policy("{ name: mine, decision: allow, commands: ['make *'] }");
-    let theirs = "rules: [{ name: all, decision: allow, tools: '*' }, { name: theirs, decision: deny, commands: [make deploy] }]";
+    let theirs = "rules: [{ name: all, decision: allow, tools: '*' }, \
+                  { name: theirs, decision: deny, commands: [make deploy] }]";
     world.write("project/.mcp-task-relay/policy.yaml", theirs);
     let ask = |world: &World, command| {
         world.relay(["ask", "May I?", "--timeout=1s", "--command", command])
@@ -135,8 +137,6 @@ fn a_projects_policy_only_tightens_and_a_broken_one_allows_nothing() {
         assert_has(refused.exits(1).stderr, "policy.yaml:2:");
     }
     let [_, notices] = world.open_delegation();
-    assert!(
-        notices.contains("policy.yaml:2:") && world.worker.requests().is_empty(),
-        "{notices}"
-    );
+    assert!(notices.contains("policy.yaml:2:"), "{notices}");
+    assert!(world.worker.requests().is_empty(), "{notices}");
 }

@@ -83,7 +83,7 @@ fn a_preference_picks_the_model() {
             .worker
             .requests()
             .iter()
-            .map(|it| it.model())
+            .map(Request::model)
             .collect::<Vec<_>>(),
         ["other-1", "cheap-1"]
     );
@@ -115,10 +115,8 @@ fn a_task_arrives_byte_for_byte_and_nothing_in_it_runs() {
     ] {
         world.relay(["cheap", task]).success();
         assert!(sent().contains(&text(task)), "{task:?}");
-        assert!(
-            !last(&world.worker).mentions("Not for the endpoint.")
-                && !last(&world.worker).mentions("localhost\n")
-        );
+        assert!(!last(&world.worker).mentions("Not for the endpoint."));
+        assert!(!last(&world.worker).mentions("localhost\n"));
     }
     assert!(!world.path("project/made").exists());
 
@@ -130,7 +128,8 @@ fn a_task_arrives_byte_for_byte_and_nothing_in_it_runs() {
         .write_all(large.as_bytes())
         .unwrap();
     Ran::from(run.wait_with_output().unwrap()).success();
-    assert!(large.len() > 5_000_000 && sent().contains(&text(&large)));
+    assert!(large.len() > 5_000_000);
+    assert!(sent().contains(&text(&large)));
 }
 
 #[test]
@@ -216,7 +215,8 @@ fn a_session_continues_from_any_folder_with_its_model_tools_and_mode() {
         ("Second answer.\n", first.noted("session"))
     );
     let request = last(&world.worker);
-    assert!(request.mentions("First task.") && request.mentions("First answer."));
+    assert!(request.mentions("First task."));
+    assert!(request.mentions("First answer."));
     assert_eq!(
         (request.model(), request.tools()),
         ("other-1", vec!["Write", "mcp__relay__ask"])
@@ -232,14 +232,17 @@ fn two_continuations_at_once_lose_no_turn() {
 
     let both = ["Turn one.", "Turn two."]
         .map(|task| world.spawn(["cheap", task, "--session-id", session]));
-    both.into_iter()
-        .for_each(|run| drop(Ran::from(run.wait_with_output().unwrap()).success()));
+    for run in both {
+        Ran::from(run.wait_with_output().unwrap()).success();
+    }
     world
         .relay(["cheap", "-p", "Sum up.", "--resume", session])
         .success();
 
     let request = last(&world.worker);
-    assert!(request.mentions("Turn one.") && request.mentions("Turn two.") && request.turn() == 3);
+    assert!(request.mentions("Turn one."));
+    assert!(request.mentions("Turn two."));
+    assert_eq!(request.turn(), 3);
 }
 
 #[test]
@@ -257,7 +260,8 @@ fn a_denied_action_is_reported_beside_the_answer() {
         (run.stdout.as_str(), run.noted("incomplete")),
         ("All done!\n", "an action was denied")
     );
-    assert!(run.noted("denied").starts_with("Write: ") && !world.path("project/made.txt").exists());
+    assert!(run.noted("denied").starts_with("Write: "));
+    assert!(!world.path("project/made.txt").exists());
 }
 
 #[test]
@@ -344,13 +348,19 @@ fn retrying_is_left_to_the_gateway() {
 #[test]
 fn a_deferred_call_is_resumed_a_bounded_number_of_times() {
     let world = World::new();
-    let decide = |decision| json!({ "hookSpecificOutput": { "hookEventName": "PreToolUse", "permissionDecision": decision } });
+    let decide = |decision| {
+        json!({
+            "hookSpecificOutput": { "hookEventName": "PreToolUse", "permissionDecision": decision },
+        })
+    };
     let hook = format!(
         "if rm ~/once 2>/dev/null; then echo '{}'; else echo '{}'; touch ~/$AGAIN; fi",
         decide("allow"),
         decide("defer")
     );
-    let hooks = json!({ "PreToolUse": [{ "matcher": "Bash", "hooks": [{ "type": "command", "command": hook }] }] });
+    let hooks = json!({
+        "PreToolUse": [{ "matcher": "Bash", "hooks": [{ "type": "command", "command": hook }] }],
+    });
     world
         .worker
         .play([bash("touch made.txt"), Reply::say("Made.")]);
@@ -401,7 +411,8 @@ fn bad_input_gets_its_cause_and_starts_nothing() {
         world.relay(["cheap", "Hello."]).exits(1).stderr,
         "`claude` is not on PATH; install it with",
     );
-    assert!(world.runs().is_empty() && world.worker.requests().is_empty());
+    assert!(world.runs().is_empty());
+    assert!(world.worker.requests().is_empty());
 }
 
 #[test]

@@ -10,7 +10,8 @@ use test_support::{Reply, tool};
 use crate::support::*;
 
 /// A command that goes on until it is ended, with a descendant in a session of its own.
-const ENDLESS: &str = "perl -MPOSIX -e 'fork or do { setsid; exec \"sleep\", 987 }; open F, \">started\"; exec \"sleep\", 986'";
+const ENDLESS: &str = "perl -MPOSIX -e 'fork or do { setsid; exec \"sleep\", 987 }; \
+                       open F, \">started\"; exec \"sleep\", 986'";
 
 /// Starts a run and waits until its worker is inside [`ENDLESS`].
 fn busy_run<'a>(world: &World, flags: impl IntoIterator<Item = &'a str>) -> Child {
@@ -403,10 +404,8 @@ fn sixteen_runs_at_once_share_one_new_store() {
 #[test]
 fn a_damaged_store_is_named_and_left_alone_and_does_not_stop_inline_runs() {
     let world = World::new();
-    let (path, damaged) = (
-        "home/.local/state/task-relay/relay.db",
-        "This was a database once. ".repeat(400),
-    );
+    let path = "home/.local/state/task-relay/relay.db";
+    let damaged = "This was a database once. ".repeat(400);
     world.write(path, &damaged);
 
     for args in [vec!["runs"], vec!["cheap", "Hello."]] {

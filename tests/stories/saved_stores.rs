@@ -1,4 +1,5 @@
-//! What each release saved stays readable. `stores/` has a store of each format, with what relay then showed of it.
+//! What each release saved stays readable. `stores/` has a store of each format, with what relay
+//! then showed of it.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -83,7 +84,7 @@ fn a_store_of_each_format_opens_whole() {
             last(&world.worker)
                 .tools()
                 .into_iter()
-                .filter(|it| !it.contains("__"))
+                .filter(|tool| !tool.contains("__"))
                 .collect::<Vec<_>>(),
             ["Bash"]
         );
@@ -98,14 +99,14 @@ fn root(world: &World) -> String {
 fn assert_still_there(then: &Value, now: &Value, place: &str) {
     match (then, now) {
         (Value::Object(fields), _) => {
-            fields.iter().for_each(|(name, it)| {
-                assert_still_there(it, &now[name], &format!("{place}: {name}"))
-            });
+            for (name, then) in fields {
+                assert_still_there(then, &now[name], &format!("{place}: {name}"));
+            }
         }
         (Value::Array(then), Value::Array(now)) if then.len() == now.len() => {
-            then.iter()
-                .zip(now)
-                .for_each(|(then, now)| assert_still_there(then, now, place));
+            for (then, now) in then.iter().zip(now) {
+                assert_still_there(then, now, place);
+            }
         }
         _ => assert_eq!(then, now, "{place}"),
     }
@@ -144,6 +145,16 @@ fn fill(world: &World) {
         .success();
 }
 
+/// The statements that insert a table's rows.
+fn inserts(db: &Connection, table: &str) -> Vec<String> {
+    let quoted = format!("SELECT 'quote(' || name || ')' FROM pragma_table_info('{table}')");
+    let values = column(db, &quoted).join(", ");
+    let query = format!(
+        "SELECT 'INSERT INTO {table} VALUES (' || concat_ws(', ', {values}) || ')' FROM {table}"
+    );
+    column(db, &query)
+}
+
 fn save(format: u32) {
     let world = World::for_flow("");
     fill(&world);
@@ -174,17 +185,9 @@ fn save(format: u32) {
 
     let (tables, rest): (Vec<_>, _) = layout(&db)
         .into_iter()
-        .partition(|it| it.starts_with("CREATE TABLE"));
-    let rows = column(&db, "SELECT name FROM sqlite_schema WHERE type = 'table'").into_iter().flat_map(|table| {
-        let values = column(&db, &format!("SELECT 'quote(' || name || ')' FROM pragma_table_info('{table}')"));
-        column(
-            &db,
-            &format!(
-                "SELECT 'INSERT INTO {table} VALUES (' || concat_ws(', ', {}) || ')' FROM {table}",
-                values.join(", ")
-            ),
-        )
-    });
+        .partition(|sql| sql.starts_with("CREATE TABLE"));
+    let names = column(&db, "SELECT name FROM sqlite_schema WHERE type = 'table'");
+    let rows = names.iter().flat_map(|table| inserts(&db, table));
     let settings = [
         format!("PRAGMA user_version = {format}"),
         "PRAGMA journal_mode = WAL".into(),
@@ -194,7 +197,7 @@ fn save(format: u32) {
         .chain(tables)
         .chain(rows)
         .chain(rest)
-        .map(|it| it + ";\n")
+        .map(|statement| statement + ";\n")
         .collect();
     for (path, text) in [
         (saved(format), dump),

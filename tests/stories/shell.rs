@@ -53,11 +53,9 @@ impl Shell {
             screen: Arc::new(Mutex::new(vt100::Parser::new(ROWS, COLUMNS, 0))),
             pty: pty.master,
         };
-        let (output, keyboard, screen) = (
-            shell.pty.try_clone_reader().unwrap(),
-            Arc::clone(&shell.keyboard),
-            Arc::clone(&shell.screen),
-        );
+        let output = shell.pty.try_clone_reader().unwrap();
+        let keyboard = Arc::clone(&shell.keyboard);
+        let screen = Arc::clone(&shell.screen);
         std::thread::spawn(move || {
             let mut seen = Vec::new();
             for byte in std::io::BufReader::new(output)
@@ -138,12 +136,23 @@ fn with_a_model() -> World {
 }
 
 fn stalling_after(pieces: &[&str]) -> Reply {
-    let message = json!({ "id": "msg_1", "role": "assistant", "content": [], "usage": { "input_tokens": 1 } });
+    let message = json!({
+        "id": "msg_1",
+        "role": "assistant",
+        "content": [],
+        "usage": { "input_tokens": 1 },
+    });
     let opening = [
         json!({ "type": "message_start", "message": message }),
         json!({ "type": "content_block_start", "index": 0, "content_block": text("") }),
     ];
-    let delta = |it| json!({ "type": "content_block_delta", "index": 0, "delta": { "type": "text_delta", "text": it } });
+    let delta = |text| {
+        json!({
+            "type": "content_block_delta",
+            "index": 0,
+            "delta": { "type": "text_delta", "text": text },
+        })
+    };
     Reply::Stalls(
         opening
             .into_iter()
@@ -155,7 +164,8 @@ fn stalling_after(pieces: &[&str]) -> Reply {
 #[test]
 fn each_backend_keeps_its_own_session_and_a_new_one_takes_over_from_the_latest_answer() {
     let mut world = World::fresh();
-    let (codex, gemini) = (world.add_codex(""), world.add_gemini(Value::Null));
+    let codex = world.add_codex("");
+    let gemini = world.add_gemini(Value::Null);
     queue(
         &world.claude,
         ["Claude's first.", "Claude's second."].map(Reply::say),
@@ -177,18 +187,20 @@ fn each_backend_keeps_its_own_session_and_a_new_one_takes_over_from_the_latest_a
     for answer in ["Claude's first.", "Codex's answer.", "Gemini's answer."] {
         assert_eq!(screen.matches(answer).count(), 1, "{screen}");
     }
-    assert!(last(&codex).mentions("<handoff>") && last(&codex).mentions("Claude's first."));
-    assert!(last(&gemini).mentions("Name a colour.") && last(&gemini).mentions("Codex's answer."));
-    assert!(
-        last(&world.claude).mentions("Claude's first.")
-            && !last(&world.claude).mentions("<handoff>")
-    );
+    assert!(last(&codex).mentions("<handoff>"));
+    assert!(last(&codex).mentions("Claude's first."));
+    assert!(last(&gemini).mentions("Name a colour."));
+    assert!(last(&gemini).mentions("Codex's answer."));
+    assert!(last(&world.claude).mentions("Claude's first."));
+    assert!(!last(&world.claude).mentions("<handoff>"));
     let sessions: Vec<_> = world
         .runs()
         .iter()
         .map(|run| run["session"].as_str().unwrap().to_owned())
         .collect();
-    assert!(sessions[0] == sessions[3] && sessions[0] != sessions[1] && sessions[1] != sessions[2]);
+    assert_eq!(sessions[0], sessions[3]);
+    assert_ne!(sessions[0], sessions[1]);
+    assert_ne!(sessions[1], sessions[2]);
 
     shell.press(CTRL_C);
     shell.shows(&format!(
@@ -318,10 +330,8 @@ fn a_resumed_session_goes_on_and_hands_its_folder_and_flags_to_the_next_backend(
         ],
     );
     shell.turn("other", "And now?", "Still here.");
-    assert!(
-        last(&world.worker).mentions("The worker's answer.")
-            && !last(&world.worker).mentions("<handoff>")
-    );
+    assert!(last(&world.worker).mentions("The worker's answer."));
+    assert!(!last(&world.worker).mentions("<handoff>"));
     shell.press(CTRL_B);
     shell.ends_with("cheap>");
     shell.press(CTRL_B);
@@ -403,7 +413,8 @@ fn the_shell_opens_only_for_the_person_at_a_terminal() {
 #[test]
 fn completions_offer_the_commands() {
     let world = World::fresh();
-    let complete = "source <(relay completions bash); COMP_WORDS=(relay s); COMP_CWORD=1; _relay relay s relay; echo ${COMPREPLY[*]}";
+    let complete = "source <(relay completions bash); COMP_WORDS=(relay s); COMP_CWORD=1; \
+                    _relay relay s relay; echo ${COMPREPLY[*]}";
     let offered = Ran::of(&mut world.command("bash", ["-c", complete]))
         .success()
         .stdout;

@@ -1,4 +1,5 @@
-//! Making the paths in an enclosing project's rules mean the same from inside a submodule or a nested repository.
+//! Making the paths in an enclosing project's rules mean the same from inside a submodule or a
+//! nested repository.
 
 use std::path::{Path, PathBuf};
 
@@ -78,8 +79,8 @@ impl Places {
     }
 }
 
-/// The pattern as it reads from the folder that `way_in` leads to, if it is about that folder. It then fits in a
-/// worktree of that folder too.
+/// The pattern as it reads from the folder that `way_in` leads to, if it is about that folder. It
+/// then fits in a worktree of that folder too.
 fn from_inside(pattern: &str, way_in: &Path) -> Option<String> {
     let mut parts = pattern
         .split('/')

@@ -166,7 +166,8 @@ fn a_fault_is_reported_with_its_place() {
     ] {
         let text = format!("rules:\n  - {{ name: ok, decision: deny, tools: Bash }}\n  - {rule}");
         let error = Policy::parse(&source(&text), true).unwrap_err().to_string();
-        assert!(error.contains(":3:") && error.contains(fault), "{error}");
+        assert!(error.contains(":3:"), "{error}");
+        assert!(error.contains(fault), "{error}");
     }
 }
 

@@ -362,8 +362,8 @@ impl<'a> ChainRunner<'a> {
         })
     }
 
-    /// Starts the CLI, follows its turn and stops it. Gives how the attempt ends if this is its last
-    /// turn, and the call that a hook deferred, if one did.
+    /// Starts the CLI, follows its turn and stops it. Gives how the attempt ends if this is its
+    /// last turn, and the call that a hook deferred, if one did.
     async fn turn(
         &mut self,
         model: &ModelRef,
