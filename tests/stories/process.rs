@@ -83,7 +83,7 @@ fn a_preference_picks_the_model() {
             .worker
             .requests()
             .iter()
-            .map(Request::model)
+            .map(|request| request.model())
             .collect::<Vec<_>>(),
         ["other-1", "cheap-1"]
     );

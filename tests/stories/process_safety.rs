@@ -72,7 +72,9 @@ fn the_worker_has_no_key_or_credential_and_cannot_be_diverted() {
 
     let seen = world.read("project/seen.txt");
     assert_has(&seen, "--input-format");
-    for secret in parents.iter().chain([&KEY]) { assert_lacks(&seen, secret); }
+    for secret in parents.iter().chain([&KEY]) {
+        assert_lacks(&seen, secret);
+    }
     assert_has(&last(&world.worker).results()[0], MARKER);
     for request in world.worker.requests() {
         assert_lacks(&request.raw, KEY);
