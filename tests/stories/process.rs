@@ -411,7 +411,7 @@ fn bad_input_gets_its_cause_and_starts_nothing() {
         world.relay(["cheap", "Hello."]).exits(1).stderr,
         "`claude` is not on PATH; install it with",
     );
-    assert!(world.runs().is_empty());
+    assert_eq!(world.runs().len(), 0);
     assert!(world.worker.requests().is_empty());
 }
 

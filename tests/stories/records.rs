@@ -220,10 +220,10 @@ fn every_way_of_stopping_a_run_leaves_no_process_and_a_session_to_resume() {
     let stops: [(Stop, Option<i32>, &str); 7] = [
         (
             |world, _| {
-                drop(world.relay([
+                world.relay([
                     "cancel",
                     world.runs().pop().unwrap()["id"].as_str().unwrap(),
-                ]))
+                ]);
             },
             Some(130),
             "cancelled",
@@ -316,7 +316,7 @@ fn a_finished_run_leaves_nothing_behind_that_its_worker_started() {
         .relay(["cheap", "Start a server.", "--allowedTools=Bash"])
         .success();
 
-    assert!(world.pids("sleep 985").is_empty());
+    assert_eq!(world.pids("sleep 985").len(), 0);
 }
 
 #[test]

@@ -100,7 +100,7 @@ impl Shell {
     fn until(&self, text: &str, is_so: impl Fn(&str) -> bool) -> String {
         let screen = || self.screen.lock().unwrap().screen().contents();
         let waited = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
-            wait_until(text, || is_so(&screen()))
+            wait_until(text, || is_so(&screen()));
         }));
         assert!(waited.is_ok(), "the screen:\n{}", screen());
         screen()
