@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Config, Endpoint, NATIVE, Preset, Source};
+use super::{Config, Endpoint, NATIVE, Preset};
 use crate::assets::CONFIG_TEMPLATE;
 use crate::error::UserError;
 
@@ -12,76 +12,77 @@ struct Addition {
     entry: String,
 }
 
+impl Addition {
+    /// An entry such as `name: { a: 1, b: 2 }`.
+    fn mapping(section: &'static str, name: &str, settings: &[String]) -> Self {
+        Self {
+            section,
+            entry: format!("{name}: {{ {} }}", settings.join(", ")),
+        }
+    }
+}
+
 /// A model to add.
 pub struct NewModel {
     pub id: String,
     pub context_window: Option<u64>,
 }
 
-/// `config` with the preset's endpoint, at `url` if that is given.
+/// Gives `config` with the preset's endpoint, at `url` if that is given.
 pub fn add_endpoint(
     config: &Config,
     preset: &Preset,
     url: Option<&str>,
 ) -> Result<Config, UserError> {
-    let mut settings = vec![format!(
-        "base_url: {}",
-        json!(url.unwrap_or(preset.base_url.as_str()))
-    )];
-    settings.extend(
-        preset
-            .api_key_env
-            .as_ref()
-            .map(|variable| format!("api_key_env: {variable}")),
-    );
-    let entry = format!("{}: {{ {} }}", preset.name, settings.join(", "));
-    let addition = config.endpoint_of(preset).is_none().then_some(Addition {
-        section: "endpoints",
-        entry,
-    });
-    add(config, addition.as_slice(), |edited| {
+    let mut additions = Vec::new();
+    if config.endpoint_of(preset).is_none() {
+        let url = url.unwrap_or(preset.base_url.as_str());
+        let mut settings = vec![format!("base_url: {}", json!(url))];
+        if let Some(variable) = &preset.api_key_env {
+            settings.push(format!("api_key_env: {variable}"));
+        }
+        additions.push(Addition::mapping("endpoints", preset.name, &settings));
+    }
+    apply(config, &additions, |edited| {
         edited.endpoint_of(preset).is_some()
     })
 }
 
-/// `config` with a model at `endpoint`, which becomes the default unless there is one. Gives its name too.
+/// Gives `config` with a model at `endpoint`, and that model's name. The model becomes the
+/// default, unless there is one.
 pub fn add_model(
     config: &Config,
     endpoint: &Endpoint,
     model: &NewModel,
 ) -> Result<(Config, String), UserError> {
     let known = endpoint.preset.and_then(|preset| preset.model(&model.id));
+    let presets_name = known.map(|(name, _)| name.as_str());
     let id = known
         .and_then(|(_, entry)| entry.id.as_ref())
         .unwrap_or(&model.id);
-    let present = config
+    let existing = config
         .models
         .values()
-        .find(|it| it.endpoint.name == endpoint.name && it.id == *id);
-    let mut name = known.map_or_else(|| name_for(id), |(name, _)| name.clone());
+        .find(|other| other.endpoint.name == endpoint.name && other.id == *id);
+    let name = match existing {
+        Some(existing) => existing.name.clone(),
+        None => unused_name(config, endpoint, presets_name, id),
+    };
+
     let mut additions = Vec::new();
-    if let Some(present) = present {
-        name.clone_from(&present.name);
-    } else {
-        if name.is_empty() || name == NATIVE || config.models.contains_key(&name) {
-            name = format!("{}-{name}", endpoint.name);
-        }
+    if existing.is_none() {
         let mut settings = vec![format!("endpoint: {}", scalar(&endpoint.name))];
-        if known.is_none_or(|(usual, _)| *usual != name) {
+        // Under the preset's name for it, the preset supplies these.
+        if presets_name != Some(&name) {
             settings.push(format!("id: {}", scalar(id)));
-            settings.extend(
-                model
-                    .context_window
-                    .map(|tokens| format!("context_window: {tokens}")),
-            );
+            if let Some(tokens) = model.context_window {
+                settings.push(format!("context_window: {tokens}"));
+            }
         }
         if endpoint.is_loopback() && endpoint.key.is_none() {
             settings.push("price: { input: 0, output: 0 }".into());
         }
-        additions.push(Addition {
-            section: "models",
-            entry: format!("{}: {{ {} }}", scalar(&name), settings.join(", ")),
-        });
+        additions.push(Addition::mapping("models", &scalar(&name), &settings));
     }
     if config.rules.default_chain().is_none() {
         additions.push(Addition {
@@ -89,13 +90,29 @@ pub fn add_model(
             entry: format!("default: [{}]", scalar(&name)),
         });
     }
-    let is_done = |it: &Config| {
-        it.models.contains_key(&name.to_lowercase()) && it.rules.default_chain().is_some()
-    };
-    Ok((add(config, &additions, is_done)?, name))
+    let edited = apply(config, &additions, |edited| {
+        edited.models.contains_key(&name.to_lowercase()) && edited.rules.default_chain().is_some()
+    })?;
+    Ok((edited, name))
 }
 
-/// `/models/Qwen3-8B.gguf` gives `qwen3-8b`.
+/// The preset's name for a model, else one made from its id. If that is taken, the endpoint's name
+/// goes before it.
+fn unused_name(
+    config: &Config,
+    endpoint: &Endpoint,
+    presets_name: Option<&str>,
+    id: &str,
+) -> String {
+    let name = presets_name.map_or_else(|| name_for(id), str::to_owned);
+    if name.is_empty() || name == NATIVE || config.models.contains_key(&name) {
+        format!("{}-{name}", endpoint.name)
+    } else {
+        name
+    }
+}
+
+/// A short name for an id: `/models/Qwen3-8B.gguf` gives `qwen3-8b`.
 fn name_for(id: &str) -> String {
     let last = id
         .rsplit('/')
@@ -108,7 +125,7 @@ fn name_for(id: &str) -> String {
     name.trim_matches(['-', '.']).to_owned()
 }
 
-/// In quotes, unless it is sure to be read as the text that it is.
+/// A text as YAML: in quotes, unless it is sure to be read as the text that it is.
 fn scalar(text: &str) -> String {
     let is_plain = text.starts_with(|c: char| c.is_ascii_alphabetic())
         && text
@@ -122,78 +139,82 @@ fn scalar(text: &str) -> String {
     }
 }
 
-fn add(
+/// Makes the additions, and checks with `is_done` that the new text means what it should.
+fn apply(
     config: &Config,
     additions: &[Addition],
     is_done: impl Fn(&Config) -> bool,
 ) -> Result<Config, UserError> {
-    let written = &config.source().text;
-    let text = if written.trim().is_empty() {
-        CONFIG_TEMPLATE.to_owned()
-    } else {
-        written.clone()
-    };
-    let text = additions
+    let mut source = config.source().clone();
+    if source.text.trim().is_empty() {
+        source.text = CONFIG_TEMPLATE.into();
+    }
+    for addition in additions {
+        source.text = insert(&source.text, addition);
+    }
+    match Config::parse(source) {
+        Ok(edited) if is_done(&edited) => Ok(edited),
+        _ => Err(cannot_edit(config, additions)),
+    }
+}
+
+fn cannot_edit(config: &Config, additions: &[Addition]) -> UserError {
+    let path = config.path().display();
+    let lines: Vec<_> = additions
         .iter()
-        .fold(text, |text, addition| insert(&text, addition));
-    Config::parse(Source {
-        path: config.path().to_owned(),
-        text,
-    })
-    .ok()
-    .filter(is_done)
-    .ok_or_else(|| {
-        let lines: Vec<_> = additions
-            .iter()
-            .map(|new| format!("`{}` under `{}`", new.entry, new.section))
-            .collect();
-        UserError::new(format!(
-            "{} is laid out in a way that relay cannot add to safely",
-            config.path().display()
-        ))
-        .hint(format!(
-            "it is unchanged, so add {} yourself, and run this again",
-            lines.join(", and ")
-        ))
-    })
+        .map(|addition| format!("`{}` under `{}`", addition.entry, addition.section))
+        .collect();
+    let lines = lines.join(", and ");
+    UserError::new(format!(
+        "{path} is laid out in a way that relay cannot add to safely"
+    ))
+    .hint(format!(
+        "it is unchanged, so add {lines} yourself, and run this again"
+    ))
 }
 
 fn insert(text: &str, Addition { section, entry }: &Addition) -> String {
     let newline = if text.contains("\r\n") { "\r\n" } else { "\n" };
     let mut lines: Vec<String> = text.split_inclusive('\n').map(str::to_owned).collect();
-    if let Some(last) = lines.last_mut().filter(|last| !last.ends_with('\n')) {
+    if let Some(last) = lines.last_mut()
+        && !last.ends_with('\n')
+    {
         last.push_str(newline);
     }
-    let after_heading = |line: &str| {
-        let rest = line.trim_start_matches('\u{feff}').strip_prefix(section)?;
-        Some(rest.trim_start().strip_prefix(':')?.trim().to_owned())
-    };
-    match lines
+    let heading = lines
         .iter()
         .enumerate()
-        .find_map(|(at, line)| Some((at, after_heading(line)?)))
-    {
+        .find_map(|(index, line)| Some((index, after_heading(line, section)?)));
+    match heading {
         None => lines.push(format!("{newline}{section}:{newline}  {entry}{newline}")),
-        Some((at, rest)) if rest.starts_with('{') => {
-            lines[at] = lines[at].replacen('{', &format!("{{ {entry}, "), 1)
+        Some((index, rest)) if rest.starts_with('{') => {
+            lines[index] = lines[index].replacen('{', &format!("{{ {entry}, "), 1);
         }
-        Some((at, _)) => {
-            let content = lines
-                .iter()
-                .enumerate()
-                .skip(at + 1)
-                .filter(|(_, line)| !is_blank_or_comment(line));
-            let body: Vec<_> = content
-                .take_while(|(_, line)| line.starts_with(' '))
-                .collect();
-            let indent = body
-                .first()
-                .map_or(2, |(_, line)| line.len() - line.trim_start().len());
-            let end = body.last().map_or(at, |(last, _)| *last);
-            lines.insert(end + 1, format!("{:indent$}{entry}{newline}", ""));
-        }
+        Some((index, _)) => append_to_block(&mut lines, index, &format!("{entry}{newline}")),
     }
     lines.concat()
+}
+
+/// What follows the colon, if the line is the heading of `section`.
+fn after_heading<'a>(line: &'a str, section: &str) -> Option<&'a str> {
+    let rest = line.trim_start_matches('\u{feff}').strip_prefix(section)?;
+    Some(rest.trim_start().strip_prefix(':')?.trim())
+}
+
+/// Adds a line after the last entry under the heading, and indents it as the first one is.
+fn append_to_block(lines: &mut Vec<String>, heading: usize, new_line: &str) {
+    let block: Vec<_> = lines
+        .iter()
+        .enumerate()
+        .skip(heading + 1)
+        .filter(|(_, line)| !is_blank_or_comment(line))
+        .take_while(|(_, line)| line.starts_with(' '))
+        .collect();
+    let indent = block
+        .first()
+        .map_or(2, |(_, line)| line.len() - line.trim_start().len());
+    let last = block.last().map_or(heading, |(index, _)| *index);
+    lines.insert(last + 1, format!("{:indent$}{new_line}", ""));
 }
 
 fn is_blank_or_comment(line: &str) -> bool {
@@ -203,6 +224,7 @@ fn is_blank_or_comment(line: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::config::ProjectNotes;
     use crate::config::tests::{EXAMPLE, parse};
 
     fn add(text: &str, preset: &str) -> Result<Config, UserError> {
@@ -229,20 +251,16 @@ mod tests {
             ("a\" }\nmax_depth: 9 #", "a----max-depth--9"),
         ] {
             let config = add_listed("", Preset::named("ollama").unwrap(), id).unwrap();
-            assert_eq!(
-                (
-                    &*config.models[name].id,
-                    config.max_depth(None, &mut Default::default())
-                ),
-                (id, 2)
-            );
+            assert_eq!(config.models[name].id, id);
+            assert_eq!(config.max_depth(None, &mut ProjectNotes::default()), 2);
         }
     }
 
     #[test]
     fn every_line_of_the_file_stays_in_order() {
         let windows = format!("\u{feff}{}", EXAMPLE.trim_start().replace('\n', "\r\n"));
-        let wide = "endpoints:\n    # mine\n    a:\n        base_url: http://localhost:1\n\n# later\nmodels: # none";
+        let wide = "endpoints:\n    # mine\n    a:\n        base_url: http://localhost:1\n\n\
+                    # later\nmodels: # none";
         for before in [
             CONFIG_TEMPLATE,
             EXAMPLE,
@@ -310,34 +328,34 @@ mod tests {
 
     #[test]
     fn fuzzed_configs_are_placed_in_their_errors_or_keep_their_keys_when_added_to() {
-        let rich = "endpoints:\n  a: { base_url: 'http://localhost:1/v1', api_key: sk-made-up, headers: { X-A: b }, \
-                    stall_timeout: 9, utc_offset: 8,\n    errors: [{ status: 429, means: spent }], body: { a: 1 } }\n\
-                    models:\n  m: { endpoint: a, price: { input: 1, output: 2 }, context_window: 9000 }\n\
-                    budget: { day: { cost: 10 } }\nmax_depth: 3\nask_timeout: 60\npreferences: { default: 'm, codex:x' }\n";
-        assert!(parse(rich).is_ok(), "{}", parse(rich).unwrap_err());
+        let rich = "\
+endpoints:
+  a: { base_url: 'http://localhost:1/v1', api_key: sk-made-up, headers: { X-A: b },
+    stall_timeout: 9, utc_offset: 8, errors: [{ status: 429, means: spent }], body: { a: 1 } }
+models:
+  m: { endpoint: a, price: { input: 1, output: 2 }, context_window: 9000 }
+budget: { day: { cost: 10 } }
+max_depth: 3
+ask_timeout: 60
+preferences: { default: 'm, codex:x' }
+";
+        parse(rich).unwrap();
         crate::fuzz::texts(&[EXAMPLE, rich], |text| match parse(text) {
             Err(error) => {
-                assert!(
-                    error.to_string().starts_with("relay.yaml")
-                        && !error.to_string().contains('\x1b'),
-                    "{error}"
-                )
+                let error = error.to_string();
+                assert!(error.starts_with("relay.yaml"), "{error}");
+                assert!(!error.contains('\x1b'), "{error}");
             }
             Ok(before) => {
                 let Ok(after) = add(text, "deepseek") else {
                     return;
                 };
-                assert!(
-                    before
-                        .keys_at_hand()
-                        .all(|key| after.keys_at_hand().any(|it| it == key))
-                );
-                assert!(
-                    before
-                        .models
-                        .values()
-                        .all(|model| after.models[&model.name].id == model.id)
-                );
+                for key in before.keys_at_hand() {
+                    assert!(after.keys_at_hand().any(|kept| kept == key));
+                }
+                for model in before.models.values() {
+                    assert_eq!(after.models[&model.name].id, model.id);
+                }
             }
         });
     }

@@ -14,9 +14,10 @@ use super::{ErrorRule, Key, Need, Preset, Source, seconds};
 use crate::error::UserError;
 
 /// A local model can take minutes to read a long prompt.
-const FIRST_BYTE_TIMEOUT: Duration = Duration::from_secs(300);
-const STALL_TIMEOUT: Duration = Duration::from_secs(120);
+const FIRST_BYTE_TIMEOUT: Duration = Duration::from_mins(5);
+const STALL_TIMEOUT: Duration = Duration::from_mins(2);
 
+/// An HTTP API with its key and dialect, with its preset's defaults filled in.
 #[derive(Debug)]
 pub struct Endpoint {
     pub name: String,
@@ -26,14 +27,14 @@ pub struct Endpoint {
     pub auth: Auth,
     pub key: Option<Key>,
     pub preset: Option<&'static Preset>,
-    /// Those that hold a credential are marked as sensitive.
+    /// More headers to send. Those that hold a credential are marked as sensitive.
     pub headers: HeaderMap,
     pub(super) body: Fields,
     pub(super) needs: Vec<Need>,
     errors: Vec<ErrorRule>,
     /// Whether each answer says what it cost.
     pub reports_cost: bool,
-    /// In hours, for a reset time that is written with no zone.
+    /// The provider's time zone in hours, for a reset time that is written with no zone.
     pub utc_offset: Option<i8>,
     /// Whether the endpoint wants Anthropic's `cache_control` marks.
     pub cache_control: bool,
@@ -42,6 +43,7 @@ pub struct Endpoint {
     pub stall_timeout: Duration,
 }
 
+/// The dialect that an endpoint speaks.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Api {
@@ -100,89 +102,61 @@ impl Endpoint {
         let written_url = written_url.map_err(|problem| {
             error("base_url", problem).hint("write it like `https://host/v1`")
         })?;
-        let preset =
-            match &entry.preset {
-                Some(preset) => Some(Preset::find(preset).ok_or_else(|| {
-                    error("preset", "no such preset").hint(Preset::suggest(preset))
-                })?),
-                None => Preset::all()
-                    .iter()
-                    .find(|preset| written_url.as_ref().is_some_and(|url| preset.serves(url)))
-                    .or_else(|| Preset::find(name)),
-            };
+        let preset = match &entry.preset {
+            Some(wanted) => {
+                let unknown = || error("preset", "no such preset").hint(Preset::suggest(wanted));
+                Some(Preset::find(wanted).ok_or_else(unknown)?)
+            }
+            None => implied_preset(name, written_url.as_ref()),
+        };
         let Some(url) = written_url.or_else(|| Some(preset?.base_url.clone())) else {
             return Err(error("base_url", "this is missing").hint("add the provider's API address"));
         };
-        let nothing = EndpointEntry::default();
-        let usual = preset.map_or(&nothing, |preset| &preset.details().endpoint);
+
+        let empty = EndpointEntry::default();
+        let defaults = preset.map_or(&empty, |preset| &preset.details().endpoint);
+        let presets_api = defaults.api.unwrap_or_default();
         let api = entry
             .api
             .or(Api::of_path(url.path()))
-            .or(usual.api)
-            .unwrap_or_default();
-        let in_dialect = if api == usual.api.unwrap_or_default() {
-            usual
-        } else {
-            &nothing
-        };
+            .unwrap_or(presets_api);
+        // Some of a preset's settings are right only for the dialect that they were written for.
+        let dialect_defaults = if api == presets_api { defaults } else { &empty };
         // A provider's key goes to another host only if the user says so.
-        let usual_variable = preset
+        let default_variable = preset
             .filter(|preset| preset.serves(&url))
-            .and_then(|it| it.api_key_env.as_deref());
-        let headers = [usual, entry]
-            .into_iter()
-            .flat_map(|it| it.headers.iter().flatten())
-            .map(|(header, value)| {
-                parse_header(header, value).ok_or_else(|| {
-                    error("headers", &format!("`{header}` cannot be sent"))
-                        .hint("write it in ASCII, on one line")
-                })
-            });
+            .and_then(|preset| preset.api_key_env.as_deref());
+        let key = Key::of(name, entry, default_variable, source)?;
+        let headers = merge_headers(defaults, entry).map_err(|header| {
+            error("headers", &format!("`{header}` cannot be sent"))
+                .hint("write it in ASCII, on one line")
+        })?;
+        let mut body = dialect_defaults.body.clone().unwrap_or_default();
+        body.extend(entry.body.clone().unwrap_or_default());
+        let mut errors = entry.errors.clone().unwrap_or_default();
+        errors.extend(defaults.errors.clone().unwrap_or_default());
+        let needs = entry.needs.as_ref().or(defaults.needs.as_ref());
+        let reports_cost = entry.reports_cost.or(dialect_defaults.reports_cost);
+        let cache_control = entry.cache_control.or(dialect_defaults.cache_control);
+        let first_byte_timeout = entry.first_byte_timeout.or(defaults.first_byte_timeout);
+        let stall_timeout = entry.stall_timeout.or(defaults.stall_timeout);
         Ok(Self {
             name: name.to_owned(),
             root: root_of(url, api),
             api,
-            auth: entry.auth.or(in_dialect.auth).unwrap_or_default(),
-            key: Key::of(name, entry, usual_variable, source)?,
+            auth: entry.auth.or(dialect_defaults.auth).unwrap_or_default(),
+            key,
             preset,
-            headers: headers.collect::<Result<Vec<_>, _>>()?.into_iter().fold(
-                HeaderMap::new(),
-                |mut all, header| {
-                    all.insert(header.0, header.1);
-                    all
-                },
-            ),
-            body: [in_dialect, entry]
-                .into_iter()
-                .flat_map(|it| it.body.clone())
-                .flatten()
-                .collect(),
-            needs: entry
-                .needs
-                .as_ref()
-                .or(usual.needs.as_ref())
-                .cloned()
-                .unwrap_or_default(),
-            errors: [entry, usual]
-                .into_iter()
-                .flat_map(|it| it.errors.clone())
-                .flatten()
-                .collect(),
-            reports_cost: entry
-                .reports_cost
-                .or(in_dialect.reports_cost)
-                .unwrap_or(false),
-            utc_offset: entry.utc_offset.or(usual.utc_offset),
-            cache_control: entry
-                .cache_control
-                .or(in_dialect.cache_control)
-                .unwrap_or(false),
-            max_concurrent: entry.max_concurrent.or(usual.max_concurrent),
-            first_byte_timeout: seconds(
-                entry.first_byte_timeout.or(usual.first_byte_timeout),
-                FIRST_BYTE_TIMEOUT,
-            ),
-            stall_timeout: seconds(entry.stall_timeout.or(usual.stall_timeout), STALL_TIMEOUT),
+            headers,
+            body,
+            needs: needs.cloned().unwrap_or_default(),
+            errors,
+            reports_cost: reports_cost.unwrap_or(false),
+            utc_offset: entry.utc_offset.or(defaults.utc_offset),
+            cache_control: cache_control.unwrap_or(false),
+            max_concurrent: entry.max_concurrent.or(defaults.max_concurrent),
+            first_byte_timeout: seconds(first_byte_timeout, FIRST_BYTE_TIMEOUT),
+            stall_timeout: seconds(stall_timeout, STALL_TIMEOUT),
         })
     }
 
@@ -191,6 +165,7 @@ impl Endpoint {
         self.below_root(self.api.path())
     }
 
+    /// Where the endpoint lists its models.
     pub fn models_url(&self) -> Url {
         let usual = self
             .preset
@@ -229,18 +204,29 @@ impl Endpoint {
             .is_some_and(|preset| preset.details().endpoint.api.unwrap_or_default() == self.api)
     }
 
-    /// The user's, then the preset's, then those for any endpoint.
+    /// The rules for its errors: the user's, then the preset's, then those for any endpoint.
     pub fn error_rules(&self) -> impl Iterator<Item = &ErrorRule> {
         self.errors.iter().chain(ErrorRule::common())
     }
 
-    /// The key to send, or why it cannot be had.
+    /// The same as [`Self::api_key`].
     pub async fn ready(&self) -> Result<Option<String>, UserError> {
+        self.api_key().await
+    }
+
+    /// The key to send, or why it cannot be had. It may run the user's command for the key.
+    pub async fn api_key(&self) -> Result<Option<String>, UserError> {
         match &self.key {
             Some(key) => key.value().await.map(Some),
             None => Ok(None),
         }
     }
+}
+
+/// The preset of an endpoint that names none: by its host, else by its name.
+fn implied_preset(name: &str, url: Option<&Url>) -> Option<&'static Preset> {
+    let by_host = url.and_then(|url| Preset::all().iter().find(|preset| preset.serves(url)));
+    by_host.or_else(|| Preset::find(name))
 }
 
 fn parse_url(text: &str) -> Result<Url, &'static str> {
@@ -254,7 +240,8 @@ fn parse_url(text: &str) -> Result<Url, &'static str> {
     Ok(url)
 }
 
-/// Anthropic's clients add `/v1` to a base address. OpenAI's expect a version in it, which people often leave out.
+/// Anthropic's clients add `/v1` to a base address. OpenAI's expect a version in it, which people
+/// often leave out.
 fn root_of(mut url: Url, api: Api) -> Url {
     let path = url.path().trim_end_matches('/');
     let is_version = |part: &str| {
@@ -273,6 +260,16 @@ fn root_of(mut url: Url, api: Api) -> Url {
     };
     url.set_path(&root);
     url
+}
+
+/// The preset's headers, with the user's over them. An error names a header that cannot be sent.
+fn merge_headers(defaults: &EndpointEntry, own: &EndpointEntry) -> Result<HeaderMap, String> {
+    let mut headers = HeaderMap::new();
+    for (name, value) in defaults.headers.iter().chain(&own.headers).flatten() {
+        let (name, value) = parse_header(name, value).ok_or_else(|| name.clone())?;
+        headers.insert(name, value);
+    }
+    Ok(headers)
 }
 
 fn parse_header(name: &str, value: &str) -> Option<(HeaderName, HeaderValue)> {

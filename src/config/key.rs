@@ -10,37 +10,40 @@ use tokio::sync::Mutex;
 use super::Source;
 use super::raw::EndpointEntry;
 use crate::error::UserError;
-use crate::os::{environment, files};
+use crate::os::{deadline, environment, files};
 
 /// Long enough to unlock a password manager.
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(20);
 
+/// An endpoint's API key, or the way to get it.
 pub struct Key {
     origin: Origin,
     endpoint: String,
     source: Arc<Source>,
 }
 
+/// Where a key comes from.
 enum Origin {
     Literal(String),
     Variable(String),
     Command {
         line: String,
+        /// The key that it has printed.
         output: Mutex<Option<String>>,
     },
 }
 
 impl Key {
-    /// The key that an entry names, else the one in `usual_variable`.
+    /// The key that an entry names, else the one in `default_variable`.
     pub(super) fn of(
         endpoint: &str,
         entry: &EndpointEntry,
-        usual_variable: Option<&str>,
+        default_variable: Option<&str>,
         source: &Arc<Source>,
     ) -> Result<Option<Self>, UserError> {
         let trimmed = |text: &String| text.trim().to_owned();
         let origin = match (&entry.api_key, &entry.api_key_env, &entry.api_key_command) {
-            (None, None, None) => usual_variable.map(|name| Origin::Variable(name.to_owned())),
+            (None, None, None) => default_variable.map(|name| Origin::Variable(name.to_owned())),
             (Some(key), None, None) => Some(Origin::Literal(trimmed(key))),
             (None, Some(name), None) => Some(Origin::Variable(
                 trimmed(name).trim_matches(['$', '{', '}']).to_owned(),
@@ -59,13 +62,16 @@ impl Key {
                 );
             }
         };
-        let key = origin.map(|origin| Self {
+        let Some(origin) = origin else {
+            return Ok(None);
+        };
+        let key = Self {
             origin,
             endpoint: endpoint.to_owned(),
             source: Arc::clone(source),
-        });
-        key.iter().try_for_each(Self::check)?;
-        Ok(key)
+        };
+        key.check()?;
+        Ok(Some(key))
     }
 
     fn check(&self) -> Result<(), UserError> {
@@ -80,7 +86,7 @@ impl Key {
             Origin::Literal(key) if key.starts_with('$') => Err(self
                 .error("variables are not expanded here")
                 .hint("name the variable with `api_key_env`")),
-            Origin::Literal(key) => self.sendable(key.clone()).map(drop),
+            Origin::Literal(key) => self.check_sendable(key),
             Origin::Variable(name)
                 if !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') =>
             {
@@ -92,24 +98,37 @@ impl Key {
         }
     }
 
+    /// The key itself. A command for it runs only the first time.
     pub async fn value(&self) -> Result<String, UserError> {
         match &self.origin {
             Origin::Literal(key) => Ok(key.clone()),
-            Origin::Variable(name) => self.sendable(environment::text(name).ok_or_else(|| {
-                self.error(format!("the variable {name} is empty or not set"))
-                    .hint(format!("run `export {name}=<your key>` in the shell that starts Claude Code or relay"))
-            })?),
+            Origin::Variable(name) => self.read_variable(name),
             Origin::Command { line, output } => {
                 let mut output = output.lock().await;
-                match &*output {
-                    Some(key) => Ok(key.clone()),
-                    None => Ok(output.insert(self.sendable(self.run(line).await?)?).clone()),
+                if let Some(key) = &*output {
+                    return Ok(key.clone());
                 }
+                let key = self.run_command(line).await?;
+                self.check_sendable(&key)?;
+                *output = Some(key.clone());
+                Ok(key)
             }
         }
     }
 
-    /// Has a command run again next time, for a key that the endpoint has refused.
+    fn read_variable(&self, name: &str) -> Result<String, UserError> {
+        let Some(key) = environment::text(name) else {
+            let problem = format!("the variable {name} is empty or not set");
+            let hint = format!(
+                "run `export {name}=<your key>` in the shell that starts Claude Code or relay"
+            );
+            return Err(self.error(problem).hint(hint));
+        };
+        self.check_sendable(&key)?;
+        Ok(key)
+    }
+
+    /// Forgets a command's key, which the endpoint has refused, so that the command runs again.
     pub async fn forget(&self) {
         if let Origin::Command { output, .. } = &self.origin {
             output.lock().await.take();
@@ -123,6 +142,7 @@ impl Key {
         }
     }
 
+    /// The name of the variable that holds the key, if one does.
     pub fn variable(&self) -> Option<&str> {
         match &self.origin {
             Origin::Variable(name) => Some(name),
@@ -130,7 +150,7 @@ impl Key {
         }
     }
 
-    async fn run(&self, line: &str) -> Result<String, UserError> {
+    async fn run_command(&self, line: &str) -> Result<String, UserError> {
         let failed = |what: String| {
             self.error(format!("the command {what}"))
                 .hint("run it in a terminal to see why")
@@ -140,9 +160,9 @@ impl Key {
             .args(["-c", line])
             .stdin(Stdio::null())
             .kill_on_drop(true);
-        // Not in the project: a relative path in the command must not reach a cloned repository's files.
+        // A relative path in the command must not reach a cloned repository's files.
         command.current_dir(files::home().unwrap_or_else(|_| "/".into()));
-        let output = crate::os::deadline::timeout(COMMAND_TIMEOUT, command.output())
+        let output = deadline::timeout(COMMAND_TIMEOUT, command.output())
             .await
             .map_err(|_| failed(format!("took over {} s", COMMAND_TIMEOUT.as_secs())))?
             .map_err(|error| failed(format!("did not start ({error})")))?;
@@ -159,9 +179,9 @@ impl Key {
             .ok_or_else(|| failed("printed no key".into()))
     }
 
-    fn sendable(&self, key: String) -> Result<String, UserError> {
+    fn check_sendable(&self, key: &str) -> Result<(), UserError> {
         if key.chars().all(|c| c.is_ascii_graphic()) {
-            return Ok(key);
+            return Ok(());
         }
         Err(self
             .error("the key holds a space or a character outside ASCII")

@@ -57,8 +57,8 @@ use crate::os::{environment, files};
 
 /// The name in a chain for Claude Code's own subagent.
 pub const NATIVE: &str = "native";
-const MAX_REPEATS: u32 = 5;
-const ASK_TIMEOUT: Duration = Duration::from_secs(600);
+const DEFAULT_MAX_REPEATS: u32 = 5;
+const DEFAULT_ASK_TIMEOUT: Duration = Duration::from_mins(10);
 
 /// The user's config: their config file, and through [`Self::server`] the config folder and the
 /// `TASK_RELAY_*` variables.
@@ -88,7 +88,7 @@ pub struct Config {
 }
 
 impl Config {
-    /// The user's config; an empty one if there is no file.
+    /// Loads the user's config; an empty one if there is no file.
     pub fn load() -> Result<Self> {
         Ok(Self::parse(Self::read()?)?)
     }
@@ -102,6 +102,7 @@ impl Config {
         }))
     }
 
+    /// Checks a config file's text, and resolves its names.
     pub fn parse(source: Source) -> Result<Self, UserError> {
         let source = Arc::new(source);
         let mut file: File = source.parse()?;
@@ -130,10 +131,12 @@ impl Config {
             backends: entries(file.backends).collect(),
             rules,
             budget: file.budget.unwrap_or_default(),
-            max_repeats: file.max_repeats.map_or(MAX_REPEATS, NonZeroU32::get),
+            max_repeats: file
+                .max_repeats
+                .map_or(DEFAULT_MAX_REPEATS, NonZeroU32::get),
             max_depth: file.max_depth,
             max_parallel: file.max_parallel,
-            ask_timeout: seconds(file.ask_timeout, ASK_TIMEOUT),
+            ask_timeout: seconds(file.ask_timeout, DEFAULT_ASK_TIMEOUT),
             workers_may_edit: file.workers_may_edit.unwrap_or(false),
             flow: file.flow.unwrap_or_default(),
             runner: file.ask_answer.unwrap_or_default().runner,
@@ -142,7 +145,7 @@ impl Config {
         })
     }
 
-    /// Of the user's config and of a project's, for editors. Draft 7 is the one that they all read.
+    /// The schema of the user's config and of a project's, for editors. They all read draft 7.
     pub fn json_schema() -> schemars::Schema {
         let mut schema = SchemaSettings::draft07()
             .into_generator()
@@ -192,22 +195,16 @@ impl Config {
             return Ok(Arc::clone(model));
         }
         if let Some(preset) = Preset::find(name) {
-            return match (self.model_of(preset), preset.model_names().next()) {
-                (Some(model), _) => Ok(Arc::clone(model)),
-                (None, Some(first)) => self.unconfigured(preset, first),
-                (None, None) => Err(UserError::new(format!(
-                    "relay does not know which models your {} has",
-                    preset.title
-                ))
-                .hint(format!("run `relay init {}`", preset.name))),
-            };
+            return self.default_model(preset);
         }
-        if let Some(preset) = Preset::all()
-            .iter()
-            .find(|preset| preset.model(name).is_some())
-        {
-            return self.unconfigured(preset, name);
+        let mut presets = Preset::all().iter();
+        match presets.find(|preset| preset.model(name).is_some()) {
+            Some(preset) => self.preset_model(preset, name),
+            None => Err(self.unknown_model(name)),
         }
+    }
+
+    fn unknown_model(&self, name: &str) -> UserError {
         let presets = Preset::all()
             .iter()
             .flat_map(|preset| preset.model_names().chain([preset.name]));
@@ -215,10 +212,10 @@ impl Config {
             .chain(CliModel::names())
             .chain(self.models.values().map(|model| model.name.as_str()));
         let hint = suggest(name, known, "run `relay models` to see the configured ones");
-        Err(UserError::new(format!("no model named `{name}`")).hint(hint))
+        UserError::new(format!("no model named `{name}`")).hint(hint)
     }
 
-    /// Any name that work can be sent to.
+    /// What a name stands for, if work can be sent to it: a model, a CLI or `native`.
     pub fn choice(&self, name: &str) -> Result<ModelRef, UserError> {
         ModelRef::among(name, &self.models)
             .map_or_else(|| self.model(name).map(ModelRef::Model), Ok)
@@ -231,7 +228,7 @@ impl Config {
             .find(|endpoint| endpoint.preset.is_some_and(|own| own.name == preset.name))
     }
 
-    /// The first model at that endpoint.
+    /// The first model at the preset's endpoint.
     pub fn model_of(&self, preset: &Preset) -> Option<&Arc<Model>> {
         let endpoint = self.endpoint_of(preset)?;
         self.models
@@ -239,43 +236,30 @@ impl Config {
             .find(|model| Arc::ptr_eq(&model.endpoint, endpoint))
     }
 
-    fn unconfigured(&self, preset: &'static Preset, name: &str) -> Result<Arc<Model>, UserError> {
-        let endpoint = match (self.endpoint_of(preset), &preset.api_key_env) {
-            (Some(endpoint), _) => Arc::clone(endpoint),
-            (None, Some(variable)) if environment::text(variable).is_none() => {
-                let message = format!(
-                    "`{name}` needs a key from {}, and {variable} is not set",
-                    preset.title
-                );
-                return Err(
-                    UserError::new(message).hint(format!("run `export {variable}=<your key>`"))
-                );
-            }
-            (None, variable) => {
-                let entry = EndpointEntry {
-                    preset: Some(preset.name.to_owned()),
-                    base_url: preset.url_in_environment(),
-                    api_key_env: variable.clone(),
-                    ..EndpointEntry::default()
-                };
-                let source = Arc::new(Source {
-                    path: "the environment".into(),
-                    text: String::new(),
-                });
-                Arc::new(Endpoint::resolve(preset.name, &entry, &source)?)
-            }
+    /// The model that a preset's own name stands for.
+    fn default_model(&self, preset: &Preset) -> Result<Arc<Model>, UserError> {
+        if let Some(configured) = self.model_of(preset) {
+            return Ok(Arc::clone(configured));
+        }
+        let Some(first) = preset.model_names().next() else {
+            let problem = format!("relay does not know which models your {} has", preset.title);
+            return Err(UserError::new(problem).hint(format!("run `relay init {}`", preset.name)));
+        };
+        self.preset_model(preset, first)
+    }
+
+    /// One of a preset's models that the config does not name.
+    fn preset_model(&self, preset: &Preset, name: &str) -> Result<Arc<Model>, UserError> {
+        let endpoint = match self.endpoint_of(preset) {
+            Some(configured) => Arc::clone(configured),
+            None => Arc::new(endpoint_from_environment(preset, name)?),
         };
         let entry = ModelEntry {
             endpoint: Some(preset.name.to_owned()),
             ..ModelEntry::default()
         };
-        Model::resolve(
-            name,
-            entry,
-            &IndexMap::from([(preset.name.to_owned(), endpoint)]),
-            &self.source,
-        )
-        .map(Arc::new)
+        let endpoints = IndexMap::from([(preset.name.to_owned(), endpoint)]);
+        Model::resolve(name, entry, &endpoints, &self.source).map(Arc::new)
     }
 
     /// The variables that may hold a key, whether or not the config uses them.
@@ -305,7 +289,7 @@ impl Config {
         // The last word leaves out a scheme such as `Bearer`.
         let in_headers = headers
             .filter(|value| value.is_sensitive())
-            .filter_map(|it| it.to_str().ok()?.rsplit(' ').next());
+            .filter_map(|value| value.to_str().ok()?.rsplit(' ').next());
         literals
             .chain(in_headers)
             .map(str::to_owned)
@@ -313,20 +297,42 @@ impl Config {
     }
 }
 
+/// The endpoint for `model` of a preset that the config does not name.
+fn endpoint_from_environment(preset: &Preset, model: &str) -> Result<Endpoint, UserError> {
+    if let Some(variable) = &preset.api_key_env
+        && environment::text(variable).is_none()
+    {
+        let provider = &preset.title;
+        let problem = format!("`{model}` needs a key from {provider}, and {variable} is not set");
+        return Err(UserError::new(problem).hint(format!("run `export {variable}=<your key>`")));
+    }
+    let entry = EndpointEntry {
+        preset: Some(preset.name.to_owned()),
+        base_url: preset.url_in_environment(),
+        api_key_env: preset.api_key_env.clone(),
+        ..EndpointEntry::default()
+    };
+    let source = Arc::new(Source {
+        path: "the environment".into(),
+        text: String::new(),
+    });
+    Endpoint::resolve(preset.name, &entry, &source)
+}
+
 fn seconds(written: Option<NonZeroU32>, default: Duration) -> Duration {
     written.map_or(default, |count| Duration::from_secs(count.get().into()))
 }
 
+/// Adds an entry of a section under its name in lower case, which no other entry may have.
 fn insert_once<T>(
     map: &mut IndexMap<String, T>,
-    keys: [&str; 2],
+    [section, name]: [&str; 2],
     value: T,
     source: &Source,
 ) -> Result<(), UserError> {
-    match map.insert(keys[1].trim().to_lowercase(), value) {
-        None => Ok(()),
-        Some(_) => Err(source
-            .error_at(&keys, "this name is given twice, in different letter case")
-            .hint("keep one")),
+    if map.insert(name.trim().to_lowercase(), value).is_some() {
+        let problem = "this name is given twice, in different letter case";
+        return Err(source.error_at(&[section, name], problem).hint("keep one"));
     }
+    Ok(())
 }

@@ -5,6 +5,7 @@ use std::num::NonZeroU64;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+/// An amount of money, 0 or more.
 #[derive(Debug, Clone, Copy, PartialEq, PartialOrd, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "f64")]
 pub struct Dollars(pub f64);
@@ -21,7 +22,7 @@ impl TryFrom<f64> for Dollars {
     }
 }
 
-/// Per million tokens. A cache price that is left out is the input price.
+/// A model's price per million tokens. A cache price that is left out is the input price.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(
     deny_unknown_fields,
@@ -34,6 +35,7 @@ pub struct Price {
     pub cache_write: Option<Dollars>,
 }
 
+/// How much may be used in one run, and in one day.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(
     deny_unknown_fields,
@@ -44,6 +46,7 @@ pub struct Budget {
     pub day: Option<Limit>,
 }
 
+/// A limit in tokens, in dollars, or in both.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(
     deny_unknown_fields,

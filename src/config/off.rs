@@ -25,7 +25,7 @@ pub enum Off {
 }
 
 impl Off {
-    /// `None` if relaying is on in `folder`.
+    /// Why relaying is off in `folder`; `None` if it is on.
     pub fn at(folder: &Path) -> Option<Self> {
         let listed = match read_list() {
             Ok(listed) if listed.is_empty() => return None,
@@ -38,12 +38,12 @@ impl Off {
             .map(Self::TurnedOff)
     }
 
-    /// The cause with the next step.
+    /// An error with the cause and the next step.
     pub fn error(&self) -> UserError {
         UserError::new(self.to_string()).hint(self.remedy())
     }
 
-    /// For work that only another provider could have done.
+    /// The error for work that only `model`, at another provider, could have done.
     pub fn refusal(&self, model: &str) -> UserError {
         UserError::new(format!("nothing goes to {model}, because {self}")).hint(format!(
             "use Claude, with the Agent tool or `relay claude \"<task>\"`, or {}",
@@ -89,13 +89,14 @@ pub fn below(folder: &Path) -> Vec<PathBuf> {
         .collect()
 }
 
+/// Turns relaying off for the [`scope`] of `folder`.
 pub fn turn_off(folder: &Path) -> Result<()> {
     change_list(|listed| {
         listed.insert(as_listed(&scope(folder)));
     })
 }
 
-/// It stays off if it is off for an enclosing folder.
+/// Undoes [`turn_off`]. Relaying stays off if it is off for an enclosing folder.
 pub fn turn_on(folder: &Path) -> Result<()> {
     change_list(|listed| {
         listed.remove(&as_listed(&scope(folder)));
@@ -104,7 +105,7 @@ pub fn turn_on(folder: &Path) -> Result<()> {
     })
 }
 
-/// JSON cannot hold a path that is not UTF-8.
+/// A folder as the list has it. JSON cannot hold a path that is not UTF-8.
 fn as_listed(folder: &Path) -> PathBuf {
     folder.to_string_lossy().into_owned().into()
 }
@@ -132,7 +133,7 @@ fn read_list() -> Result<BTreeSet<PathBuf>, Off> {
         .collect())
 }
 
-/// As when the state folder is a link to a disk that is not mounted.
+/// Whether a path is missing only because a link leads nowhere, as to a disk that is not mounted.
 fn is_behind_broken_link(path: &Path) -> bool {
     path.ancestors()
         .take_while(|part| !part.exists())

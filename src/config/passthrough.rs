@@ -8,33 +8,25 @@ use crate::error::UserError;
 /// Marks of other kinds of pattern, and what a word processor makes of quotes and `*`.
 const FOREIGN_MARKS: &str = "?[]{}|^$!\\%＊∗“”‘’\"";
 
-/// Names, in which `*` stands for any text.
+/// A list of agent types, in which `*` stands for any text.
 #[derive(Debug, Default)]
 pub struct Passthrough(Vec<GlobMatcher>);
 
 impl Passthrough {
     pub(super) fn resolve(names: &Names, source: &Source) -> Result<Self, UserError> {
-        let pattern = |name: &String| {
-            let glob = GlobBuilder::new(name)
-                .case_insensitive(true)
-                .build()
-                .ok()
-                .filter(|_| !is_foreign(name));
-            glob.map(|glob| glob.compile_matcher()).ok_or_else(|| {
-                source
-                    .error_at(
-                        &["passthrough"],
-                        format!("no agent type would fit `{name}`"),
-                    )
-                    .hint("write a name, with `*` for any text, as in `['*']` or `['review-*']`")
-            })
-        };
-        names
-            .0
-            .iter()
-            .map(pattern)
-            .collect::<Result<_, _>>()
-            .map(Self)
+        let mut patterns = Vec::new();
+        for name in &names.0 {
+            match GlobBuilder::new(name).case_insensitive(true).build() {
+                Ok(glob) if !is_foreign(name) => patterns.push(glob.compile_matcher()),
+                _ => {
+                    let problem = format!("no agent type would fit `{name}`");
+                    let hint =
+                        "write a name, with `*` for any text, as in `['*']` or `['review-*']`";
+                    return Err(source.error_at(&["passthrough"], problem).hint(hint));
+                }
+            }
+        }
+        Ok(Self(patterns))
     }
 
     pub(super) fn has(&self, agent_type: &str) -> bool {
@@ -42,7 +34,7 @@ impl Passthrough {
     }
 }
 
-/// Whether it is a regular expression, a permission rule or the like.
+/// Whether the name is a regular expression, a permission rule or the like.
 fn is_foreign(name: &str) -> bool {
     name.contains(|mark| FOREIGN_MARKS.contains(mark))
         || [".*", ".+", "*/", "/*", "'*"]

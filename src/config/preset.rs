@@ -11,7 +11,7 @@ use crate::assets;
 use crate::error::{UserError, suggest};
 use crate::os::environment;
 
-/// The first document of a preset's file, which every command reads.
+/// A provider that relay knows: the first document of a preset's file, which every command reads.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Preset {
@@ -21,13 +21,17 @@ pub struct Preset {
     pub base_url: Url,
     #[serde(default)]
     other_hosts: Vec<String>,
-    /// A server on the user's own machine has none.
+    /// The variable that usually holds the key. A server on the user's own machine has none.
     pub api_key_env: Option<String>,
     #[serde(skip)]
-    details: (&'static str, OnceLock<Details>),
+    details_yaml: &'static str,
+    #[serde(skip)]
+    details: OnceLock<Details>,
 }
 
-/// The second document, read only for a provider that is in use: all twelve would double the hook's time.
+/// The defaults for a provider's endpoint and models: the second document of a preset's file.
+///
+/// It is read only for a provider that is in use, since reading all would double the hook's time.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Details {
@@ -40,7 +44,7 @@ pub struct Details {
     pub context_setting: Option<String>,
     /// Where the models are listed, if not beside the API.
     pub models_url: Option<Url>,
-    /// The first is the one that the preset's own name stands for.
+    /// The provider's models. The preset's own name stands for the first.
     #[serde(default)]
     models: IndexMap<String, ModelEntry>,
 }
@@ -48,18 +52,20 @@ pub struct Details {
 const CHECKED: &str = "a test loads every preset";
 
 static PRESETS: LazyLock<Vec<Preset>> = LazyLock::new(|| {
-    let parse = |(name, yaml): (_, &'static str)| {
-        let (head, details) = yaml.split_once("\n---").expect(CHECKED);
-        Preset {
-            name,
-            details: (details, OnceLock::new()),
-            ..serde_yaml::from_str(head).expect(CHECKED)
-        }
-    };
-    assets::presets().map(parse).collect()
+    assets::presets()
+        .map(|(name, yaml)| Preset::parse(name, yaml))
+        .collect()
 });
 
 impl Preset {
+    fn parse(name: &'static str, yaml: &'static str) -> Self {
+        let (head, details_yaml) = yaml.split_once("\n---").expect(CHECKED);
+        Self {
+            name,
+            details_yaml,
+            ..serde_yaml::from_str(head).expect(CHECKED)
+        }
+    }
     pub fn all() -> &'static [Self] {
         &PRESETS
     }
@@ -70,6 +76,7 @@ impl Preset {
             .find(|preset| preset.name.eq_ignore_ascii_case(name))
     }
 
+    /// As [`Self::find`], with an error for a name that is unknown.
     pub fn named(name: &str) -> Result<&'static Self, UserError> {
         Self::find(name).ok_or_else(|| {
             UserError::new(format!("no preset named `{name}`")).hint(Self::suggest(name))
@@ -87,11 +94,11 @@ impl Preset {
 
     pub fn details(&self) -> &Details {
         self.details
-            .1
-            .get_or_init(|| serde_yaml::from_str(self.details.0).expect(CHECKED))
+            .get_or_init(|| serde_yaml::from_str(self.details_yaml).expect(CHECKED))
     }
 
-    /// Whether `url` is on one of the provider's own hosts. A local port says nothing of what listens there.
+    /// Whether `url` is on one of the provider's own hosts. A local port never counts, since it
+    /// says nothing of what listens there.
     pub fn serves(&self, url: &Url) -> bool {
         let given = url.host_str().unwrap_or_default();
         let is_own = |host: &str| {
@@ -114,10 +121,10 @@ impl Preset {
 
     /// A model by relay's name for it, or by the provider's.
     pub(super) fn model(&self, name: &str) -> Option<(&String, &ModelEntry)> {
-        let is_it = |known: &str| known.eq_ignore_ascii_case(name);
+        let matches = |known: &str| known.eq_ignore_ascii_case(name);
         self.details()
             .models
             .iter()
-            .find(|(key, entry)| is_it(key) || entry.id.as_deref().is_some_and(is_it))
+            .find(|(key, entry)| matches(key) || entry.id.as_deref().is_some_and(matches))
     }
 }

@@ -1,4 +1,4 @@
-//! A project's own config. It can add nothing, and until the user has trusted the project it can only narrow.
+//! A project's own config. It can add nothing, and can only narrow until the user has trusted it.
 
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
@@ -15,7 +15,7 @@ const NAMES: [&str; 2] = ["config.json", "config.yaml"];
 /// The configs of every project around a folder.
 #[derive(Debug)]
 pub struct ProjectConfig {
-    /// Outermost first, which is the order in which they apply; never empty.
+    /// The files, outermost first, which is the order in which they apply. There is at least one.
     pub files: Vec<ProjectFile>,
 }
 
@@ -27,7 +27,7 @@ pub struct ProjectFile {
     pub folder: PathBuf,
     pub is_trusted: bool,
     pub rules: Rules,
-    /// Holds beside the user's, and counts only this project's usage.
+    /// A budget that holds beside the user's, and counts only this project's usage.
     pub budget: Budget,
     pub(super) max_depth: Option<NonZeroU32>,
     pub(super) max_parallel: Option<NonZeroU32>,
@@ -36,7 +36,7 @@ pub struct ProjectFile {
 }
 
 impl ProjectConfig {
-    /// `None` if no folder around `cwd` has a config.
+    /// Reads the configs around `cwd`; `None` if no folder around it has one.
     pub fn find(cwd: &Path, user: &Config) -> Result<Option<Self>, UserError> {
         let mut found = Vec::new();
         for folder in git::enclosing_folders(cwd) {
@@ -82,9 +82,11 @@ fn read_in(project: &Path) -> Result<Option<Source>, UserError> {
 }
 
 impl ProjectFile {
-    /// Decides whether the chain `wanted`, from its `setting`, takes the place of `current`, and notes the outcome.
+    /// Decides whether the chain `wanted`, from this file's `setting`, takes the place of
+    /// `current`, and notes the outcome.
     ///
-    /// Without trust it can only drop models from the end. Any other change sends work to a model before its turn.
+    /// Without trust a project can only drop models from the end. Any other change sends work to a
+    /// model before its turn.
     pub fn offer_chain(
         &self,
         setting: &str,
@@ -103,34 +105,15 @@ impl ProjectFile {
         true
     }
 
-    /// It is not trusted, and has no folder, until the caller says so.
+    /// Reads a project's file. It is not trusted, and has no folder, until the caller says so.
     pub fn parse(source: &Source, user: &Config) -> Result<Self, UserError> {
         let mut file: File = source.parse()?;
-        let users_own = [
-            file.endpoints.as_ref().map(|_| "endpoints"),
-            file.models.as_ref().map(|_| "models"),
-            file.backends.as_ref().map(|_| "backends"),
-            file.max_repeats.map(|_| "max_repeats"),
-            file.workers_may_edit.map(|_| "workers_may_edit"),
-            file.flow
-                .as_ref()
-                .filter(|flow| !flow.allow.is_empty())
-                .map(|_| "flow.allow"),
-            file.ask_answer.as_ref().map(|_| "askAnswer"),
-            file.ask_timeout.map(|_| "ask_timeout"),
-            file.secrets.as_ref().map(|_| "secrets"),
-        ];
-        if let Some(section) = users_own.into_iter().flatten().next() {
-            let hint = format!(
-                "remove it, and add what you trust of it to {}",
-                user.path().display()
-            );
-            return Err(source
-                .error_at(
-                    &section.split('.').collect::<Vec<_>>(),
-                    "a project cannot set this",
-                )
-                .hint(hint));
+        if let Some(setting) = first_users_setting(&file) {
+            let keys: Vec<_> = setting.split('.').collect();
+            let error = source.error_at(&keys, "a project cannot set this");
+            let users_file = user.path().display();
+            let hint = format!("remove it, and add what you trust of it to {users_file}");
+            return Err(error.hint(hint));
         }
         Ok(Self {
             path: source.path.clone(),
@@ -144,4 +127,26 @@ impl ProjectFile {
             retention: file.task_retention_days,
         })
     }
+}
+
+/// The first setting in a file that only the user's own config may have.
+fn first_users_setting(file: &File) -> Option<&'static str> {
+    let has_flow_allow = file
+        .flow
+        .as_ref()
+        .is_some_and(|flow| !flow.allow.is_empty());
+    let settings = [
+        ("endpoints", file.endpoints.is_some()),
+        ("models", file.models.is_some()),
+        ("backends", file.backends.is_some()),
+        ("max_repeats", file.max_repeats.is_some()),
+        ("workers_may_edit", file.workers_may_edit.is_some()),
+        ("flow.allow", has_flow_allow),
+        ("askAnswer", file.ask_answer.is_some()),
+        ("ask_timeout", file.ask_timeout.is_some()),
+        ("secrets", file.secrets.is_some()),
+    ];
+    settings
+        .into_iter()
+        .find_map(|(setting, is_set)| is_set.then_some(setting))
 }

@@ -6,29 +6,32 @@ use std::path::Path;
 use super::{Config, FlowSettings, ProjectConfig, ProjectNotes, Retention};
 use crate::os::files;
 
-const MAX_PARALLEL: u32 = 4;
-const USUAL_DEPTH: u32 = 2;
+const DEFAULT_MAX_PARALLEL: u32 = 4;
+const DEFAULT_MAX_DEPTH: u32 = 2;
 /// The most that a trusted project can ask for, where the user has set no `max_depth`.
-const PROJECTS_DEEPEST: u32 = 5;
+const MAX_PROJECT_DEPTH: u32 = 5;
 
 impl Config {
     /// How deep delegation may nest: a run that a worker starts is at depth 2.
     pub fn max_depth(&self, project: Option<&ProjectConfig>, notes: &mut ProjectNotes) -> u32 {
         let files = ProjectConfig::files_of(project).iter();
-        let wishes: Vec<_> = files
+        let requested: Vec<_> = files
             .filter_map(|file| Some((file, file.max_depth?.get())))
             .collect();
         let ceiling = match self.max_depth {
             Some(users) => users.get(),
-            None if wishes.iter().any(|(file, _)| file.is_trusted) => PROJECTS_DEEPEST,
+            None if requested.iter().any(|(file, _)| file.is_trusted) => MAX_PROJECT_DEPTH,
             None => {
-                for (file, _) in wishes.iter().filter(|(_, depth)| *depth > USUAL_DEPTH) {
+                for (file, _) in requested
+                    .iter()
+                    .filter(|(_, depth)| *depth > DEFAULT_MAX_DEPTH)
+                {
                     notes.ignore(&file.path, "max_depth");
                 }
-                USUAL_DEPTH
+                DEFAULT_MAX_DEPTH
             }
         };
-        wishes
+        requested
             .iter()
             .map(|(_, depth)| *depth)
             .fold(ceiling, u32::min)
@@ -36,7 +39,9 @@ impl Config {
 
     /// How many of one caller's spawned agents work at a time.
     pub fn max_parallel(&self, project: Option<&ProjectConfig>) -> usize {
-        let users = self.max_parallel.map_or(MAX_PARALLEL, NonZeroU32::get);
+        let users = self
+            .max_parallel
+            .map_or(DEFAULT_MAX_PARALLEL, NonZeroU32::get);
         let projects = ProjectConfig::files_of(project)
             .iter()
             .filter_map(|file| file.max_parallel);
@@ -61,7 +66,8 @@ impl Config {
         settings
     }
 
-    /// For the board of the project at `root`. Deleting is no limit, so an enclosing project has no say in it.
+    /// How long the board of the project at `root` keeps ended tasks. Deleting is no limit, so an
+    /// enclosing project has no say in it.
     pub fn retention(
         &self,
         root: &Path,
@@ -94,7 +100,7 @@ mod tests {
 
     #[test]
     fn only_a_trusted_project_raises_the_depth() {
-        for (users, files, depth, is_said) in [
+        for (users, files, depth, has_note) in [
             ("", &[("max_depth: 4", false)][..], 2, true),
             ("", &[("max_depth: 1", false)], 1, false),
             ("", &[("max_depth: 9", true)], 5, false),
@@ -113,7 +119,7 @@ mod tests {
                 depth,
                 "{files:?}"
             );
-            assert_eq!(!notes.lines().is_empty(), is_said, "{files:?}");
+            assert_eq!(!notes.lines().is_empty(), has_note, "{files:?}");
         }
     }
 
@@ -139,42 +145,33 @@ mod tests {
     #[test]
     fn an_untrusted_project_only_shortens_a_flow() {
         let user = parse("flow: { plan: [opus, codex], high: [opus, codex] }").unwrap();
-        let text = "flow: { plan: [opus], high: [codex], review: [gemini], relay: gemini, relay_model: big,
-            relay_effort: max, relay_max_fix_rounds: 3, relay_timeout_minutes: 5, backends: { codex: { model: big } } }";
+        let text = "flow: { plan: [opus], high: [codex], review: [gemini], relay: gemini,
+            relay_model: big, relay_effort: max, relay_max_fix_rounds: 3, relay_timeout_minutes: 5,
+            backends: { codex: { model: big } } }";
         let mut notes = ProjectNotes::default();
 
         let flow = user.flow_in(Some(&project(&user, &[(text, false)])), &mut notes);
 
-        assert_eq!((flow.fix_rounds(), flow.timeout_minutes()), (2, 5));
-        assert_eq!(
-            [
-                flow.plan.unwrap().0.join(" "),
-                flow.high.unwrap().0.join(" ")
-            ],
-            ["opus", "opus codex"]
-        );
-        assert!(flow.review.is_none() && flow.backends.is_empty());
+        assert_eq!(flow.fix_rounds(), 2);
+        assert_eq!(flow.timeout_minutes(), 5);
+        assert_eq!(flow.plan.unwrap().0, ["opus"]);
+        assert_eq!(flow.high.unwrap().0, ["opus", "codex"]);
+        assert!(flow.review.is_none());
+        assert!(flow.backends.is_empty());
         assert_eq!(
             [flow.relay, flow.relay_model, flow.relay_effort],
             [None, None, None]
         );
-        let said = notes.lines();
-        assert!(
-            said[0].contains("`flow.plan`")
-                && said[1].contains("ignored `flow.high`, `flow.review`")
-        );
+        let lines = notes.lines();
+        assert!(lines[0].contains("`flow.plan`"));
+        assert!(lines[1].contains("ignored `flow.high`, `flow.review`"));
 
         let flow = user.flow_in(
             Some(&project(&user, &[(text, true)])),
             &mut ProjectNotes::default(),
         );
-        assert_eq!(
-            (
-                flow.fix_rounds(),
-                flow.relay.as_deref(),
-                flow.backends.len()
-            ),
-            (3, Some("gemini"), 1)
-        );
+        assert_eq!(flow.fix_rounds(), 3);
+        assert_eq!(flow.relay.as_deref(), Some("gemini"));
+        assert_eq!(flow.backends.len(), 1);
     }
 }

@@ -6,6 +6,8 @@ use indexmap::IndexMap;
 
 use crate::claude_code;
 
+/// The settings of a project that have chosen a model, and those that were ignored.
+///
 /// Each map is by setting, so that a checkout and its worktree are not both named for one.
 #[derive(Debug, Clone, Default)]
 pub struct ProjectNotes {
@@ -14,15 +16,15 @@ pub struct ProjectNotes {
 }
 
 impl ProjectNotes {
-    /// The setting in `file` has decided where work goes.
-    pub fn chose(&mut self, file: &Path, setting: &str, choice: &str) {
+    /// Notes that the setting in `file` has sent work to these models.
+    pub fn chose(&mut self, file: &Path, setting: &str, models: &str) {
         self.chosen.insert(
             setting.to_owned(),
-            format!("`{setting}` in {} chose {choice}", file.display()),
+            format!("`{setting}` in {} chose {models}", file.display()),
         );
     }
 
-    /// The setting in `file` would have needed trust.
+    /// Notes that the setting in `file` would have needed trust.
     pub fn ignore(&mut self, file: &Path, setting: &str) {
         self.ignored.insert(setting.to_owned(), file.to_owned());
     }
@@ -44,7 +46,8 @@ impl ProjectNotes {
             let settings = settings.join(", ");
             let advice = claude_code::how_to_trust(file);
             format!(
-                "ignored {settings} in {}, since a project that is not trusted can only narrow; {advice}",
+                "ignored {settings} in {}, since a project that is not trusted can only narrow; \
+                 {advice}",
                 file.display()
             )
         });

@@ -16,12 +16,13 @@ use super::{
     Retention, TaskType, Thinking,
 };
 
-/// A section may be left empty, and so may an entry in it.
+/// A section of named entries. It may be left empty, and so may an entry in it.
 pub type Section<T, Key = String> = Option<IndexMap<Key, Option<T>>>;
 
 /// Fields to add to a request's body.
 pub type Fields = serde_json::Map<String, serde_json::Value>;
 
+/// The settings of a config file.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(
     deny_unknown_fields,
@@ -48,6 +49,7 @@ pub struct File {
     pub secrets: Option<SecretsEntry>,
 }
 
+/// An HTTP API, with its key and dialect.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(
     deny_unknown_fields,
@@ -78,6 +80,7 @@ pub struct EndpointEntry {
     pub stall_timeout: Option<NonZeroU32>,
 }
 
+/// A model at one of the endpoints.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(
     deny_unknown_fields,
@@ -94,6 +97,7 @@ pub struct ModelEntry {
     pub body: Option<Fields>,
 }
 
+/// The settings of one agent type.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(
     deny_unknown_fields,
@@ -114,14 +118,18 @@ fn present<'de, D: de::Deserializer<'de>, T: Deserialize<'de> + Default>(
     Ok(Some(Option::deserialize(value)?.unwrap_or_default()))
 }
 
+/// Reads the needs as [`Names`], so that they too can be one text with commas.
 fn needs<'de, D: de::Deserializer<'de>>(value: D) -> Result<Option<Vec<Need>>, D::Error> {
-    let each = |Names(names)| {
-        names
-            .into_iter()
-            .map(|name| Need::deserialize(name.into_deserializer()))
-            .collect()
+    let Some(Names(names)) = Option::deserialize(value)? else {
+        return Ok(None);
     };
-    Option::deserialize(value)?.map(each).transpose()
+    let mut needs = Vec::new();
+    for name in names {
+        needs.push(Need::deserialize(
+            IntoDeserializer::<D::Error>::into_deserializer(name),
+        )?);
+    }
+    Ok(Some(needs))
 }
 
 /// A section's entries, with an empty one as the default.

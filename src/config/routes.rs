@@ -8,10 +8,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::passthrough::Passthrough;
-use super::raw::{File, Names, entries};
+use super::raw::{AgentEntry, File, Names, entries};
 use super::{Backend, CliModel, Model, NATIVE, Source, TaskType, Tools, insert_once};
 use crate::error::{UserError, suggest};
 
+/// The rules of one config file for which model does which work.
+///
 /// Names are matched without regard to letter case, so the maps' keys are in lower case.
 #[derive(Debug, Default)]
 pub struct Rules {
@@ -21,17 +23,19 @@ pub struct Rules {
     passthrough: Passthrough,
 }
 
+/// The settings of one agent type, with its models resolved.
 #[derive(Debug)]
 pub struct AgentRule {
     /// The agent type as written.
     pub name: String,
-    /// `None` leaves the choice of model to the other rules.
+    /// The agent's models; `None` leaves them to the other rules.
     pub chain: Option<Chain>,
     pub tools: Option<Tools>,
     pub bare: bool,
     pub mode: Mode,
 }
 
+/// Whether an agent runs within Claude Code, or as a process of its own.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Mode {
@@ -40,20 +44,23 @@ pub enum Mode {
     Process,
 }
 
-/// Models in order of preference; never empty.
+/// A list of models in order of preference. It is never empty.
 #[derive(Debug, Clone)]
 pub struct Chain(Vec<ModelRef>);
 
+/// An entry in a chain: something that work can be sent to.
 #[derive(Debug, Clone)]
 pub enum ModelRef {
     /// Claude Code's own subagent.
     Native,
+    /// A model at an endpoint.
     Model(Arc<Model>),
+    /// An agent CLI on its own login.
     Cli(CliModel),
 }
 
 impl ModelRef {
-    /// One of `models`, which may take a built-in name, else a built-in one.
+    /// What a name stands for: one of `models`, else `native` or a CLI.
     pub fn among(name: &str, models: &IndexMap<String, Arc<Model>>) -> Option<Self> {
         match models.get(&name.to_lowercase()) {
             Some(model) => Some(Self::Model(Arc::clone(model))),
@@ -64,30 +71,26 @@ impl ModelRef {
 
     /// The CLI that works on it in a process run.
     pub fn backend(&self) -> Backend {
-        if let Self::Cli(login) = self {
-            login.backend
-        } else {
-            Backend::Claude
+        match self {
+            Self::Cli(cli) => cli.backend,
+            Self::Native | Self::Model(_) => Backend::Claude,
         }
     }
 
     /// Whether it is Claude on the user's own login, and so no other provider.
     pub fn is_claudes_own(&self) -> bool {
-        matches!(
-            self,
-            Self::Native
-                | Self::Cli(CliModel {
-                    backend: Backend::Claude,
-                    ..
-                })
-        )
+        match self {
+            Self::Native => true,
+            Self::Model(_) => false,
+            Self::Cli(cli) => cli.backend == Backend::Claude,
+        }
     }
 
     pub fn name(&self) -> &str {
         match self {
             Self::Native => NATIVE,
             Self::Model(model) => &model.name,
-            Self::Cli(login) => &login.name,
+            Self::Cli(cli) => &cli.name,
         }
     }
 }
@@ -104,7 +107,7 @@ impl Chain {
             .filter(|first| !matches!(first, ModelRef::Native))
     }
 
-    /// The same, if it is at an endpoint.
+    /// The first entry, if it is a model at an endpoint.
     pub fn first_model(&self) -> Option<&Arc<Model>> {
         if let ModelRef::Model(model) = self.0.first()? {
             Some(model)
@@ -113,35 +116,28 @@ impl Chain {
         }
     }
 
+    /// All the entries, in order.
     pub fn choices(&self) -> &[ModelRef] {
         &self.0
     }
 
+    /// The entries that are agent CLIs.
     pub fn logins(&self) -> impl Iterator<Item = &CliModel> {
-        self.0.iter().filter_map(|choice| {
-            if let ModelRef::Cli(login) = choice {
-                Some(login)
-            } else {
-                None
-            }
+        self.0.iter().filter_map(|entry| match entry {
+            ModelRef::Cli(cli) => Some(cli),
+            ModelRef::Native | ModelRef::Model(_) => None,
         })
     }
 
     pub fn names(&self) -> Vec<String> {
-        self.0
-            .iter()
-            .map(|choice| choice.name().to_owned())
-            .collect()
+        self.0.iter().map(|entry| entry.name().to_owned()).collect()
     }
 
-    /// Those that the gateway can call.
+    /// The entries at endpoints, which are those that the gateway can call.
     pub fn models(&self) -> impl Iterator<Item = Arc<Model>> {
-        self.0.iter().filter_map(|choice| {
-            if let ModelRef::Model(model) = choice {
-                Some(Arc::clone(model))
-            } else {
-                None
-            }
+        self.0.iter().filter_map(|entry| match entry {
+            ModelRef::Model(model) => Some(Arc::clone(model)),
+            ModelRef::Native | ModelRef::Cli(_) => None,
         })
     }
 
@@ -156,25 +152,21 @@ impl Chain {
                 .error_at(keys, "this names no model")
                 .hint("name one of your `models`, or `native`"));
         }
-        let choose = |name: &String| {
-            ModelRef::among(name, models).ok_or_else(|| {
+        let mut entries = Vec::new();
+        for name in &names.0 {
+            let Some(entry) = ModelRef::among(name, models) else {
                 let known = models
                     .values()
                     .map(|model| model.name.as_str())
                     .chain([NATIVE])
                     .chain(CliModel::names());
                 let hint = suggest(name, known, "add it under `models` in your own config");
-                source
-                    .error_at(keys, format!("no model named `{name}`"))
-                    .hint(hint)
-            })
-        };
-        names
-            .0
-            .iter()
-            .map(choose)
-            .collect::<Result<_, _>>()
-            .map(Self)
+                let error = source.error_at(keys, format!("no model named `{name}`"));
+                return Err(error.hint(hint));
+            };
+            entries.push(entry);
+        }
+        Ok(Self(entries))
     }
 }
 
@@ -187,6 +179,40 @@ impl From<ModelRef> for Chain {
 impl fmt::Display for Chain {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.names().join(", "))
+    }
+}
+
+impl AgentRule {
+    fn resolve(
+        name: &str,
+        entry: &AgentEntry,
+        models: &IndexMap<String, Arc<Model>>,
+        source: &Source,
+    ) -> Result<Self, UserError> {
+        let chain = match &entry.model {
+            Some(names) => Some(Chain::resolve(
+                names,
+                &["agents", name, "model"],
+                models,
+                source,
+            )?),
+            None => None,
+        };
+        let tools = match &entry.tools {
+            Some(names) => Tools::parse(names).map_err(|(problem, fix)| {
+                source
+                    .error_at(&["agents", name, "tools"], problem)
+                    .hint(fix)
+            })?,
+            None => None,
+        };
+        Ok(Self {
+            name: name.to_owned(),
+            chain,
+            tools,
+            bare: entry.bare.unwrap_or(false),
+            mode: entry.mode.unwrap_or_default(),
+        })
     }
 }
 
@@ -204,19 +230,7 @@ impl Rules {
         };
         for (name, entry) in entries(file.agents.take()) {
             refuse_wildcard(["agents", &name], source)?;
-            let chain = |names| Chain::resolve(names, &["agents", &name, "model"], models, source);
-            let tools = entry.tools.as_ref().map_or(Ok(None), Tools::parse);
-            let rule = AgentRule {
-                name: name.clone(),
-                chain: entry.model.as_ref().map(chain).transpose()?,
-                tools: tools.map_err(|(problem, fix)| {
-                    source
-                        .error_at(&["agents", &name, "tools"], problem)
-                        .hint(fix)
-                })?,
-                bare: entry.bare.unwrap_or(false),
-                mode: entry.mode.unwrap_or_default(),
-            };
+            let rule = AgentRule::resolve(&name, &entry, models, source)?;
             insert_once(&mut rules.agents, ["agents", &name], rule, source)?;
         }
         for (name, names) in entries(file.preferences.take()) {
@@ -258,12 +272,12 @@ impl Rules {
 }
 
 /// An entry with such a name would apply to nothing.
-fn refuse_wildcard(keys: [&str; 2], source: &Source) -> Result<(), UserError> {
-    if keys[1].contains(['*', '?']) {
+fn refuse_wildcard([section, name]: [&str; 2], source: &Source) -> Result<(), UserError> {
+    if name.contains(['*', '?']) {
         let hint =
             "write one entry for each name; `preferences.default` serves every agent that has none";
         return Err(source
-            .error_at(&keys, "a name here cannot have a wildcard")
+            .error_at(&[section, name], "a name here cannot have a wildcard")
             .hint(hint));
     }
     Ok(())

@@ -6,6 +6,7 @@ use serde::Deserialize;
 use super::{Names, Source};
 use crate::error::UserError;
 
+/// Which secrets may go to a provider.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(
     default,
@@ -32,7 +33,8 @@ impl SentSecrets {
             if let Some(name) = variable_name(&item) {
                 sent.variables.push(name.to_owned());
             } else if item.starts_with(['$', '!']) || item.split('/').any(|part| part == "..") {
-                let hint = "write a file's name, or a path that begins with `./`, `~/` or `/` and has no `..`";
+                let hint = "write a file's name, or a path that begins with `./`, `~/` or `/` \
+                            and has no `..`";
                 return Err(error(format!("no file would fit `{item}`")).hint(hint));
             } else if let Err(fault) = globset::Glob::new(&item) {
                 return Err(error(fault.to_string()).hint("correct the path"));

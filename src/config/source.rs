@@ -14,13 +14,15 @@ use crate::os::files;
 use crate::text::one_line;
 
 const MAX_BYTES: u64 = 1_000_000;
-/// The YAML scanner's time grows with the square of the nesting, and it checks the depth only afterwards.
+/// The YAML scanner's time grows with the square of the nesting, and it checks the depth only
+/// afterwards.
 const MAX_OPEN_BRACKETS: usize = 200;
 
+/// A config file's path and text.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Source {
     pub path: PathBuf,
-    /// As saved, with any byte order mark.
+    /// The text as it is saved, with any byte order mark.
     pub text: String,
 }
 
@@ -32,7 +34,7 @@ impl fmt::Debug for Source {
 }
 
 impl Source {
-    /// `None` if there is no such file. One that was saved as `.yml` stands in for its `.yaml`.
+    /// Reads a file; `None` if it is not there. A `.yml` file can stand in for its `.yaml`.
     pub fn read(path: &Path) -> Result<Option<Self>, UserError> {
         let problem =
             |what: &dyn fmt::Display| UserError::new(format!("{}: {what}", path.display()));
@@ -47,22 +49,20 @@ impl Source {
         }
         let mut bytes = Vec::new();
         match File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes)) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-            Err(error) => Err(problem(&error).hint("make it a file that you can read")),
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+            Err(error) => return Err(problem(&error).hint("make it a file that you can read")),
             Ok(size) if size as u64 > MAX_BYTES => {
-                Err(problem(&"the file is over the limit of 1 MB")
-                    .hint("check that this is the right file"))
+                let error = problem(&"the file is over the limit of 1 MB");
+                return Err(error.hint("check that this is the right file"));
             }
-            Ok(_) => match String::from_utf8(bytes) {
-                Ok(text) => Ok(Some(Self {
-                    path: path.to_owned(),
-                    text,
-                })),
-                Err(_) => {
-                    Err(problem(&"the file is not UTF-8 text").hint("save it again as UTF-8"))
-                }
-            },
+            Ok(_) => {}
         }
+        let text = String::from_utf8(bytes)
+            .map_err(|_| problem(&"the file is not UTF-8 text").hint("save it again as UTF-8"))?;
+        Ok(Some(Self {
+            path: path.to_owned(),
+            text,
+        }))
     }
 
     /// The text without its byte order mark.
@@ -102,26 +102,25 @@ impl Source {
     }
 
     fn syntax_error(&self, error: &serde_yaml::Error) -> UserError {
-        let line = error
-            .location()
-            .and_then(|at| self.content().lines().nth(at.line().saturating_sub(1)));
+        let text = self.content();
         let message = error.to_string();
-        let hint = if line.is_some_and(|line| line.trim_start_matches(' ').starts_with('\t')) {
+        let faulty_line = error
+            .location()
+            .and_then(|at| text.lines().nth(at.line().saturating_sub(1)))
+            .unwrap_or_default();
+        let any_line_starts_with = |start: &str| {
+            text.lines()
+                .any(|line| line.trim_start().starts_with(start))
+        };
+        let hint = if faulty_line.trim_start_matches(' ').starts_with('\t') {
             "indent with spaces, not tabs"
-        } else if self
-            .content()
-            .lines()
-            .any(|line| line.trim_start().starts_with("```"))
-        {
+        } else if any_line_starts_with("```") {
             "remove the ``` lines around it"
-        } else if self
-            .content()
-            .lines()
-            .any(|line| line.trim_start().starts_with("//"))
-        {
+        } else if any_line_starts_with("//") {
             "begin comments with `#`, not `//`"
-        } else if self.content().contains(['\u{a0}', '\u{3000}', '：']) {
-            "the file has a no-break space, or a full-width space or colon; retype it as a plain one"
+        } else if text.contains(['\u{a0}', '\u{3000}', '：']) {
+            "the file has a no-break space, or a full-width space or colon; retype it as a plain \
+             one"
         } else if message.contains("alias") || message.contains("anchor") {
             "put a value that begins with `*` or `&` in quotes"
         } else if message.contains("duplicate entry") {
@@ -136,44 +135,28 @@ impl Source {
 
     /// Rewords serde's message. A misplaced value may be a key, so none is repeated.
     fn shape_error(&self, error: &serde_yaml::Error) -> UserError {
+        let located = |problem: &str| self.located(error.location(), problem);
         let full = error.to_string();
         let message = full
             .rsplit_once(" at line ")
             .map_or(full.as_str(), |(message, _)| message);
         let (problem, expected) = message.rsplit_once(", expected ").unwrap_or((message, ""));
-        let (problem, hint) = if let Some((path, rest)) = problem.split_once("unknown field `") {
-            let typed = rest.trim_end_matches('`');
+        if let Some((path, field)) = problem.split_once("unknown field `") {
+            let typed = field.trim_end_matches('`');
             let name = typed.split([':', '=', ' ']).next().unwrap_or(typed);
-            let hint = if name == typed {
-                suggest(
-                    name,
-                    expected.split('`').skip(1).step_by(2),
-                    &format!("use {expected}"),
-                )
-            } else {
-                format!("write it as `{name}: <value>`, with a space after the colon")
-            };
-            (
-                format!("{path}unknown setting `{}`", one_line(name, 24)),
-                hint,
-            )
-        } else if let Some((path, _)) = ["invalid type", "invalid value", "unknown variant"]
-            .iter()
-            .find_map(|wording| problem.split_once(wording))
-        {
-            (
-                format!("{path}this is the wrong kind of value"),
-                format!("write {}", in_plain_words(expected)),
-            )
-        } else if message.contains("missing field") {
-            (
-                message.replace("missing field", "missing setting"),
-                "add it".to_owned(),
-            )
-        } else {
-            (message.to_owned(), "correct it".to_owned())
-        };
-        self.located(error.location(), &problem).hint(hint)
+            let problem = format!("{path}unknown setting `{}`", one_line(name, 24));
+            return located(&problem).hint(hint_for_unknown(name, typed, expected));
+        }
+        for wording in ["invalid type", "invalid value", "unknown variant"] {
+            if let Some((path, _)) = problem.split_once(wording) {
+                return located(&format!("{path}this is the wrong kind of value"))
+                    .hint(format!("write {}", in_plain_words(expected)));
+            }
+        }
+        if message.contains("missing field") {
+            return located(&message.replace("missing field", "missing setting")).hint("add it");
+        }
+        located(message).hint("correct it")
     }
 
     /// An error at the value that `keys` lead to, or at the nearest enclosing one that is written.
@@ -188,9 +171,7 @@ impl Source {
     }
 
     fn located(&self, location: Option<serde_yaml::Location>, message: &str) -> UserError {
-        let place = location
-            .map(|at| format!(":{}:{}", at.line(), at.column()))
-            .unwrap_or_default();
+        let place = location.map_or_default(|at| format!(":{}:{}", at.line(), at.column()));
         UserError::new(format!(
             "{}{place}: {}",
             self.path.display(),
@@ -199,6 +180,17 @@ impl Source {
     }
 }
 
+/// The hint for an unknown setting. What was `typed` is more than its `name` if a value is stuck
+/// to it. `expected` is serde's list of the known ones, each in backticks.
+fn hint_for_unknown(name: &str, typed: &str, expected: &str) -> String {
+    if name != typed {
+        return format!("write it as `{name}: <value>`, with a space after the colon");
+    }
+    let known = expected.split('`').skip(1).step_by(2);
+    suggest(name, known, &format!("use {expected}"))
+}
+
+/// Rewords what serde expected.
 fn in_plain_words(expected: &str) -> &str {
     match expected {
         "a boolean" => "`true` or `false`",
@@ -213,7 +205,8 @@ fn in_plain_words(expected: &str) -> &str {
     }
 }
 
-/// Walks down to a value and fails there: failing is the one way to learn a position from the YAML library.
+/// A reader that walks down to a value and fails there. Failing is the one way to learn a position
+/// from the YAML library.
 struct Seek<'a>(&'a [&'a str]);
 
 impl<'de> DeserializeSeed<'de> for Seek<'_> {

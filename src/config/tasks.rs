@@ -1,15 +1,16 @@
 //! The settings for parallel agents and their tasks.
 
-use std::fmt;
-
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Backend;
 
 /// The kind of work that an agent is spawned for.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema, strum::Display,
+)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum TaskType {
     Orchestration,
     Research,
@@ -20,18 +21,12 @@ pub enum TaskType {
 }
 
 impl TaskType {
-    /// Where it goes unless `routing` says otherwise.
+    /// The CLI that such work goes to, unless `routing` says otherwise.
     pub fn usual_backend(self) -> Backend {
         match self {
             Self::Orchestration | Self::DocumentWriting | Self::CodeReview => Backend::Claude,
             Self::Research | Self::DocumentReview | Self::CodeWriting => Backend::Codex,
         }
-    }
-}
-
-impl fmt::Display for TaskType {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&crate::text::variant_name(self))
     }
 }
 

@@ -1,3 +1,5 @@
+//! Reading configs, with the helpers that other modules' tests use too.
+
 use super::*;
 
 pub const EXAMPLE: &str = "
@@ -39,7 +41,7 @@ pub fn parse(text: &str) -> Result<Config, UserError> {
     Config::parse(source(text))
 }
 
-/// Each text with whether it is trusted, outermost first.
+/// A project's config from each file's text and whether it is trusted, outermost first.
 pub fn project(user: &Config, files: &[(&str, bool)]) -> ProjectConfig {
     let file = |&(text, is_trusted): &(&str, bool)| ProjectFile {
         is_trusted,
@@ -159,122 +161,152 @@ fn files_as_people_save_them_mean_the_same() {
     }
 }
 
+/// One change to [`EXAMPLE`], with two parts of the error that it must cause.
+struct Mistake {
+    right: &'static str,
+    wrong: &'static str,
+    place: &'static str,
+    fix: &'static str,
+}
+
+const MISTAKES: &[Mistake] = &[
+    Mistake {
+        right: "base_url:",
+        wrong: "base_ulr:",
+        place: ":14:5: endpoints.minimax",
+        fix: "did you mean `base_url`?",
+    },
+    Mistake {
+        right: "agents:",
+        wrong: "agent:",
+        place: ":2:1: unknown setting `agent`",
+        fix: "did you mean `agents`?",
+    },
+    Mistake {
+        right: "256000",
+        wrong: "256k",
+        place: ":21:21: models.minimax-m27.context_window",
+        fix: "a whole number",
+    },
+    Mistake {
+        right: "bare: true",
+        wrong: "bare: maybe",
+        place: ":6:11: agents.Explore.bare",
+        fix: "`true` or `false`",
+    },
+    Mistake {
+        right: "bare: true",
+        wrong: "mode: proces",
+        place: ":6:11: agents.Explore.mode",
+        fix: "`inline` or `process`",
+    },
+    Mistake {
+        right: "model: minimax-m27",
+        wrong: "model: minimax-m2.7",
+        place: ":4:12: agents.Explore.model",
+        fix: "did you mean `minimax-m27`?",
+    },
+    Mistake {
+        right: "default: [minimax-m27]",
+        wrong: "default: []",
+        place: ":26:12: preferences.default",
+        fix: "name one of your `models`",
+    },
+    Mistake {
+        right: "endpoint: minimax",
+        wrong: "endpoint: minmax",
+        place: ":19:15: models.minimax-m27.endpoint",
+        fix: "did you mean `minimax`?",
+    },
+    Mistake {
+        right: "sk-xxx",
+        wrong: "a\n    needs: reasonig",
+        place: "endpoints.minimax",
+        fix: "one of `reasoning`",
+    },
+    Mistake {
+        right: "256000",
+        wrong: "9\n    price: { input: 1 }",
+        place: "price: missing setting `output`",
+        fix: "add it",
+    },
+    Mistake {
+        right: "sk-xxx",
+        wrong: "''",
+        place: ":15:14: endpoints.minimax.api_key",
+        fix: "fill it in",
+    },
+    Mistake {
+        right: " sk-xxx",
+        wrong: "",
+        place: ":15:13: endpoints.minimax.api_key",
+        fix: "fill it in",
+    },
+    Mistake {
+        right: "sk-xxx",
+        wrong: "${KEY}",
+        place: ":15:14: endpoints.minimax.api_key",
+        fix: "`api_key_env`",
+    },
+    Mistake {
+        right: "sk-xxx",
+        wrong: "a\n    api_key_env: B",
+        place: ":14:5: endpoints.minimax",
+        fix: "keep one",
+    },
+    Mistake {
+        right: "https://",
+        wrong: "",
+        place: ":14:15: endpoints.minimax.base_url",
+        fix: "`https://host/v1`",
+    },
+    Mistake {
+        right: "Read,Glob,Grep,Bash",
+        wrong: "Raed",
+        place: ":5:12: agents.Explore.tools",
+        fix: "did you mean `Read`?",
+    },
+    Mistake {
+        right: "Read,Glob,Grep,Bash",
+        wrong: "Bash(git log)",
+        place: ":5:12: agents.Explore.tools",
+        fix: "permission rule",
+    },
+    Mistake {
+        right: "  Plan:",
+        wrong: "  explore:",
+        place: ":8:5: agents.explore",
+        fix: "keep one",
+    },
+    Mistake {
+        right: "  Plan:",
+        wrong: "  Explore:",
+        place: "duplicate entry",
+        fix: "merge the two",
+    },
+    Mistake {
+        right: "    bare",
+        wrong: "\tbare",
+        place: ":6:1:",
+        fix: "spaces, not tabs",
+    },
+];
+
 #[test]
 fn a_mistake_is_reported_with_its_place_and_its_fix() {
-    for (right, wrong, place, fix) in [
-        (
-            "base_url:",
-            "base_ulr:",
-            ":14:5: endpoints.minimax",
-            "did you mean `base_url`?",
-        ),
-        (
-            "agents:",
-            "agent:",
-            ":2:1: unknown setting `agent`",
-            "did you mean `agents`?",
-        ),
-        (
-            "256000",
-            "256k",
-            ":21:21: models.minimax-m27.context_window",
-            "a whole number",
-        ),
-        (
-            "bare: true",
-            "bare: maybe",
-            ":6:11: agents.Explore.bare",
-            "`true` or `false`",
-        ),
-        (
-            "bare: true",
-            "mode: proces",
-            ":6:11: agents.Explore.mode",
-            "`inline` or `process`",
-        ),
-        (
-            "model: minimax-m27",
-            "model: minimax-m2.7",
-            ":4:12: agents.Explore.model",
-            "did you mean `minimax-m27`?",
-        ),
-        (
-            "default: [minimax-m27]",
-            "default: []",
-            ":26:12: preferences.default",
-            "name one of your `models`",
-        ),
-        (
-            "endpoint: minimax",
-            "endpoint: minmax",
-            ":19:15: models.minimax-m27.endpoint",
-            "did you mean `minimax`?",
-        ),
-        (
-            "sk-xxx",
-            "a\n    needs: reasonig",
-            "endpoints.minimax",
-            "one of `reasoning`",
-        ),
-        (
-            "256000",
-            "9\n    price: { input: 1 }",
-            "price: missing setting `output`",
-            "add it",
-        ),
-        (
-            "sk-xxx",
-            "''",
-            ":15:14: endpoints.minimax.api_key",
-            "fill it in",
-        ),
-        (
-            " sk-xxx",
-            "",
-            ":15:13: endpoints.minimax.api_key",
-            "fill it in",
-        ),
-        (
-            "sk-xxx",
-            "${KEY}",
-            ":15:14: endpoints.minimax.api_key",
-            "`api_key_env`",
-        ),
-        (
-            "sk-xxx",
-            "a\n    api_key_env: B",
-            ":14:5: endpoints.minimax",
-            "keep one",
-        ),
-        (
-            "https://",
-            "",
-            ":14:15: endpoints.minimax.base_url",
-            "`https://host/v1`",
-        ),
-        (
-            "Read,Glob,Grep,Bash",
-            "Raed",
-            ":5:12: agents.Explore.tools",
-            "did you mean `Read`?",
-        ),
-        (
-            "Read,Glob,Grep,Bash",
-            "Bash(git log)",
-            ":5:12: agents.Explore.tools",
-            "permission rule",
-        ),
-        ("  Plan:", "  explore:", ":8:5: agents.explore", "keep one"),
-        ("  Plan:", "  Explore:", "duplicate entry", "merge the two"),
-        ("    bare", "\tbare", ":6:1:", "spaces, not tabs"),
-    ] {
+    for Mistake {
+        right,
+        wrong,
+        place,
+        fix,
+    } in MISTAKES
+    {
         let error = parse(&EXAMPLE.replacen(right, wrong, 1))
             .unwrap_err()
             .to_string();
-        assert!(
-            error.starts_with("relay.yaml:") && error.contains(place) && error.contains(fix),
-            "{wrong}: {error}"
-        );
+        assert!(error.starts_with("relay.yaml:"), "{wrong}: {error}");
+        assert!(error.contains(place), "{wrong}: {error}");
+        assert!(error.contains(fix), "{wrong}: {error}");
     }
 }
 

@@ -6,7 +6,8 @@ use super::raw::Names;
 use crate::claude_code::rules;
 use crate::error::nearest;
 
-/// Used only to mend letter case and to catch typos: Claude Code adds tools with every release.
+/// The tools whose letter case is mended and whose typos are caught. Other names are taken as they
+/// are, since Claude Code adds tools with every release.
 const WELL_KNOWN: [&str; 12] = [
     "Agent",
     "Bash",
@@ -34,12 +35,13 @@ const ESSENTIAL: [&str; 5] = [
     "EndConversation",
 ];
 
-/// Tool names, and MCP servers as `mcp__<server>`.
+/// The only tools that an agent may call: their names, and whole MCP servers as `mcp__<server>`.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tools(Vec<String>);
 
 impl Tools {
-    /// `None` for `*`, which sets no limit. An error is the problem with its fix.
+    /// Reads a list of tools; `None` for `*`, which sets no limit. An error is the problem and its
+    /// fix.
     pub fn parse(names: &Names) -> Result<Option<Self>, (String, String)> {
         let words: Vec<&str> = names
             .0
@@ -62,20 +64,16 @@ impl Tools {
             .map(|names| Some(Self(names)))
     }
 
-    /// Those that change nothing.
+    /// The tools that change nothing.
     pub fn for_reading() -> Self {
         Self(["Read", "Glob", "Grep"].map(Into::into).into()).with_essentials()
     }
 
-    /// Those that it takes to change code.
+    /// The tools that it takes to change code.
     pub fn for_editing() -> Self {
-        Self(
-            ["Bash", "Edit", "Write"]
-                .map(Into::into)
-                .into_iter()
-                .chain(Self::for_reading().0)
-                .collect(),
-        )
+        let mut names = Vec::from(["Bash", "Edit", "Write"].map(String::from));
+        names.extend(Self::for_reading().0);
+        Self(names)
     }
 
     pub fn names(&self) -> &[String] {
@@ -120,6 +118,7 @@ impl Tools {
     }
 }
 
+/// A tool's name as Claude Code spells it. An error is the problem and its fix.
 fn canonical(word: &str) -> Result<String, (String, String)> {
     let word = word.strip_suffix("__*").unwrap_or(word);
     if !word
@@ -157,8 +156,10 @@ mod tests {
     #[test]
     fn a_server_stands_for_its_tools_and_no_others() {
         let limit = tools("read mcp__git__*");
-        assert!(limit.allows("Read") && limit.allows("mcp__git__log"));
-        assert!(!limit.allows("ReadMcpResource") && !limit.allows("mcp__github__push"));
+        assert!(limit.allows("Read"));
+        assert!(limit.allows("mcp__git__log"));
+        assert!(!limit.allows("ReadMcpResource"));
+        assert!(!limit.allows("mcp__github__push"));
     }
 
     #[test]
