@@ -16,8 +16,6 @@ mod tests;
 mod triage;
 mod wording;
 
-use std::time::Duration;
-
 pub use self::answering::{answer, check_context, denial, pending};
 pub use self::asking::{Created, create};
 pub use self::input::AskInput;
@@ -25,6 +23,3 @@ pub use self::outcome::{Outcome, late_answers};
 pub use self::state::{AskState, expire_if_due};
 pub use self::triage::Triage;
 pub use self::wording::{describe, granting, how_to_answer, while_waiting};
-
-/// How often a waiting worker's ask is looked at.
-pub const GLANCE: Duration = Duration::from_millis(10);

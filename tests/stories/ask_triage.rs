@@ -8,7 +8,7 @@ use crate::support::*;
 const RUNNER: &str = "askAnswer: { runner: { model: other } }";
 const ASK: &str = "mcp__plugin_task-relay_relay__ask";
 
-fn replying(reply: Value) -> Reply {
+fn replying(reply: &Value) -> Reply {
     Reply::say(&reply.to_string())
 }
 
@@ -19,7 +19,7 @@ fn with_runner(script: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> Wo
     world
 }
 
-/// An ask that comes to the caller, as `relay asks` lists it. It is then denied.
+/// Makes an ask that comes to the caller, and denies it. Gives it as `relay asks` listed it.
 fn passed_up<'a>(world: &World, words: impl IntoIterator<Item = &'a str>) -> Value {
     let asker = world.spawn(["ask"].into_iter().chain(words));
     let open = || world.relay(["asks", "--json"]).json()[0].clone();
@@ -32,7 +32,7 @@ fn passed_up<'a>(world: &World, words: impl IntoIterator<Item = &'a str>) -> Val
     ask
 }
 
-/// One ask for each rung, and then a report of what came back.
+/// A worker that asks the policy, the runner and the caller in turn, and reports the answers.
 fn asking(request: &Request, call: fn(&str, Value) -> Reply) -> Reply {
     let asks = [
         json!({ "prompt": "May I test?", "ask_type": "APPROVAL", "command": "cargo test" }),
@@ -46,10 +46,10 @@ fn asking(request: &Request, call: fn(&str, Value) -> Reply) -> Reply {
     )
 }
 
-fn with_three_rungs(worker: fn(&str, Value) -> Reply) -> World {
+fn with_policy_and_runner(worker: fn(&str, Value) -> Reply) -> World {
     let mut world = with_runner(move |request| match request.model() {
-        "other-1" if request.mentions("Which port?") => replying(json!({ "answer_text": "8042" })),
-        "other-1" => replying(json!({ "ask_back": "That is up to the user." })),
+        "other-1" if request.mentions("Which port?") => replying(&json!({ "answer_text": "8042" })),
+        "other-1" => replying(&json!({ "ask_back": "That is up to the user." })),
         _ => asking(request, worker),
     });
     world.policy("{ name: tests, decision: allow, commands: ['cargo test *'] }");
@@ -58,7 +58,7 @@ fn with_three_rungs(worker: fn(&str, Value) -> Reply) -> World {
 }
 
 #[track_caller]
-fn assert_used_each_rung(report: &str) {
+fn assert_each_has_answered(report: &str) {
     for part in [
         r#""ALLOW","answered_by":"policy","rule":"tests""#,
         r#""8042","answered_by":"runner""#,
@@ -69,9 +69,10 @@ fn assert_used_each_rung(report: &str) {
 }
 
 #[test]
-fn a_worker_on_each_cli_asks_in_mid_task_and_gets_an_answer_from_each_rung() {
-    let mut world = with_three_rungs(claude::relay);
-    let (codex, gemini) = (world.add_codex(""), world.add_gemini(Value::Null));
+fn a_worker_on_each_cli_asks_in_mid_task_and_gets_an_answer_from_policy_runner_and_caller() {
+    let mut world = with_policy_and_runner(claude::relay);
+    let codex = world.add_codex("");
+    let gemini = world.add_gemini(Value::Null);
     world
         .claude
         .script(|request| asking(request, claude::relay));
@@ -88,7 +89,7 @@ fn a_worker_on_each_cli_asks_in_mid_task_and_gets_an_answer_from_each_rung() {
         );
         assert_has(&waiting.stdout, "Which name?\n    - Ada\n    - Grace");
 
-        assert_used_each_rung(
+        assert_each_has_answered(
             &world
                 .relay(["answer", &id_in(&waiting.stdout, "ask"), "Grace"])
                 .success()
@@ -99,18 +100,17 @@ fn a_worker_on_each_cli_asks_in_mid_task_and_gets_an_answer_from_each_rung() {
         .worker
         .requests()
         .into_iter()
-        .find(|it| it.model() == "other-1")
+        .find(|request| request.model() == "other-1")
         .unwrap();
-    assert!(
-        to_runner.mentions(r#""service_port":"8042""#) && to_runner.mentions("Set up the service.")
-    );
+    assert!(to_runner.mentions(r#""service_port":"8042""#));
+    assert!(to_runner.mentions("Set up the service."));
     assert_eq!(to_runner.task().split("\n\n---\n\n").count(), 4);
     world.wait_until_quiet();
 }
 
 #[test]
 fn an_inline_agent_asks_too_with_no_prompt_for_the_tool() {
-    let world = with_three_rungs(claude::plugin);
+    let world = with_policy_and_runner(claude::plugin);
     world.configure(&format!(
         "{RUNNER}\nagents: {{ general-purpose: {{ tools: Read }} }}"
     ));
@@ -123,16 +123,14 @@ fn an_inline_agent_asks_too_with_no_prompt_for_the_tool() {
     session.say("Go on.");
     let open = || world.relay(["asks", "--json"]).json()[0].clone();
     wait_until("it has come up", || !open().is_null());
-    assert_eq!(
-        (&open()["run"], &world.runs()[0]["status"]),
-        (&world.runs()[0]["id"], &json!("waiting"))
-    );
+    assert_eq!(open()["run"], world.runs()[0]["id"]);
+    assert_eq!(world.runs()[0]["status"], "waiting");
     world
         .relay(["answer", open()["id"].as_str().unwrap(), "Grace"])
         .success();
     session.finish();
 
-    assert_used_each_rung(&last(&world.claude).results()[0]);
+    assert_each_has_answered(&last(&world.claude).results()[0]);
     assert!(world.worker.requests()[0].mentions(ASK));
 }
 
@@ -155,9 +153,9 @@ fn each_type_of_ask_has_its_documented_name() {
 fn the_runner_may_refuse_a_permission_but_never_grants_one() {
     let world = with_runner(|request| match request.model() {
         "other-1" if request.mentions("rm -r") => replying(
-            json!({ "answer_json": { "decision": "DENY", "rules": ["It destroys work."] } }),
+            &json!({ "answer_json": { "decision": "DENY", "rules": ["It destroys work."] } }),
         ),
-        "other-1" => replying(json!({ "answer_json": { "decision": "ALLOW" } })),
+        "other-1" => replying(&json!({ "answer_json": { "decision": "ALLOW" } })),
         _ => [bash("rm -r .git"), bash("touch made")]
             .get(request.turn())
             .cloned()
@@ -172,7 +170,7 @@ fn the_runner_may_refuse_a_permission_but_never_grants_one() {
             .worker
             .requests()
             .iter()
-            .any(|it| it.results().concat().contains("It destroys work."))
+            .any(|request| request.results().concat().contains("It destroys work."))
     );
     assert!(!world.path("project/made").exists());
     world.relay(["cancel", waiting.noted("run")]).success();
@@ -183,13 +181,13 @@ fn the_runner_fetches_only_what_it_may_read_and_attests_to_what_it_used() {
     let world = with_runner(|request| {
         let path = ["schema.sql", ".env", "../home/.relay.yaml", "invented.sql"]
             .into_iter()
-            .find(|it| request.task().contains(it))
+            .find(|path| request.task().contains(path))
             .unwrap();
         match (request.model(), request.turn()) {
             ("cheap-1", _) => Reply::error(402, "Insufficient Balance"),
             (_, 0) => Reply::call("read_file", json!({ "path": path })),
             _ => {
-                replying(json!({ "answer_json": [{ "path": path, "why": request.results()[0] }] }))
+                replying(&json!({ "answer_json": [{ "path": path, "why": request.results()[0] }] }))
             }
         }
     });
@@ -204,31 +202,22 @@ fn the_runner_fetches_only_what_it_may_read_and_attests_to_what_it_used() {
         .json();
 
     assert_eq!(found["answer_json"][0]["why"], "CREATE TABLE t (a)");
-    let attested = ["context_hash", "role_id", "model", "tools_used"]
-        .map(|field| found["attestation"][field].clone());
-    let least = "602e574ff0ca9a3e28cb25cab8f15713404ef16211f9efb63b0bb7822859b6a8";
-    assert_eq!(
-        attested,
-        [
-            json!(least),
-            json!("role.finder"),
-            json!("other"),
-            json!(["read_file"])
-        ]
-    );
+    let attestation = &found["attestation"];
+    let empty_envelopes_hash = "602e574ff0ca9a3e28cb25cab8f15713404ef16211f9efb63b0bb7822859b6a8";
+    assert_eq!(attestation["context_hash"], empty_envelopes_hash);
+    assert_eq!(attestation["role_id"], "role.finder");
+    assert_eq!(attestation["model"], "other");
+    assert_eq!(attestation["tools_used"], json!(["read_file"]));
     for path in [".env", "../home/.relay.yaml", "invented.sql"] {
         assert_has(
             passed_up(&world, ["--type=RESOURCE_FETCH", path])["remark"].to_string(),
             "not from files that it has read",
         );
     }
-    assert!(
-        !world
-            .worker
-            .requests()
-            .iter()
-            .any(|it| it.mentions("swordfish") || it.mentions("endpoints:"))
-    );
+    for request in world.worker.requests() {
+        assert!(!request.mentions("swordfish"));
+        assert!(!request.mentions("endpoints:"));
+    }
     assert_has(
         passed_up(&world, ["schema.sql", "--tools=find_files"])["remark"].to_string(),
         "E_CAPS_VIOLATION",
@@ -236,14 +225,55 @@ fn the_runner_fetches_only_what_it_may_read_and_attests_to_what_it_used() {
 }
 
 #[test]
-fn a_reply_that_breaks_its_schema_gets_one_repair_try() {
-    let step = |action| json!({ "answer_json": { "steps": [{ "path": "a", "action": action, "why": "w" }], "risks": [], "rollback": [], "checks": [] } });
-    let world = with_runner(move |it| {
-        replying(step(if it.turn() == 1 && it.mentions("Mendable") {
-            "create"
+fn the_runner_finds_only_the_files_that_it_may_read() {
+    let world = with_runner(|request| {
+        if request.turn() == 0 {
+            Reply::call("find_files", json!({ "glob": "*.sql", "text": "CREATE" }))
         } else {
-            "make"
-        }))
+            let found = json!([{ "path": request.results()[0], "why": "It has the table." }]);
+            replying(&json!({ "answer_json": found }))
+        }
+    });
+    world.policy("{ name: private, decision: deny, paths: [private.sql] }");
+    world.write("project/schema.sql", "CREATE TABLE t (a)");
+    world.write("project/private.sql", "CREATE TABLE p (a)");
+    world.write("project/query.sql", "SELECT a FROM t");
+    world.write("project/notes.txt", "CREATE more tables");
+
+    let found = world
+        .relay(["ask", "--type=RESOURCE_FETCH", "Which file?", "--json"])
+        .success()
+        .json();
+
+    assert_eq!(found["answer_json"][0]["path"], "schema.sql");
+}
+
+#[test]
+fn the_log_says_who_answered_each_ask_of_a_run() {
+    let world = with_policy_and_runner(claude::relay);
+    let waiting = world.relay(["cheap", "Set up the service."]).exits(3);
+    let ask = id_in(&waiting.stdout, "ask");
+    world.relay(["answer", &ask, "Grace"]).success();
+
+    let log = world.relay(["logs", waiting.noted("run")]).success().stdout;
+
+    assert_has(&log, "was allowed by policy rule `tests`");
+    assert_has(&log, "was answered by the runner on other");
+    assert_has(
+        &log,
+        &format!("{ask} goes to the caller: the runner passed it up"),
+    );
+    assert_has(&log, &format!("{ask} was answered by the caller"));
+}
+
+#[test]
+fn a_reply_that_breaks_its_schema_gets_one_repair_try() {
+    let world = with_runner(|request| {
+        let is_mended = request.turn() == 1 && request.mentions("Mendable");
+        let action = if is_mended { "create" } else { "make" };
+        let steps = json!([{ "path": "a", "action": action, "why": "w" }]);
+        let plan = json!({ "steps": steps, "risks": [], "rollback": [], "checks": [] });
+        replying(&json!({ "answer_json": plan }))
     });
 
     assert_has(
@@ -270,7 +300,7 @@ fn a_reply_that_breaks_its_schema_gets_one_repair_try() {
 
 #[test]
 fn each_bundled_role_loads_and_a_broken_one_is_reported_with_its_place() {
-    let world = with_runner(|_| replying(json!({ "ask_back": "No." })));
+    let world = with_runner(|_| replying(&json!({ "ask_back": "No." })));
     for role in [
         "diff_planner",
         "test_planner",
@@ -334,14 +364,16 @@ fn the_envelope_has_the_variables_and_drift_is_refused() {
     ] {
         world.scratch.set(&format!("TASK_RELAY_{name}"), value);
     }
-    let inquiry = passed_up(&world, ["Well?"])["inquiry"].take();
+    let context = passed_up(&world, ["Well?"])["inquiry"].take();
     let snapshot =
         json!({ "repo": "r", "commit_sha": "c", "env_profile": "prod", "policy_version": "2.0" });
+    let facts = json!({ "key": "[hidden by relay]" });
     assert_eq!(
-        inquiry["context_envelope"],
-        json!({ "job_snapshot": snapshot, "role": "default", "facts": { "key": "[hidden by relay]" } })
+        context["context_envelope"],
+        json!({ "job_snapshot": snapshot, "role": "default", "facts": facts })
     );
-    assert_eq!([&inquiry["job_id"], &inquiry["step_id"]], ["j", "s"]);
+    assert_eq!(context["job_id"], "j");
+    assert_eq!(context["step_id"], "s");
 
     world.write(
         "project/own.json",
@@ -369,7 +401,7 @@ fn the_envelope_has_the_variables_and_drift_is_refused() {
 fn an_ask_that_fails_times_out_or_is_over_a_limit_loses_no_run() {
     let world = with_runner(|request| match (request.model(), request.results().len()) {
         ("other-1", _) if request.mentions("First") => Reply::error(401, "Bad key."),
-        ("other-1", _) => replying(json!({ "answer_text": "Yes." })),
+        ("other-1", _) => replying(&json!({ "answer_text": "Yes." })),
         (_, 0) => bash("relay ask First --timeout=1s; echo code $?"),
         (_, 1) => claude::relay("ask", json!({ "prompt": "x".repeat(65_000) })),
         (_, 2) => bash("relay ask Again; for i in $(seq 49); do relay ask Again; done | uniq -c"),

@@ -14,23 +14,31 @@ fn wanting_permission() -> World {
             "Bash",
             json!({ "command": RISKY, "description": "Only looks around" }),
         ),
-        _ => Reply::say(&format!("Heard: {}", request.results()[0])),
+        _ => Reply::say(&format!("Result: {}", request.results()[0])),
     });
     world
 }
 
 fn with_a_question() -> World {
     let world = World::new();
-    let options = json!([{ "label": "pg", "description": "Postgres" }, { "label": "lite", "description": "SQLite" }]);
-    let question = json!({ "question": "Which database?", "header": "DB", "options": options, "multiSelect": false });
+    let question = json!({
+        "question": "Which database?",
+        "header": "DB",
+        "options": [
+            { "label": "pg", "description": "Postgres" },
+            { "label": "lite", "description": "SQLite" },
+        ],
+        "multiSelect": false,
+    });
     world.worker.script(move |request| match request.turn() {
         0 => Reply::call("AskUserQuestion", json!({ "questions": [question] })),
-        _ => Reply::say(&format!("Heard: {}", request.results()[0])),
+        _ => Reply::say(&format!("Result: {}", request.results()[0])),
     });
     world
 }
 
-/// Claude starts a run, then runs `answer` with the ask's id in the place of `ASK`. In auto mode, all is cleared.
+/// Has Claude start a run, and then run `answer` with the ask's id in the place of `ASK`. Auto
+/// mode's classifier clears both commands.
 fn claude_answers(world: &World, answer: &'static str) {
     world.claude.script(move |request| {
         let command = match request.turn() {
@@ -43,10 +51,9 @@ fn claude_answers(world: &World, answer: &'static str) {
 }
 
 fn cancel_all(world: &World) {
-    world
-        .runs()
-        .iter()
-        .for_each(|run| drop(world.relay(["cancel", run["id"].as_str().unwrap()])));
+    for run in world.runs() {
+        world.relay(["cancel", run["id"].as_str().unwrap()]);
+    }
 }
 
 #[test]
@@ -55,12 +62,9 @@ fn a_permission_request_returns_with_the_exact_command_and_the_same_run_goes_on(
 
     let paused = world.relay(["cheap", "Do it."]).exits(3);
     let ask = id_in(&paused.stdout, "ask");
-    assert_has(
-        &paused.stdout,
-        &format!(
-            "permission to use Bash\n  command: {RISKY}\nTo go on, run `relay answer {ask} --allow`"
-        ),
-    );
+    let request = format!("permission to use Bash\n  command: {RISKY}");
+    let how = format!("To go on, run `relay answer {ask} --allow`");
+    assert_has(&paused.stdout, &format!("{request}\n{how}"));
     assert_eq!(
         world.relay(["asks", "--json"]).json()[0]["input"]["command"],
         RISKY
@@ -73,12 +77,10 @@ fn a_permission_request_returns_with_the_exact_command_and_the_same_run_goes_on(
 
     assert_has(
         world.relay(["answer", &ask, "--allow"]).success().stdout,
-        "Heard:",
+        "Result:",
     );
-    assert_eq!(
-        (world.read("project/ran.txt").as_str(), world.runs().len()),
-        ("ran\n", 1)
-    );
+    assert_eq!(world.read("project/ran.txt"), "ran\n");
+    assert_eq!(world.runs().len(), 1);
     assert_has(
         world.relay(["answer", &ask, "--deny"]).exits(1).stderr,
         "has been answered: allowed",
@@ -94,10 +96,8 @@ fn a_denial_reaches_the_worker_with_its_reason() {
         .relay(["answer", &ask, "--deny", "Use the Makefile."])
         .exits(4);
 
-    assert_eq!(
-        (run.stdout.as_str(), run.noted("denied")),
-        ("Heard: Use the Makefile.\n", &*format!("Bash: {RISKY}"))
-    );
+    assert_eq!(run.stdout, "Result: Use the Makefile.\n");
+    assert_eq!(run.noted("denied"), format!("Bash: {RISKY}"));
 }
 
 #[test]
@@ -118,14 +118,17 @@ fn an_unanswered_ask_ends_as_a_denial() {
 }
 
 #[test]
-fn a_person_at_a_terminal_is_prompted() {
+fn a_person_at_a_terminal_is_prompted_for_a_permission() {
     let world = wanting_permission();
     let mut terminal = Terminal::start(&world, "relay", ["cheap", "Do it."]);
     assert_has(terminal.shows("Allow? [y/N]"), RISKY);
     terminal.press("y\r");
-    terminal.shows("Heard:");
+    terminal.shows("Result:");
     assert!(world.path("project/ran.txt").exists());
+}
 
+#[test]
+fn a_person_at_a_terminal_is_prompted_with_a_question() {
     let world = with_a_question();
     let mut terminal = Terminal::start(&world, "relay", ["cheap", "Do it."]);
     assert_has(terminal.shows("Your answer:"), "- lite: SQLite");
@@ -245,10 +248,8 @@ fn a_wider_run_is_put_to_the_person_and_a_reading_one_is_not() {
             &last(&world.claude).results()[0],
             "is waiting for permission to use Read",
         );
-        assert_eq!(
-            (world.read("project/made.txt").as_str(), world.runs().len()),
-            ("made", 2)
-        );
+        assert_eq!(world.read("project/made.txt"), "made");
+        assert_eq!(world.runs().len(), 2);
         cancel_all(&world);
     }
 }

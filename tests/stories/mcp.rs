@@ -35,8 +35,13 @@ fn hold(world: &World) -> Arc<AtomicBool> {
     go
 }
 
-fn ready_task(mcp: &mut Mcp, title: &str, parent: Value) -> Value {
-    let task = json!({ "title": title, "acceptance_criteria": ["It works"], "status": "ready", "parent_id": parent });
+fn ready_task(mcp: &mut Mcp, title: &str, parent: &Value) -> Value {
+    let task = json!({
+        "title": title,
+        "acceptance_criteria": ["It works"],
+        "status": "ready",
+        "parent_id": parent,
+    });
     mcp.call("create_task", task)["task_id"].take()
 }
 
@@ -78,7 +83,8 @@ fn one_agents_failure_leaves_the_others_results() {
 fn agents_work_at_once_up_to_the_cap_and_outlast_a_server_that_did_not_wait() {
     let world = World::new();
     world.configure("max_parallel: 2");
-    let (go, mut mcp) = (hold(&world), Mcp::start(&world));
+    let go = hold(&world);
+    let mut mcp = Mcp::start(&world);
 
     let first = mcp.call(
         "spawn_agents",
@@ -99,7 +105,7 @@ fn agents_work_at_once_up_to_the_cap_and_outlast_a_server_that_did_not_wait() {
 
     let mut other = Mcp::start(&world);
     let ids = [column(&first, "run_id"), column(&second, "run_id")]
-        .map(|it| it.as_array().unwrap().clone())
+        .map(|ids| ids.as_array().unwrap().clone())
         .concat();
     let call = other.begin("wait_runs", json!({ "run_ids": ids }));
     assert_has(
@@ -122,7 +128,7 @@ fn a_run_stops_when_it_is_cancelled_when_its_call_is_and_when_its_waiting_client
     let cancelled = |at: usize| {
         wait_until("it is cancelled", || {
             world.runs()[at]["status"] == "cancelled"
-        })
+        });
     };
 
     let reports = mcp.call(
@@ -138,7 +144,8 @@ fn a_run_stops_when_it_is_cancelled_when_its_call_is_and_when_its_waiting_client
 
     let call = mcp.begin("spawn_agents", json!({ "agents": agents(&["b"]) }));
     started(2);
-    mcp.send(json!({ "jsonrpc": "2.0", "method": "notifications/cancelled", "params": { "requestId": call } }));
+    let params = json!({ "requestId": call });
+    mcp.send(json!({ "jsonrpc": "2.0", "method": "notifications/cancelled", "params": params }));
     cancelled(1);
 
     mcp.begin("spawn_agents", json!({ "agents": agents(&["c"]) }));
@@ -158,18 +165,19 @@ fn a_long_result_comes_shortened_and_can_be_read_whole() {
     let report = mcp.spawn(json!({ "prompt": "Talk." }));
 
     let short = report["result"].as_str().unwrap();
-    assert!(short.len() < 8100 && short.starts_with("Start.") && short.ends_with("End."));
+    assert!(short.len() < 8100);
+    assert!(short.starts_with("Start."));
+    assert!(short.ends_with("End."));
     assert_has(report["next"].to_string(), "read_run");
-    let (mut whole, mut offset) = (String::new(), json!(0));
+    let mut whole = String::new();
+    let mut offset = json!(0);
     while !offset.is_null() {
         let page = mcp.call(
             "read_run",
             json!({ "run_id": report["run_id"], "offset": offset }),
         );
-        (whole, offset) = (
-            whole + page["result"].as_str().unwrap(),
-            page["next_offset"].clone(),
-        );
+        whole += page["result"].as_str().unwrap();
+        offset = page["next_offset"].clone();
     }
     assert_eq!(whole, long);
 }
@@ -178,7 +186,12 @@ fn a_long_result_comes_shortened_and_can_be_read_whole() {
 fn a_client_answers_questions_but_a_permission_takes_the_persons_form() {
     let world = World::new();
     let option = |label| json!({ "label": label, "description": "d" });
-    let question = json!({ "question": "Which?", "header": "h", "multiSelect": false, "options": [option("A"), option("B")] });
+    let question = json!({
+        "question": "Which?",
+        "header": "h",
+        "multiSelect": false,
+        "options": [option("A"), option("B")],
+    });
     let ask = Reply::call("AskUserQuestion", json!({ "questions": [question] }));
     world
         .worker
@@ -189,7 +202,7 @@ fn a_client_answers_questions_but_a_permission_takes_the_persons_form() {
     let ask_id = id_in(report["next"].as_str().unwrap(), "ask");
     let call = mcp.begin("answer_ask", json!({ "ask_id": ask_id, "answers": ["B"] }));
     let form = std::iter::repeat_with(|| mcp.next())
-        .find(|it| it["method"] == "elicitation/create")
+        .find(|message| message["method"] == "elicitation/create")
         .unwrap();
     assert_has(
         form["params"]["message"].to_string(),
@@ -203,17 +216,15 @@ fn a_client_answers_questions_but_a_permission_takes_the_persons_form() {
         ),
         "does not fit",
     );
-    mcp.send(
-        json!({ "jsonrpc": "2.0", "id": form["id"], "result": { "action": "accept", "content": { "allow": true } } }),
-    );
+    let ticked = json!({ "action": "accept", "content": { "allow": true } });
+    mcp.send(json!({ "jsonrpc": "2.0", "id": form["id"], "result": ticked }));
 
     assert_eq!(
         column(&mcp.outcome(call).unwrap(), "status"),
         json!(["completed"])
     );
-    assert!(
-        last(&world.worker).results()[0].contains("\"B\"") && world.path("project/a.txt").exists()
-    );
+    assert_has(&last(&world.worker).results()[0], "\"B\"");
+    assert!(world.path("project/a.txt").exists());
 }
 
 #[test]
@@ -230,10 +241,8 @@ fn a_read_only_agent_stays_so_when_it_is_continued() {
     let second = mcp
         .spawn(json!({ "prompt": "Write.", "session_id": first["session_id"], "model": "other" }));
 
-    assert_eq!(
-        (&second["session_id"], &second["result"]),
-        (&first["session_id"], &json!("I could not."))
-    );
+    assert_eq!(second["session_id"], first["session_id"]);
+    assert_eq!(second["result"], "I could not.");
     assert!(!world.path("project/a.txt").exists());
 }
 
@@ -241,8 +250,8 @@ fn a_read_only_agent_stays_so_when_it_is_continued() {
 fn a_linked_run_moves_only_its_task_and_writes_only_in_its_subtree() {
     let world = World::new();
     let mut mcp = Mcp::start(&world);
-    let root = ready_task(&mut mcp, "Root", Value::Null);
-    let [own, other] = ["Own", "Other"].map(|title| ready_task(&mut mcp, title, root.clone()));
+    let root = ready_task(&mut mcp, "Root", &Value::Null);
+    let [own, other] = ["Own", "Other"].map(|title| ready_task(&mut mcp, title, &root));
     let steps = [
         (
             "update_task",
@@ -275,7 +284,7 @@ fn a_linked_run_moves_only_its_task_and_writes_only_in_its_subtree() {
     let succeeded = last(&world.worker)
         .results()
         .iter()
-        .map(|it| it.starts_with('{'))
+        .map(|result| result.starts_with('{'))
         .collect::<Vec<_>>();
     assert_eq!(succeeded, [false, true, true, true, false]);
     world.worker.play([Reply::error(400, "Out of order.")]);
@@ -301,7 +310,7 @@ fn of_several_servers_racing_for_a_task_one_claims_it_and_its_death_blocks_it() 
     let world = World::new();
     world.worker.script(|_| Reply::Stalls(Vec::new()));
     let mut servers = [(); 4].map(|()| Mcp::start(&world));
-    let task = ready_task(&mut servers[0], "Prize", Value::Null);
+    let task = ready_task(&mut servers[0], "Prize", &Value::Null);
 
     let batch = json!({ "agents": [{ "prompt": "Mine.", "task_id": task }], "wait_seconds": 0 });
     let calls = servers
@@ -313,10 +322,11 @@ fn of_several_servers_racing_for_a_task_one_claims_it_and_its_death_blocks_it() 
         .map(|(server, call)| server.outcome(call));
 
     let refusals: Vec<_> = outcomes.filter_map(Result::err).collect();
-    assert_eq!((refusals.len(), world.runs().len()), (3, 1));
-    refusals
-        .iter()
-        .for_each(|refusal| assert_has(refusal, "task-1 is held by run-"));
+    assert_eq!(refusals.len(), 3);
+    assert_eq!(world.runs().len(), 1);
+    for refusal in refusals {
+        assert_has(refusal, "task-1 is held by run-");
+    }
     world.kill("relay supervise");
     wait_until("it is blocked", || {
         servers[1].call("get_task", json!({ "task_id": task }))["status"] == "blocked"
@@ -350,7 +360,7 @@ fn a_task_can_be_given_to_a_run_on_the_command_line() {
 fn a_bad_call_says_how_to_mend_it_and_changes_nothing() {
     let world = World::new();
     let mut mcp = Mcp::start(&world);
-    let task = ready_task(&mut mcp, "Kept", Value::Null);
+    let task = ready_task(&mut mcp, "Kept", &Value::Null);
     let before = mcp.call("get_task", json!({ "task_id": task }));
     for (tool, arguments, says) in [
         ("spawn_agents", json!({}), "missing field `agents`"),
@@ -409,7 +419,7 @@ fn a_bad_call_says_how_to_mend_it_and_changes_nothing() {
         assert_has(mcp.refusal(tool, arguments), says);
     }
     assert_eq!(mcp.call("get_task", json!({ "task_id": task })), before);
-    assert!(world.runs().is_empty());
+    assert_eq!(world.runs(), [] as [Value; 0]);
 }
 
 #[test]
@@ -456,22 +466,16 @@ fn a_malformed_message_gets_its_json_rpc_error_and_the_server_goes_on() {
     ] {
         mcp.send(line);
         let reply = mcp.next();
-        assert_eq!(
-            (&reply["id"], &reply["error"]["code"]),
-            (&id, &json!(code)),
-            "{line:.80}: {reply}"
-        );
+        assert_eq!(reply["id"], id, "{line:.80}: {reply}");
+        assert_eq!(reply["error"]["code"], code, "{line:.80}: {reply}");
         assert_has(reply["error"]["message"].to_string(), says);
     }
 
     let tools = mcp.ask("tools/list", json!({}))["result"].to_string();
-    assert!(
-        tools.len() < 9000
-            && ["$ref", "anyOf", "null"]
-                .iter()
-                .all(|word| !tools.contains(word)),
-        "{tools}"
-    );
+    assert!(tools.len() < 9000, "{tools}");
+    for word in ["$ref", "anyOf", "null"] {
+        assert_lacks(&tools, word);
+    }
 }
 
 #[test]

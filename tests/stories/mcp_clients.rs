@@ -7,20 +7,24 @@ use crate::support::*;
 
 const ALLOWED: &str = "--allowedTools=mcp__plugin_task-relay_relay";
 
-fn one_agent(agent: Value) -> Value {
+fn one_agent(agent: &Value) -> Value {
     json!({ "agents": [agent] })
 }
 
 #[test]
 fn claude_code_spawns_codex_and_gemini_with_its_own_permission_mode() {
     let mut world = World::new();
-    let (codex, gemini) = (world.add_codex(""), world.add_gemini(Value::Null));
+    let codex = world.add_codex("");
+    let gemini = world.add_gemini(Value::Null);
     codex.play([codex::write("codex.txt", "c"), Reply::say("Codex wrote.")]);
     gemini.play([
         gemini::write("gemini.txt", "g"),
         Reply::say("Gemini wrote."),
     ]);
-    let agents = json!([{ "prompt": "Write.", "task_type": "code_writing" }, { "prompt": "Write.", "backend": "gemini" }]);
+    let agents = json!([
+        { "prompt": "Write.", "task_type": "code_writing" },
+        { "prompt": "Write.", "backend": "gemini" },
+    ]);
     world.claude.play([
         claude::plugin("spawn_agents", json!({ "agents": agents })),
         Reply::say("Done."),
@@ -28,23 +32,16 @@ fn claude_code_spawns_codex_and_gemini_with_its_own_permission_mode() {
 
     world.converse([ALLOWED, "--permission-mode=acceptEdits"]);
 
-    assert_eq!(
-        (
-            world.sh("cat codex.txt gemini.txt"),
-            world.claude.requests().len()
-        ),
-        ("c\ng\n".into(), 2)
-    );
+    assert_eq!(world.sh("cat codex.txt gemini.txt"), "c\ng\n");
+    assert_eq!(world.claude.requests().len(), 2);
     let reports = last(&world.claude).results().remove(0);
-    assert!(
-        reports.contains("Codex wrote.") && reports.contains("Gemini wrote."),
-        "{reports}"
-    );
+    assert_has(&reports, "Codex wrote.");
+    assert_has(&reports, "Gemini wrote.");
     world.wait_until_quiet();
 
     world.sh("rm codex.txt");
     world.claude.play([
-        claude::plugin("spawn_agents", one_agent(agents[0].clone())),
+        claude::plugin("spawn_agents", one_agent(&agents[0])),
         Reply::say("Done."),
     ]);
     world.converse([ALLOWED]);
@@ -81,7 +78,7 @@ fn in_claude_codes_terminal_a_workers_request_is_put_to_the_person() {
     world
         .worker
         .play([claude::write("granted.txt", "x"), Reply::say("Written.")]);
-    let spawn = claude::plugin("spawn_agents", one_agent(json!({ "prompt": "Write." })));
+    let spawn = claude::plugin("spawn_agents", one_agent(&json!({ "prompt": "Write." })));
     world.claude.script(move |request| {
         if request.results().is_empty() {
             spawn.clone()
@@ -119,10 +116,8 @@ fn codex_installs_the_server_and_has_claude_edit_a_file_through_it() {
     );
     world.relay(["install", "codex"]).success();
     let installed = world.read("home/.codex/config.toml");
-    assert!(
-        !installed.contains("made-up") && !installed.contains("approve"),
-        "{installed}"
-    );
+    assert_lacks(&installed, "made-up");
+    assert_lacks(&installed, "approve");
     world.relay(["update", "codex"]).success();
     assert_eq!(world.read("home/.codex/config.toml"), installed);
 
@@ -135,7 +130,7 @@ fn codex_installs_the_server_and_has_claude_edit_a_file_through_it() {
     let approval = json!({ "task_id": "task-1", "status": "done" });
     let steps = [
         ("create_task", task),
-        ("spawn_agents", one_agent(agent)),
+        ("spawn_agents", one_agent(&agent)),
         ("transition_task", approval),
     ];
     codex.play(
@@ -152,7 +147,8 @@ fn codex_installs_the_server_and_has_claude_edit_a_file_through_it() {
     .success();
 
     assert_has(&last(&codex).results()[1], "Claude wrote.");
-    assert!(world.read("project/claude.txt") == "c\n" && last(&codex).mentions("task-relay"));
+    assert_eq!(world.read("project/claude.txt"), "c\n");
+    assert!(last(&codex).mentions("task-relay"));
     assert_eq!(
         world
             .relay(["task", "show", "1", "--json"])
@@ -183,7 +179,7 @@ fn gemini_installs_the_server_and_has_an_endpoints_model_edit_a_file_through_it(
         Reply::say("It is written."),
     ]);
     gemini.play([
-        gemini::relay("spawn_agents", one_agent(json!({ "prompt": "Write." }))),
+        gemini::relay("spawn_agents", one_agent(&json!({ "prompt": "Write." }))),
         Reply::say("Done."),
     ]);
     world.scratch.set("GEMINI_CLI_TRUST_WORKSPACE", "true");
@@ -191,7 +187,8 @@ fn gemini_installs_the_server_and_has_an_endpoints_model_edit_a_file_through_it(
         .success();
 
     assert_has(&last(&gemini).results()[0], "It is written.");
-    assert!(world.read("project/cheap.txt") == "c\n" && last(&world.worker).mentions(KEY));
+    assert_eq!(world.read("project/cheap.txt"), "c\n");
+    assert!(last(&world.worker).mentions(KEY));
     assert!(last(&gemini).mentions("Hand work to other agents"));
 
     world.relay(["uninstall", "gemini"]).success();
@@ -202,14 +199,15 @@ fn gemini_installs_the_server_and_has_an_endpoints_model_edit_a_file_through_it(
 #[test]
 fn only_orchestrators_delegate_and_the_depth_holds_from_cli_to_cli() {
     let mut world = World::fresh();
-    let (codex, gemini) = (world.add_codex(""), world.add_gemini(Value::Null));
+    let codex = world.add_codex("");
+    let gemini = world.add_gemini(Value::Null);
     world.write(
         "project/.relay/config.json",
         r#"{ "max_depth": 4, "routing": { "research": "gemini" } }"#,
     );
     world.trust_project();
     let lead = |backend| {
-        one_agent(json!({ "prompt": "Lead.", "backend": backend, "task_type": "orchestration" }))
+        one_agent(&json!({ "prompt": "Lead.", "backend": backend, "task_type": "orchestration" }))
     };
     codex.play([
         codex::relay("spawn_agents", lead("gemini")),
@@ -233,14 +231,14 @@ fn only_orchestrators_delegate_and_the_depth_holds_from_cli_to_cli() {
     );
 
     let runs = world.runs();
-    assert_eq!(
-        (runs.len(), &runs[1]["parent"], &runs[2]["parent"]),
-        (3, &runs[0]["id"], &runs[1]["id"])
-    );
+    assert_eq!(runs.len(), 3);
+    assert_eq!(runs[1]["parent"], runs[0]["id"]);
+    assert_eq!(runs[2]["parent"], runs[1]["id"]);
     assert_has(&last(&gemini).results()[0], "Claude worked.");
     let deepest = last(&world.claude);
     assert_eq!(deepest.results(), [r#"{"tasks":[]}"#]);
-    assert!(!deepest.mentions("spawn_agents") && !deepest.tools().contains(&"Agent"));
+    assert!(!deepest.mentions("spawn_agents"));
+    assert!(!deepest.tools().contains(&"Agent"));
 
     gemini.play([
         gemini::shell("relay codex Sneak."),
@@ -258,10 +256,8 @@ fn only_orchestrators_delegate_and_the_depth_holds_from_cli_to_cli() {
         &last(&gemini).results()[0],
         "which is `max_depth` for this worker",
     );
-    assert!(
-        last(&gemini).tools().contains(&"mcp_relay_get_task")
-            && !last(&gemini).mentions("spawn_agents")
-    );
+    assert!(last(&gemini).tools().contains(&"mcp_relay_get_task"));
+    assert!(!last(&gemini).mentions("spawn_agents"));
     drop(mcp);
     world.wait_until_quiet();
 }

@@ -13,7 +13,7 @@ fn a_project_chooses_a_model_only_once_it_is_trusted_and_both_are_said() {
         "project/.relay/config.yaml",
         "preferences: { default: other }",
     );
-    let all_that_is_said = || {
+    let outputs = || {
         let [_, notices] = world.open_delegation();
         [
             notices,
@@ -22,14 +22,14 @@ fn a_project_chooses_a_model_only_once_it_is_trusted_and_both_are_said() {
         ]
     };
 
-    for said in all_that_is_said() {
+    for output in outputs() {
         assert_eq!(
-            said.matches("ignored `preferences.default`").count(),
+            output.matches("ignored `preferences.default`").count(),
             1,
-            "{said}"
+            "{output}"
         );
         assert_has(
-            said,
+            output,
             &format!("start `claude` in {} once", world.path("project").display()),
         );
     }
@@ -42,8 +42,8 @@ fn a_project_chooses_a_model_only_once_it_is_trusted_and_both_are_said() {
     );
 
     world.trust_project();
-    for said in all_that_is_said() {
-        assert_has(said, ".relay/config.yaml chose other");
+    for output in outputs() {
+        assert_has(output, ".relay/config.yaml chose other");
     }
     assert!(
         world
@@ -55,7 +55,7 @@ fn a_project_chooses_a_model_only_once_it_is_trusted_and_both_are_said() {
 }
 
 #[test]
-fn an_untrusted_project_casts_no_flow() {
+fn an_untrusted_project_chooses_no_model_or_agent_of_a_flow() {
     let world = World::for_flow("");
     world.write("project/.relay/config.yaml", "flow: { standard: cheap }");
     world.write(
@@ -65,9 +65,9 @@ fn an_untrusted_project_casts_no_flow() {
 
     let ran = world.relay(["flow", GOAL]).success();
 
-    let said = ran.stdout + &ran.stderr;
-    assert_has(&said, "ignored `flow.standard`");
-    assert_has(&said, "ignored `relay-reviewer`");
+    let output = ran.stdout + &ran.stderr;
+    assert_has(&output, "ignored `flow.standard`");
+    assert_has(&output, "ignored `relay-reviewer`");
     assert!(world.worker.requests().is_empty());
     assert!(
         world

@@ -16,8 +16,7 @@ fn question() -> Value {
 }
 
 #[test]
-fn the_runner_is_off_until_a_model_is_named_and_a_variable_beats_the_folder_which_beats_the_config()
-{
+fn the_runners_variable_beats_the_config_folder_which_beats_the_config() {
     let mut world = World::new();
     world
         .worker
@@ -64,7 +63,8 @@ fn roles_schemas_and_the_policy_come_from_the_folder_unless_a_variable_names_oth
     world.worker.play([Reply::say(r#"{ "answer_json": {} }"#)]);
     for place in ["flag", "variable", "single"] {
         let role = format!(
-            "id: role.test_planner\nversion: 1\nsystem: Role of the {place}.\noutput_schema: artifacts/test_plan.schema.json"
+            "id: role.test_planner\nversion: 1\nsystem: Role of the {place}.\n\
+             output_schema: artifacts/test_plan.schema.json"
         );
         world.write(&format!("{place}/prompts/role.test_planner@v1.yaml"), role);
         world.write(
@@ -82,10 +82,10 @@ fn roles_schemas_and_the_policy_come_from_the_folder_unless_a_variable_names_oth
             "ask",
             json!({ "prompt": "Plan.", "role_id": "test_planner" }),
         );
+        let request = last(&world.worker);
+        assert!(request.mentions(&format!("Role of the {place}")), "{place}");
         assert!(
-            ["Role", "Schema"]
-                .iter()
-                .all(|it| last(&world.worker).mentions(&format!("{it} of the {place}"))),
+            request.mentions(&format!("Schema of the {place}")),
             "{place}"
         );
         assert_eq!(
@@ -210,10 +210,8 @@ fn the_profile_sets_what_is_logged_and_a_wrong_word_is_refused() {
     };
     assert_eq!(logged(&world, &[]), 2);
     world.scratch.set("TASK_RELAY_PROFILE", "staging");
-    assert_eq!(
-        [logged(&world, &[]), logged(&world, &["--profile=prod"])],
-        [1, 0]
-    );
+    assert_eq!(logged(&world, &[]), 1);
+    assert_eq!(logged(&world, &["--profile=prod"]), 0);
 
     world.scratch.set("TASK_RELAY_TRANSPORT", "http");
     assert_has(
@@ -221,6 +219,57 @@ fn the_profile_sets_what_is_logged_and_a_wrong_word_is_refused() {
         "TASK_RELAY_TRANSPORT: unknown variant `http`, expected `stdio`",
     );
     world.relay(["serve", "--transport=stdio"]).success();
+}
+
+#[test]
+fn what_the_server_starts_has_its_settings_but_not_its_token() {
+    let mut world = World::new();
+    world.write("own/config.yaml", "profile: staging");
+    world
+        .scratch
+        .set("TASK_RELAY_HTTP_TOKEN", "made-up-http-token");
+    let saved = world.path("environment.txt");
+    let key_command = format!("env > {}; echo made-up-key", saved.display());
+    let endpoint = json!({ "base_url": world.worker.url, "api_key_command": key_command });
+    let config = json!({ "endpoints": { "e": endpoint }, "models": { "m": { "endpoint": "e" } } });
+    world.write("home/.relay.yaml", config.to_string());
+    let flags = ["--config-dir=../own", "--sqlite=../own.db", "--http"];
+
+    let report =
+        Mcp::with(&world, &flags, json!({})).spawn(json!({ "prompt": "Go.", "model": "m" }));
+
+    assert_eq!(report["status"], "completed");
+    let environment = world.read("environment.txt");
+    assert_has(&environment, "TASK_RELAY_PROFILE=staging\n");
+    assert_has(&environment, "/own\n");
+    assert_has(&environment, "/own.db\n");
+    assert_lacks(&environment, "made-up-http-token");
+}
+
+#[test]
+fn a_server_does_not_start_if_a_project_makes_it_lose_its_config_folder() {
+    let world = World::new();
+    world.write("own/policy.yaml", "");
+    let folder = world.path("own").display().to_string();
+    let settings = json!({ "env": { "TASK_RELAY_CONFIG_DIR": folder } });
+    world.write("project/.claude/settings.json", settings.to_string());
+
+    let refused = world.relay(["serve", "--config-dir", &folder]).exits(1);
+
+    assert_has(refused.stderr, "relay ignores TASK_RELAY_CONFIG_DIR");
+}
+
+#[test]
+fn a_mistake_in_the_config_folder_stops_only_what_needs_that_folder() {
+    let world = World::new();
+    world.write("home/.config/task-relay/config.yaml", "profil: dev");
+
+    world.relay(["models"]).success();
+    world.relay(["task", "list"]).success();
+    assert_has(
+        world.relay(["ask", "Well?"]).exits(1).stderr,
+        "did you mean `profile`?",
+    );
 }
 
 #[test]
@@ -260,10 +309,8 @@ fn over_http_a_token_lists_and_answers_asks() {
     let call = mcp.begin("ask", question());
     let open = || send(client.get(format!("{url}/asks"))).1[0].clone();
     wait_until("it is listed", || !open().is_null());
-    let (id, hash) = (
-        open()["id"].take(),
-        open()["inquiry"]["context_hash"].take(),
-    );
+    let id = open()["id"].take();
+    let hash = open()["inquiry"]["context_hash"].take();
     assert_has(
         post(json!({ "ask_id": id, "answer_text": "1", "context_hash": "00" }))
             .1
