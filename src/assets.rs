@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 use include_dir::{Dir, DirEntry, include_dir};
 
 /// The plugin's name in Claude Code.
-pub const PLUGIN: &str = "task-relay";
+pub(crate) const PLUGIN: &str = "task-relay";
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
-pub const MANIFEST: &str = ".claude-plugin/plugin.json";
-pub const LAUNCHER: &str = "plugin/bin/relay";
-pub const CONFIG_TEMPLATE: &str = include_str!("../plugin/config-template.yaml");
+pub(crate) const MANIFEST: &str = ".claude-plugin/plugin.json";
+pub(crate) const LAUNCHER: &str = "plugin/bin/relay";
+pub(crate) const CONFIG_TEMPLATE: &str = include_str!("../plugin/config-template.yaml");
 /// The skills that Codex and Gemini get, each with its name.
-pub const SKILLS_FOR_OTHER_CLIS: [(&str, &str); 3] = [
+pub(crate) const SKILLS_FOR_OTHER_CLIS: [(&str, &str); 3] = [
     (PLUGIN, include_str!("../plugin/other-clis/SKILL.md")),
     (
         "model-relay",
@@ -19,7 +19,7 @@ pub const SKILLS_FOR_OTHER_CLIS: [(&str, &str); 3] = [
     ),
     ("relay", include_str!("../skills/relay/SKILL.md")),
 ];
-pub const ERROR_RULES: &str = include_str!("../plugin/errors.yaml");
+pub(crate) const ERROR_RULES: &str = include_str!("../plugin/errors.yaml");
 
 static AGENTS: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/agents");
 static HOOKS: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/hooks");
@@ -27,7 +27,7 @@ static SHIPPED: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/plugin");
 static SKILLS: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/skills");
 
 /// Every file of the plugin, by its path from the plugin's root.
-pub fn plugin_files() -> Vec<(PathBuf, &'static [u8])> {
+pub(crate) fn plugin_files() -> Vec<(PathBuf, &'static [u8])> {
     let mut files = vec![(
         MANIFEST.into(),
         include_bytes!("../.claude-plugin/plugin.json").as_slice(),
@@ -53,17 +53,17 @@ fn collect(root: &Path, folder: &Dir<'static>, files: &mut Vec<(PathBuf, &'stati
 }
 
 /// The instructions for a worker in a built-in agent's role.
-pub fn role(name: &str) -> Option<&'static str> {
+pub(crate) fn role(name: &str) -> Option<&'static str> {
     shipped(format!("roles/{}.md", name.to_lowercase()).as_ref())
 }
 
 /// A file under `plugin/`.
-pub fn shipped(path: &Path) -> Option<&'static str> {
+pub(crate) fn shipped(path: &Path) -> Option<&'static str> {
     SHIPPED.get_file(path)?.contents_utf8()
 }
 
 /// The names of the files in a folder under `plugin/`.
-pub fn names_in(folder: &str) -> impl Iterator<Item = &'static str> {
+pub(crate) fn names_in(folder: &str) -> impl Iterator<Item = &'static str> {
     SHIPPED
         .get_dir(folder)
         .into_iter()
@@ -72,12 +72,12 @@ pub fn names_in(folder: &str) -> impl Iterator<Item = &'static str> {
 }
 
 /// The file of one of the plugin's agents.
-pub fn agent(name: &str) -> Option<&'static str> {
+pub(crate) fn agent(name: &str) -> Option<&'static str> {
     AGENTS.get_file(format!("{name}.md"))?.contents_utf8()
 }
 
 /// Each preset's name with its YAML.
-pub fn presets() -> impl Iterator<Item = (&'static str, &'static str)> {
+pub(crate) fn presets() -> impl Iterator<Item = (&'static str, &'static str)> {
     let files = SHIPPED.get_dir("presets").into_iter().flat_map(Dir::files);
     files.filter_map(|file| Some((file.path().file_stem()?.to_str()?, file.contents_utf8()?)))
 }

@@ -6,6 +6,7 @@ use clap_complete::Shell;
 
 use super::{Cli, output};
 
+/// The arguments of `relay completions`.
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// The shell that will load them

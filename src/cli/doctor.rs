@@ -20,6 +20,7 @@ const AUTO_MODE: &str = "\n\
     any command, inside the sandbox\n\
     Auto mode sets aside broad rules such as \"Bash\" or \"Bash(python *)\".";
 
+/// The arguments of `relay doctor`.
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// Print JSON

@@ -13,6 +13,7 @@ use crate::text::one_line;
 /// OpenRouter has hundreds.
 const MAX_LISTED: usize = 20;
 
+/// The arguments of `relay init`.
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// The provider to add; leave it out to list them

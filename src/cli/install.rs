@@ -12,6 +12,7 @@ use crate::config::{Backend, Config};
 use crate::error::UserError;
 use crate::os::files;
 
+/// The arguments of `relay install`, `relay update` and `relay uninstall`.
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// The CLI that is to use relay

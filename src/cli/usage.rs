@@ -21,6 +21,7 @@ use crate::types::figures::{bar, tokens};
 const BAR_WIDTH: u64 = 8;
 const NAME_WIDTH: usize = 20;
 
+/// The arguments of `relay usage`.
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// Show only this table

@@ -12,6 +12,7 @@ use crate::cli::tui::{self, CHECK_INTERVAL, Source, Watcher};
 use crate::config::Config;
 use crate::store::Store;
 
+/// The arguments of `relay visualize`.
 #[derive(Debug, clap::Args)]
 pub struct Args {
     #[command(flatten)]

@@ -11,8 +11,6 @@ mod server;
 #[cfg(test)]
 mod unit_tests;
 
-#[cfg(test)]
-pub(crate) use self::messages::text;
 pub use self::npm::{NpmProgram, pinned_claude};
 pub(crate) use self::scenario::DemoScenario;
 pub use self::scratch::Scratch;

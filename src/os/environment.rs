@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
-pub use crate::claude_code::set_by_project;
+pub(crate) use crate::claude_code::set_by_project;
 
 /// Set by Claude Code for the commands that it runs.
 pub const INSIDE_CLAUDE_CODE: &str = "CLAUDECODE";
@@ -25,7 +25,7 @@ pub const SQLITE: &str = "TASK_RELAY_SQLITE_URL";
 pub const APPROVAL: &str = "RELAY_APPROVAL";
 
 /// A variable's value without surrounding space; a blank one counts as unset.
-pub fn text(name: &str) -> Option<String> {
+pub(crate) fn text(name: &str) -> Option<String> {
     env::var(name)
         .ok()
         .map(|value| value.trim().to_owned())
@@ -33,25 +33,25 @@ pub fn text(name: &str) -> Option<String> {
 }
 
 /// Whether a variable is set to a word for yes.
-pub fn is_on(name: &str) -> bool {
+pub(crate) fn is_on(name: &str) -> bool {
     text(name)
         .is_some_and(|value| ["1", "true", "yes", "on"].contains(&value.to_lowercase().as_str()))
 }
 
-pub fn path(name: &str) -> Option<PathBuf> {
+pub(crate) fn path(name: &str) -> Option<PathBuf> {
     env::var_os(name)
         .filter(|value| !value.is_empty())
         .map(PathBuf::from)
 }
 
 /// Names the Codex or Gemini session that runs this command, if one does.
-pub fn other_agent() -> Option<String> {
+pub(crate) fn other_agent() -> Option<String> {
     let codex = text("CODEX_THREAD_ID").map(|thread| format!("codex {thread}"));
     codex.or_else(|| is_on("GEMINI_CLI").then(|| "gemini".into()))
 }
 
 /// Whether Claude Code can run a command in the background.
-pub fn has_background_tasks() -> bool {
+pub(crate) fn has_background_tasks() -> bool {
     !is_on("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS")
 }
 
@@ -59,7 +59,7 @@ pub fn has_background_tasks() -> bool {
 ///
 /// At its time-out, Claude Code (2.1.358) moves a command to the background for ten more minutes.
 /// Where there is no background, it kills it.
-pub fn bash_time_limit() -> Duration {
+pub(crate) fn bash_time_limit() -> Duration {
     if has_background_tasks() {
         return Duration::from_mins(10);
     }
@@ -67,7 +67,7 @@ pub fn bash_time_limit() -> Duration {
 }
 
 /// The most output that Claude Code shows a model from one command.
-pub fn bash_output_limit() -> usize {
+pub(crate) fn bash_output_limit() -> usize {
     number("BASH_MAX_OUTPUT_LENGTH").unwrap_or(30_000)
 }
 

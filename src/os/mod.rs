@@ -1,7 +1,7 @@
 //! What relay needs of the operating system.
 
-pub mod deadline;
+pub(crate) mod deadline;
 pub mod environment;
-pub mod files;
-pub mod process;
-pub mod sandbox;
+pub(crate) mod files;
+pub(crate) mod process;
+pub(crate) mod sandbox;

@@ -74,8 +74,12 @@ pub fn changes(checkout: &Path, globs: &[String]) -> String {
         "--",
     ]);
     log.args(patterns.iter().map(|pattern| format!(":(glob){pattern}")));
-    let Ok(mut child) = log.stdout(Stdio::piped()).stderr(Stdio::null()).spawn() else {
-        return String::new();
+    let mut child = match log.stdout(Stdio::piped()).stderr(Stdio::null()).spawn() {
+        Ok(child) => child,
+        Err(error) => {
+            tracing::warn!(%error, "git did not start, so its history was not searched");
+            return String::new();
+        }
     };
     let stdout = child.stdout.take().expect("it was piped");
     let (done, finished) = mpsc::channel();

@@ -30,14 +30,14 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-pub use self::denied::DeniedFiles;
-pub use self::guard::objection;
-pub use self::hidden::Hidden;
-pub use self::known::is_real_key;
-pub use self::mask::{Findings, Mask, Substitute};
-pub use self::read_rules::ReadRules;
-pub use self::search::{Secrets, mask_for, mask_for_keys};
-pub use self::tool_call::ToolCall;
+pub(crate) use self::denied::DeniedFiles;
+pub(crate) use self::guard::objection;
+pub(crate) use self::hidden::Hidden;
+pub(crate) use self::known::is_real_key;
+pub(crate) use self::mask::{Findings, Mask, Substitute};
+pub(crate) use self::read_rules::ReadRules;
+pub(crate) use self::search::{Secrets, mask_for, mask_for_keys};
+pub(crate) use self::tool_call::ToolCall;
 use crate::config::Config;
 use crate::os::files;
 use crate::text::one_line;
@@ -52,7 +52,7 @@ pub struct Secret {
     reach: Reach,
 }
 
-/// Where a value counts as a secret.
+/// The places in a text where a value counts as a secret.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 enum Reach {
     Anywhere,
@@ -60,7 +60,7 @@ enum Reach {
     BesideName(String),
 }
 
-/// Where something that was kept back comes from.
+/// The source of something that was kept back.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Origin {
     ProviderKey,
@@ -145,7 +145,7 @@ fn read_text(path: &Path) -> Option<String> {
 }
 
 /// The end of a notice about secrets that were kept back.
-pub fn how_to_send(config: &Config) -> String {
+pub(crate) fn how_to_send(config: &Config) -> String {
     format!(
         "to send a file or a $VARIABLE, list it under `secrets.send` in {}",
         ShortPath(config.path(), Path::new("-"))
@@ -153,7 +153,7 @@ pub fn how_to_send(config: &Config) -> String {
 }
 
 /// The first few of a list, for a notice.
-pub fn some_of(items: impl IntoIterator<Item = String>) -> String {
+pub(crate) fn some_of(items: impl IntoIterator<Item = String>) -> String {
     const MAX_NAMED: usize = 5;
     let items: Vec<_> = items.into_iter().collect();
     match items.split_at_checked(MAX_NAMED) {

@@ -20,14 +20,16 @@ use std::path::Path;
 use anyhow::Result;
 
 pub use self::actor::Actor;
-pub use self::input::{
-    Archival, Assignment, Changes, Filter, Lookup, Many, NONE, NewTask, Parent, Transition,
+pub(crate) use self::input::{
+    Archival, Assignment, Changes, Filter, Lookup, NONE, Parent, Transition,
 };
-pub use self::outline::outline;
-pub use self::read::{LinkedRun, Listing, Outcome, TaskDetails};
+pub use self::input::{Many, NewTask};
+pub(crate) use self::outline::outline;
+pub(crate) use self::read::{Listing, Outcome, TaskDetails};
 use crate::config::Retention;
 use crate::error::UserError;
-pub use crate::store::{Comment, TaskId, TaskRow, TaskStatus};
+pub use crate::store::TaskId;
+pub(crate) use crate::store::{Comment, TaskRow, TaskStatus};
 use crate::store::{Store, Task, Tasks, Time};
 
 /// One project's tasks, as one actor may use them. An operation that fails changes nothing.
@@ -98,7 +100,7 @@ fn unknown(id: TaskId) -> UserError {
 }
 
 /// `task-1, task-2`; of many, the first few and a count.
-pub fn name_some(ids: &[TaskId]) -> String {
+pub(crate) fn name_some(ids: &[TaskId]) -> String {
     const MAX_NAMED: usize = 8;
     let names = ids
         .iter()

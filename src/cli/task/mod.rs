@@ -15,6 +15,7 @@ use crate::tasks::{
     TaskStatus, Transition,
 };
 
+/// The arguments of `relay task`.
 #[derive(Debug, Flags)]
 pub struct Args {
     #[command(subcommand)]

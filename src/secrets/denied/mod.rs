@@ -4,6 +4,8 @@
 //! Refusing those would make a repository with a rule impossible to search, so they run, and their
 //! output is filtered here.
 
+mod contents;
+
 use std::cell::LazyCell;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
@@ -13,15 +15,12 @@ use indexmap::IndexSet;
 use regex_lite::Regex;
 
 use self::contents::Contents;
-
 use super::output::{self, Line};
 use super::tool_call::Pipeline;
 use super::{Findings, MARKER, Origin, ReadRules, ShortPath, ToolCall, read_rules, read_text};
 use crate::claude_code::rules::{self, Matcher};
 use crate::git;
 use crate::os::files;
-
-mod contents;
 
 /// The files are read again for a search that comes later than this.
 const CONTENTS_ARE_FRESH: Duration = Duration::from_secs(2);
