@@ -133,6 +133,21 @@ fn an_inline_agents_retries_are_found_by_its_run() {
 }
 
 #[test]
+fn an_agent_that_stays_on_claude_is_logged_with_the_reason() {
+    for make_world in [World::new, World::without_mods] {
+        let world = make_world();
+        world.configure("passthrough: [Explore]");
+
+        world.delegation("Explore");
+
+        assert_has(
+            logs(&world, []),
+            "Explore goes to native (Claude), because it is on the passthrough list",
+        );
+    }
+}
+
+#[test]
 fn a_run_that_is_pausing_before_a_retry_says_so() {
     let world = World::new();
     world.worker.play([throttled(150, "req-1")]);
@@ -331,6 +346,18 @@ fn files_are_limited_in_size_and_the_oldest_make_way() {
         assert!(size(&file) <= 4_000_000, "{file:?}");
     }
     assert_has(logs(&world, ["-n", "3"]), " characters are left out]");
+}
+
+#[test]
+fn old_files_are_pruned_when_a_run_ends() {
+    let world = World::new();
+    let old = leave_file(&world, "old.jsonl", 0, Duration::from_hours(31 * 24));
+    let recent = leave_file(&world, "recent.jsonl", 0, Duration::from_hours(29 * 24));
+
+    world.relay(["cheap", "Go."]).success();
+
+    wait_until("the old file is gone", || !old.exists());
+    assert!(recent.exists());
 }
 
 #[test]
