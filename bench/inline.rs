@@ -15,7 +15,7 @@ const READS: usize = 5;
 /// A real model takes seconds to answer. This is enough for Claude Code to finish starting up.
 const THINKING: Duration = Duration::from_millis(300);
 
-fn calls(count: usize) -> Reply {
+fn agent_calls(count: usize) -> Reply {
     let input = json!({
         "description": "Find the limit",
         "prompt": "Find where the retry limit is set, and each place that reads it. ".repeat(22),
@@ -25,8 +25,16 @@ fn calls(count: usize) -> Reply {
     Reply::Blocks((0..count).map(|_| tool("Agent", input.clone())).collect())
 }
 
-/// Claude plays `main`; the subagent plays `subagent`, on whichever stand-in it reaches.
-fn script(
+/// A main conversation that starts these agents at once, and then ends.
+pub fn delegating_to(agents: usize) -> impl Fn(&Request) -> Reply + Send + Sync {
+    move |request| match request.turn() {
+        0 => agent_calls(agents),
+        _ => Reply::say("Done."),
+    }
+}
+
+/// Scripts the main conversation, and the subagent on whichever mock server it reaches.
+pub fn script(
     machine: &Machine,
     main: impl Fn(&Request) -> Reply + Send + Sync + 'static,
     subagent: impl Fn(&Request) -> Reply + Clone + Send + Sync + 'static,
@@ -41,7 +49,7 @@ fn script(
     });
 }
 
-fn converse(machine: &Machine) -> std::process::Command {
+pub fn converse(machine: &Machine) -> std::process::Command {
     let mut claude = machine.scratch.command("claude");
     claude.args([
         "--permission-mode=default",
@@ -53,48 +61,43 @@ fn converse(machine: &Machine) -> std::process::Command {
 
 /// From Claude's Agent calls in its turn number `turn` to the last of their first requests.
 pub fn start_up(machine: &Machine, agents: usize, turn: usize) -> Result<f64> {
-    let (called, arrived) = (Arc::new(Mutex::new(None)), Arc::new(Mutex::new(None)));
-    let (calling, arriving, all_here) = (
-        Arc::clone(&called),
-        Arc::clone(&arrived),
-        Arc::new(Barrier::new(agents)),
-    );
-    let main = move |request: &Request| {
-        if request.turn() > turn {
-            return Reply::say("Done.");
+    let called_at = Arc::new(Mutex::new(None));
+    let arrived_at = Arc::new(Mutex::new(None));
+    let main = {
+        let called_at = Arc::clone(&called_at);
+        move |request: &Request| {
+            if request.turn() > turn {
+                return Reply::say("Done.");
+            }
+            std::thread::sleep(THINKING);
+            *called_at.lock().unwrap() = Some(Instant::now());
+            agent_calls(agents)
         }
-        std::thread::sleep(THINKING);
-        *calling.lock().unwrap() = Some(Instant::now());
-        calls(agents)
     };
-    script(machine, main, move |request| {
-        *arriving.lock().unwrap() = Some(request.at);
-        all_here.wait();
-        Reply::say("Found.")
-    });
+    let subagent = {
+        let arrived_at = Arc::clone(&arrived_at);
+        let all_here = Arc::new(Barrier::new(agents));
+        move |request: &Request| {
+            *arrived_at.lock().unwrap() = Some(request.at);
+            all_here.wait();
+            Reply::say("Found.")
+        }
+    };
+    script(machine, main, subagent);
     time(&mut converse(machine))?;
-    let [called, arrived] = [called, arrived].map(|moment| *moment.lock().unwrap());
-    Ok(
-        (arrived.context("no subagent ran")? - called.context("Claude was not asked")?)
-            .as_secs_f64()
-            * 1e3,
-    )
+    let called_at = called_at.lock().unwrap().context("Claude was not asked")?;
+    let arrived_at = arrived_at.lock().unwrap().context("no subagent ran")?;
+    Ok((arrived_at - called_at).as_secs_f64() * 1e3)
 }
 
 /// The memory of the whole session while 8 agents wait for their answers.
 fn memory_with_eight(machine: &Machine) -> Result<f64> {
     let gate = Arc::new(Barrier::new(9));
-    let waiting = Arc::clone(&gate);
-    let main = |request: &Request| {
-        if request.turn() == 0 {
-            calls(8)
-        } else {
-            Reply::say("Done.")
-        }
-    };
-    script(machine, main, move |_| {
-        waiting.wait();
-        waiting.wait();
+    let agents_gate = Arc::clone(&gate);
+    script(machine, delegating_to(8), move |_| {
+        // The memory is read between the two.
+        agents_gate.wait();
+        agents_gate.wait();
         Reply::say("Found.")
     });
     let mut claude = converse(machine)
@@ -109,20 +112,13 @@ fn memory_with_eight(machine: &Machine) -> Result<f64> {
 }
 
 /// What Claude is sent for one delegation with five reads.
-fn cost(machine: &Machine) -> Result<Vec<Arc<Request>>> {
-    (0..READS).try_for_each(|n| {
-        machine
-            .scratch
-            .write(format!("project/{n}.txt"), "retry_limit = 5\n".repeat(50))
-    })?;
-    let main = |request: &Request| {
-        if request.turn() == 0 {
-            calls(1)
-        } else {
-            Reply::say("Done.")
-        }
-    };
-    script(machine, main, |request| match request.turn() {
+fn requests_to_claude(machine: &Machine) -> Result<Vec<Arc<Request>>> {
+    for number in 0..READS {
+        let path = format!("project/{number}.txt");
+        let text = "retry_limit = 5\n".repeat(50);
+        machine.scratch.write(path, text)?;
+    }
+    script(machine, delegating_to(1), |request| match request.turn() {
         turn @ ..READS => Reply::call("Read", json!({ "file_path": format!("{turn}.txt") })),
         _ => Reply::say("Found."),
     });
@@ -131,39 +127,35 @@ fn cost(machine: &Machine) -> Result<Vec<Arc<Request>>> {
     Ok(machine.claude.requests().split_off(before))
 }
 
+fn kilobytes(requests: &[Arc<Request>]) -> usize {
+    let bytes: usize = requests.iter().map(|request| request.raw.len()).sum();
+    bytes / 1000
+}
+
 pub fn run() -> Result<()> {
     let machines = [Machine::new(false)?, Machine::new(true)?];
-    let costs = [cost(&machines[0])?, cost(&machines[1])?];
-    let each =
-        |measure: fn(&[Arc<Request>]) -> usize| [0, 1].map(|arm| measure(&costs[arm]) as f64);
+    let native = requests_to_claude(&machines[0])?;
+    let relayed = requests_to_claude(&machines[1])?;
+    let both =
+        |measure: fn(&[Arc<Request>]) -> usize| [measure(&native) as f64, measure(&relayed) as f64];
     heading("native", "relay");
-    row("requests to Claude for one delegation", each(<[_]>::len));
-    row(
-        "sent to Claude for it, KB",
-        each(|requests| requests.iter().map(|it| it.raw.len()).sum::<usize>() / 1000),
-    );
+    row("requests to Claude for one delegation", both(<[_]>::len));
+    row("sent to Claude for it, KB", both(kilobytes));
     row(
         "a request of the main conversation, bytes",
-        each(|requests| requests[0].raw.len()),
+        both(|requests| requests[0].raw.len()),
     );
-    for (what, agents, turn) in [
-        (
-            "Agent call to the worker's first request, first of a session, ms",
-            1,
-            0,
-        ),
-        ("the same for a later call, ms", 1, 1),
-        (
-            "the same for the last of 8 at once, first of a session, ms",
-            8,
-            0,
-        ),
-    ] {
-        row(
-            what,
-            medians(ROUNDS, |arm| start_up(&machines[arm], agents, turn))?,
-        );
-    }
+
+    let start_ups = |agents, turn| medians(ROUNDS, |arm| start_up(&machines[arm], agents, turn));
+    row(
+        "Agent call to the worker's first request, first of a session, ms",
+        start_ups(1, 0)?,
+    );
+    row("the same for a later call, ms", start_ups(1, 1)?);
+    row(
+        "the same for the last of 8 at once, first of a session, ms",
+        start_ups(8, 0)?,
+    );
     row(
         "memory with 8 agents, MB",
         medians(5, |arm| memory_with_eight(&machines[arm]))?,

@@ -1,7 +1,7 @@
-//! What relay adds, side by side with Claude Code alone:
-//! `cargo bench [-- savings|start|inline|process|hook|gateway|secrets|backends|mcp|commands|dashboard]`.
+//! What relay adds, side by side with Claude Code alone.
 //!
-//! The models are scripted, so this measures overhead and not a model's skill. Memory is read from `/proc`.
+//! `cargo bench` runs every part, and `cargo bench -- <name>` runs one of [`PARTS`]. The models are
+//! scripted, so this measures overhead and not a model's skill. Memory is read from `/proc`.
 
 mod commands;
 mod dashboard;
@@ -12,6 +12,7 @@ mod process;
 mod savings;
 mod secrets;
 mod start;
+mod step;
 mod terminal;
 
 use std::path::Path;
@@ -23,6 +24,21 @@ use test_support::{MockServer, Reply, Scratch, pinned_claude};
 
 type Part = fn() -> Result<()>;
 
+const PARTS: [(&str, Part); 12] = [
+    ("savings", savings::run),
+    ("start", start::run),
+    ("inline", inline::run),
+    ("step", step::run),
+    ("process", process::run),
+    ("hook", commands::hook),
+    ("gateway", gateway::run),
+    ("secrets", secrets::run),
+    ("backends", process::backends),
+    ("mcp", mcp::run),
+    ("commands", commands::run),
+    ("dashboard", dashboard::run),
+];
+
 fn main() -> Result<()> {
     let wanted: Vec<_> = std::env::args()
         .skip(1)
@@ -31,30 +47,16 @@ fn main() -> Result<()> {
     if wanted == [secrets::IN_SCRATCH_HOME] {
         return secrets::time_requests();
     }
-    let parts: [(&str, Part); 11] = [
-        ("savings", savings::run),
-        ("start", start::run),
-        ("inline", inline::run),
-        ("process", process::run),
-        ("hook", commands::hook),
-        ("gateway", gateway::run),
-        ("secrets", secrets::run),
-        ("backends", process::backends),
-        ("mcp", mcp::run),
-        ("commands", commands::run),
-        ("dashboard", dashboard::run),
-    ];
-    for (name, run) in parts
-        .iter()
-        .filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|it| it == name))
-    {
-        println!("\n## {name}\n");
-        run()?;
+    for (name, run) in PARTS {
+        if wanted.is_empty() || wanted.iter().any(|word| word == name) {
+            println!("\n## {name}\n");
+            run()?;
+        }
     }
     Ok(())
 }
 
-/// A scratch home with both stand-ins.
+/// A scratch home, with mock servers for Claude and for the model `cheap`.
 struct Machine {
     scratch: Scratch,
     claude: MockServer,
@@ -68,10 +70,8 @@ impl Machine {
             ("claude", &program),
             ("relay", Path::new(env!("CARGO_BIN_EXE_relay"))),
         ])?;
-        let (claude, worker) = (
-            MockServer::start(|_| Reply::say("Done."))?,
-            MockServer::start(|_| Reply::say("Done."))?,
-        );
+        let claude = MockServer::start(|_| Reply::say("Done."))?;
+        let worker = MockServer::start(|_| Reply::say("Done."))?;
         scratch.play_claude_at(&claude.url);
         let config = format!(
             "endpoints: {{ far: {{ base_url: '{}', api_key: sk-made-up-key }} }}\n\
@@ -101,7 +101,8 @@ fn time(command: &mut Command) -> Result<f64> {
     Ok(started.elapsed().as_secs_f64() * 1e3)
 }
 
-/// The median of each arm. The arms take turns, so that they share the machine's moods; the first round is dropped.
+/// The median of each arm. The arms take turns, so that a change in the machine's load falls on
+/// all of them. The first round only warms up.
 fn medians<const N: usize>(
     rounds: usize,
     mut sample: impl FnMut(usize) -> Result<f64>,
@@ -115,10 +116,12 @@ fn medians<const N: usize>(
             }
         }
     }
-    Ok(samples.map(|mut samples| {
-        samples.sort_by(f64::total_cmp);
-        samples[samples.len() / 2]
-    }))
+    Ok(samples.map(median))
+}
+
+fn median(mut samples: Vec<f64>) -> f64 {
+    samples.sort_by(f64::total_cmp);
+    samples[samples.len() / 2]
 }
 
 fn heading(without: &str, with: &str) {
@@ -126,11 +129,9 @@ fn heading(without: &str, with: &str) {
 }
 
 fn row(what: &str, [without, with]: [f64; 2]) {
-    let digits = if without.max(with) >= 1000.0 || without.fract() + with.fract() == 0.0 {
-        0
-    } else {
-        1
-    };
+    let is_large = without.max(with) >= 1000.0;
+    let are_whole = without.fract() + with.fract() == 0.0;
+    let digits = usize::from(!is_large && !are_whole);
     println!(
         "| {what} | {without:.digits$} | {with:.digits$} | {:+.digits$} | {:.2} |",
         with - without,
@@ -162,10 +163,10 @@ fn memory(pid: u32) -> f64 {
         .into_iter()
         .flatten()
         .flatten()
-        .filter_map(|it| it.file_name().to_str()?.parse().ok());
+        .filter_map(|entry| entry.file_name().to_str()?.parse().ok());
     let is_child = |other: &u32| {
         std::fs::read_to_string(format!("/proc/{other}/status"))
-            .is_ok_and(|it| it.contains(&parent))
+            .is_ok_and(|status| status.contains(&parent))
     };
     own_memory(pid, "Pss:") + pids.filter(is_child).map(memory).sum::<f64>()
 }
