@@ -31,6 +31,8 @@ export type Agent = {
   /** Settles when the end of its last turn has been recorded. */
   recording?: Promise<void>
 
+  /** Set while the `turn.step` hook has its step, and so can make the step again on Claude. */
+  isInHookedStep?: boolean
   /** Set while the gateway answers that the agent's chain has come to `native`. */
   isSentBack?: boolean
 
@@ -49,9 +51,6 @@ export type Agent = {
   /** By the call's id, for this turn: whether a call that got as far as `tool.run` was run. */
   wasRun?: Map<string, boolean>
 }
-
-/** The model of an agent whose chain has `native`. */
-export const THEN_NATIVE = /^relay\/.*\+native$/
 
 /** By agent id. */
 export const agents = new Map<string, Agent>()

@@ -18,7 +18,7 @@ let questionsInParts = 0
 /** Found when the session starts, and used once: by the next start, it may have been replaced. */
 let binary: string | undefined
 
-function launcher($: EngineInterface): string {
+export function launcher($: EngineInterface): string {
   return `${$.plugin.root}/plugin/bin/relay`
 }
 

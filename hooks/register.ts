@@ -3,12 +3,12 @@
 // This file has every hook. A mod's hooks on one event nest in order, the first outermost.
 
 import type { On, Register } from 'claude-code'
-import { THEN_NATIVE, agents } from './agents'
+import { agents } from './agents'
 import { checkCall, isAllowedByMod, mayUse, notePrompt, objectionToRun, withhold } from './calls'
 import { noteError, noteRun } from './denials'
 import { findBinary, messageOf, warmUp } from './gateway'
 import { agentOf, recoverAgents } from './limits'
-import { stepOrGoNative } from './native'
+import { modelsThatMayGoNative, stepOrGoNative } from './native'
 import { COMMAND, PANE, drawPane, runCommand } from './pane'
 import { failure, relayModelOf, routeRequest } from './requests'
 import { SEARCH_TOOL_NAMES, addSearchTools, isSearchTool, search } from './search-tools'
@@ -32,6 +32,7 @@ const FAILED_CALL = {
 
 function hookSession(on: On): void {
   on('session.start', async ($, e, next) => {
+    const listing = modelsThatMayGoNative($)
     void findBinary($)
     void restoreView($)
     $.command.register(COMMAND).catch((error: unknown) => {
@@ -43,6 +44,7 @@ function hookSession(on: On): void {
     await claimSession($, await $.session.id())
     // What fails here is done again when each agent next acts.
     recoverAgents($).catch(() => undefined)
+    hookSteps(on, await listing)
     return next(e)
   })
 
@@ -55,6 +57,14 @@ function hookSession(on: On): void {
 
   on('command.run', { command: COMMAND.name }, ($, e) => runCommand($, e.args))
   on('ui.render', { component: 'Pane', requestId: PANE }, ($, e) => drawPane($, e))
+}
+
+/** Claude Code (2.1.358) takes no more hooks once `session.start` has ended. */
+function hookSteps(on: On, models: (string | RegExp)[]): void {
+  if (models.length === 0) return
+  on('turn.step', { ...SUBAGENT, model: models }, async function* ($, e, next) {
+    return yield* stepOrGoNative($, e, next)
+  })
 }
 
 function hookSpawns(on: On): void {
@@ -82,10 +92,6 @@ function hookRequests(on: On): void {
       return failure(`task-relay could not send the request: ${cause}`)
     },
   )
-
-  on('turn.step', { ...SUBAGENT, model: THEN_NATIVE }, async function* ($, e, next) {
-    return yield* stepOrGoNative($, e, next)
-  })
 }
 
 function hookCalls(on: On): void {

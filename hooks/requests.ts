@@ -1,7 +1,7 @@
 // A relayed agent's model requests, on their way to the gateway.
 
 import type { Args, EngineInterface, EventResult, HttpResponse, Next } from 'claude-code'
-import { type Agent, THEN_NATIVE, isRelayModel } from './agents'
+import { type Agent, isRelayModel } from './agents'
 import { GatewayLost, messageOf, requestTo, withGateway } from './gateway'
 import { relayedAgentOf } from './limits'
 import { session } from './session'
@@ -90,9 +90,10 @@ export async function routeRequest(
   addNotes($, agent, JSON.parse(answerHeaders['x-relay-notes'] ?? '[]') as string[])
   const sentBack = answerHeaders['x-relay-native']
   agent.isSentBack = sentBack !== undefined
-  const isMadeAgain = sentBack === 'step' && THEN_NATIVE.test(agent.model ?? '')
+  const isMadeAgain = sentBack === 'step' && agent.isInHookedStep
   if (!agent.isSentBack || isMadeAgain) return answer
-  // What the `turn.step` hook does not see, such as a compaction, is sent to Claude from here.
+  // The `turn.step` hook sees no compaction, and no step on a model that was added to the config
+  // after the session began. Such a request is sent to Claude as it is.
   const claudeModel = JSON.stringify(await $.session.model())
   return next({ ...e, init: { ...e.init, body: body.replace(/"relay\/[^"]*"/, claudeModel) } })
 }

@@ -593,6 +593,46 @@ fn a_config_edit_applies_to_the_next_agent_and_spares_the_running_one() {
 }
 
 #[test]
+fn claude_finishes_the_work_of_a_model_that_was_added_in_mid_session() {
+    for (is_added_later, model_on_claude) in [(false, "haiku"), (true, "opus")] {
+        let world = World::new();
+        let config = world.config("", "").replace("[cheap]", "[cheap, native]");
+        let config = config.replace("cheap", "newer");
+        if !is_added_later {
+            world.write("home/.relay.yaml", &config);
+        }
+        world.worker.play([
+            Reply::Blocks(vec![
+                thought("A foreign thought.", "theirs"),
+                tool("Bash", json!({ "command": "ls" })),
+            ]),
+            Reply::error(402, "insufficient balance"),
+        ]);
+        world.claude.script(
+            |request| match (request.is_from_subagent(), request.turn()) {
+                (true, _) if request.mentions("A foreign thought.") => Reply::error(
+                    400,
+                    "messages.1.content.0: Invalid `signature` in `thinking` block",
+                ),
+                (true, _) => Reply::say(&format!("Finished on {}.", request.model())),
+                (false, 1) => {
+                    Reply::Blocks(vec![agent("Explore", "Look.", json!({ "model": "haiku" }))])
+                }
+                (false, _) => Reply::say("Done."),
+            },
+        );
+        let mut session = Session::start(&world, ["--model=opus"]);
+        session.turn("Hello.");
+
+        world.write("home/.relay.yaml", &config);
+        session.turn("Go on.");
+
+        let report = &last(&world.claude).results()[0];
+        assert_has(report, &format!("Finished on claude-{model_on_claude}"));
+    }
+}
+
+#[test]
 fn a_base_url_with_a_path_and_a_proxy_setting_do_not_get_in_the_way() {
     let mut world = World::new();
     let proxy = test_support::MockServer::start(|_| Reply::error(502, "the proxy")).unwrap();

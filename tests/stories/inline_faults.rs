@@ -245,6 +245,7 @@ fn a_gateway_whose_socket_is_cleaned_away_listens_anew_and_keeps_its_run() {
 }
 
 #[test]
+#[expect(clippy::manual_assert_eq, reason = "a failure would print megabytes")]
 fn a_call_and_a_result_may_be_larger_than_a_mods_request() {
     let world = World::new();
     world.policy("{ name: no-locks, decision: deny, paths: ['*.lock'] }");

@@ -263,7 +263,7 @@ fn the_gateway_starts_when_needed_on_a_private_socket_and_ends_with_the_session(
 
     let mut session = Session::start(&world, []);
     session.turn("Hello.");
-    assert!(world.pids("gateway").is_empty());
+    assert_eq!(world.pids("gateway"), []);
     session.turn("Go on.");
     let folder = std::path::Path::new(sockets().trim())
         .parent()

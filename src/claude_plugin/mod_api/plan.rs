@@ -269,7 +269,7 @@ fn inline_destination(route: &Route, requests: RequestOptions) -> Destination {
     };
     let mut model = first.alias();
     if requests.native_model.is_some() {
-        // The mod's `turn.step` hook picks out the agents whose model is named so.
+        // The mod's `turn.step` hook is for the agents whose model is named so.
         model.push_str(THEN_NATIVE);
     }
     Destination::Inline {
