@@ -1,6 +1,7 @@
 //! The config's `flow` section.
 
 use std::num::NonZeroU32;
+use std::time::Duration;
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
@@ -62,7 +63,12 @@ impl FlowSettings {
         self.relay_max_fix_rounds.unwrap_or(DEFAULT_FIX_ROUNDS)
     }
 
-    pub fn timeout_minutes(&self) -> u32 {
+    /// The time limit of one run or one check.
+    pub fn time_limit(&self) -> Duration {
+        Duration::from_mins(self.timeout_minutes().into())
+    }
+
+    pub(super) fn timeout_minutes(&self) -> u32 {
         self.relay_timeout_minutes
             .map_or(DEFAULT_TIMEOUT_MINUTES, NonZeroU32::get)
     }

@@ -4,299 +4,287 @@ use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
-use tokio::time::{sleep, timeout};
+use strum::VariantNames;
+use tokio::time::timeout;
 
-use super::forms::{Plan, Review, StructuredOutput, Verdict};
-use super::lock::Lock;
-use super::machine::Event;
+use super::closing::close;
+use super::host::Host;
+use super::lock::{HeldLock, Lock};
+use super::machine::{Event, Submission};
+use super::options::Options;
 use super::repository::Repository;
-use super::stage_models::Executor;
-use super::state::{Flow, Host, PauseReason, Stage};
-use super::target::{Options, StageModelResolver};
+use super::saved::FlowWriter;
+use super::stage_models::Resolver;
+use super::state::{Flow, PauseReason, Stage};
 use crate::caller::Caller;
 use crate::config::{Config, ProjectConfig, ProjectNotes};
 use crate::error::UserError;
-use crate::runs::POLL_INTERVAL;
 use crate::secrets;
-use crate::store::Store;
-use crate::text::variant_name;
+use crate::store::{self, Store};
 
-const LONGEST_TEXT: usize = 200_000;
-/// What `continue-live` adds, unless the horizon itself is shorter.
-const EXTENSION: Duration = Duration::from_secs(30 * 60);
-pub(super) const DECISIONS: [&str; 3] = ["continue-live", "interrupt-and-resume", "stop"];
+const MAX_TEXT_BYTES: usize = 200_000;
+const TIME_TO_STOP: Duration = Duration::from_secs(30);
 
+/// The operations on flows, for one caller.
 pub struct Control<'a> {
-    pub caller: &'a Caller,
-    pub host: Option<Host>,
+    /// It is borrowed mutably so that an operation can move between threads.
+    pub store: &'a mut Store,
     pub config: &'a Config,
+    pub caller: &'a Caller,
+    /// The caller, if it can be a flow's host.
+    pub host: Option<Host>,
     pub cwd: &'a Path,
 }
 
-/// What `continue` is given.
+/// The input of `continue`.
 #[derive(Debug, Default)]
 pub struct Input {
     pub text: Option<String>,
-    /// The verification command that the person has allowed.
-    pub allowed: Option<String>,
+    /// A check that the person has allowed.
+    pub allowed_check: Option<String>,
+}
+
+/// The outcome of `continue`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Resumed {
+    /// The flow has taken the input, and goes on if it can.
+    Accepted,
+    AlreadyRunning,
+}
+
+/// The user's decision on a run that is nearing its time limit.
+#[derive(Debug, Clone, Copy, strum::EnumString, strum::VariantNames)]
+#[strum(serialize_all = "kebab-case")]
+pub(super) enum TimeLimitAnswer {
+    ContinueLive,
+    InterruptAndResume,
+    Stop,
 }
 
 impl Control<'_> {
-    /// Gives its id. `horizon` takes the place of the config's.
+    /// Starts a flow, and gives its id. `time_limit` takes the place of the config's.
     pub async fn start(
-        &self,
+        &mut self,
         goal: &str,
         options: &Options,
-        horizon: Option<Duration>,
+        time_limit: Option<Duration>,
     ) -> Result<String> {
-        self.check_caller()?;
+        self.refuse_worker()?;
         let goal = self
-            .admit(goal)?
+            .clean_text(goal)?
             .ok_or_else(|| UserError::new("the goal is empty").hint("say what is to be done"))?;
+        let flow = FlowWriter::new(self.new_flow(goal, options, time_limit).await?);
+
+        let lock = self.seize_lock(&flow.id).await?;
+        flow.save(self.store)?;
+        lock.hand_to_runner(&flow.id)?;
+        Ok(flow.id.clone())
+    }
+
+    async fn new_flow(
+        &mut self,
+        goal: String,
+        options: &Options,
+        time_limit: Option<Duration>,
+    ) -> Result<Flow> {
         let mut project_notes = ProjectNotes::default();
-        let settings = self.config.flow_in(
-            ProjectConfig::find(self.cwd, self.config)?.as_ref(),
-            &mut project_notes,
-        );
+        let project = ProjectConfig::find(self.cwd, self.config)?;
+        let settings = self.config.flow_in(project.as_ref(), &mut project_notes);
         let max_fix_rounds = options
             .relay_max_fix_rounds
             .unwrap_or(settings.fix_rounds());
         if !(1..=3).contains(&max_fix_rounds) {
-            return Err(
-                UserError::new(format!("a flow cannot have {max_fix_rounds} fix rounds"))
-                    .hint("give 1 to 3")
-                    .into(),
-            );
+            let problem = format!("a flow cannot have {max_fix_rounds} fix rounds");
+            return Err(UserError::new(problem).hint("give 1 to 3").into());
         }
         let id = Store::new_flow_id();
         let repository = Repository::choose(self.cwd, &id, &goal, options.branch.as_deref())?;
-        let mut notes = repository.notes_at_start();
-        let Self { config, cwd, .. } = self;
-        let casting = StageModelResolver {
+        let resolver = Resolver {
             goal: &goal,
             options,
             settings: &settings,
-            config,
+            config: self.config,
             host: self.host.as_ref(),
-            cwd,
+            cwd: self.cwd,
         };
-        let (cast, mut on_cast) = casting.resolve(&mut project_notes).await?;
+        let (models, notes_on_models) = resolver.resolve(&mut project_notes).await?;
+
+        let mut notes = repository.notes_at_start();
         notes.extend(project_notes.lines());
-        notes.append(&mut on_cast);
-        let minutes = settings.timeout_minutes();
-        let horizon = horizon.unwrap_or(Duration::from_secs(60 * u64::from(minutes)));
-        let flow = Flow {
+        notes.extend(notes_on_models);
+        Ok(Flow {
             id,
             goal,
             host: self.host.clone(),
-            cast,
+            models,
             max_fix_rounds,
-            horizon,
+            time_limit: time_limit.unwrap_or(settings.time_limit()),
             repository,
             notes,
             ..Flow::default()
-        };
-
-        let lock = Lock::of(&Store::open()?, &flow.id);
-        let held = lock.seize().await?;
-        flow.save(&Store::open()?)?;
-        held.hand_to_driver(&flow.id)?;
-        Ok(flow.id)
+        })
     }
 
-    /// Says whether it was going on already.
-    pub async fn resume(&self, id: &str, input: Input) -> Result<bool> {
-        self.check_caller()?;
-        let text = self.admit(&input.text.unwrap_or_default())?;
-        let lock = Lock::of(&Store::open()?, id);
-        let Some(held) = lock.take().await? else {
-            let busy = UserError::new(format!("{id} is running, and waits for no input"))
-                .hint("continue it with none, to follow it");
-            return if text.is_some() || input.allowed.is_some() {
-                Err(busy.into())
-            } else {
-                Ok(true)
-            };
+    /// Gives a flow its input, and lets it go on.
+    pub async fn resume(&mut self, id: &str, input: Input) -> Result<Resumed> {
+        self.refuse_worker()?;
+        let text = self.clean_text(&input.text.unwrap_or_default())?;
+        let lock = Lock::of(self.store, id);
+        let Some(lock) = lock.take().await? else {
+            if text.is_none() && input.allowed_check.is_none() {
+                return Ok(Resumed::AlreadyRunning);
+            }
+            let busy = UserError::new(format!("{id} is running, and waits for no input"));
+            return Err(busy.hint("continue it with none, to follow it").into());
         };
-        let mut flow = Flow::load(&Store::open()?, Some(id), self.cwd)?;
-        let is_live = |flow: &Flow| -> Result<bool> {
-            let run = flow
-                .leg
-                .run
-                .as_ref()
-                .map(|run| Store::open()?.find_run(run))
-                .transpose()?
-                .flatten();
-            Ok(run.is_some_and(|run| !run.status.has_ended()))
-        };
-        match (flow.hold.take(), text.as_deref()) {
-            (Some(PauseReason::Horizon), None) if is_live(&flow)? => return Ok(false),
-            (Some(PauseReason::Horizon), None | Some("continue-live")) => {
-                flow.leg.check_in = Some(SystemTime::now() + EXTENSION.min(flow.horizon));
-            }
-            (Some(PauseReason::Horizon), Some("interrupt-and-resume")) => stop_run(&flow).await?,
-            (Some(PauseReason::Horizon), Some("stop")) => {
-                return rest(flow, "it was stopped at its time limit")
-                    .await
-                    .map(|()| false);
-            }
-            (Some(PauseReason::Horizon), Some(_)) => {
-                return Err(UserError::new("that is no decision")
-                    .hint(format!("give one of {}", DECISIONS.join(", ")))
-                    .into());
-            }
-            (_, None) if input.allowed.is_some() => {
-                flow.advance(Event::Changed)?;
-                flow.plan
-                    .iter_mut()
-                    .for_each(|plan| plan.verification = input.allowed.clone().unwrap_or_default());
-                flow.allowed.extend(input.allowed);
-            }
-            (_, None) if flow.stage == Stage::Findings && flow.has_changed_since_verified()? => {
-                flow.advance(Event::Changed)?
-            }
-            (_, None) if flow.stage == Stage::Deviation => {
-                flow.advance(Event::Guided(String::new()))?
-            }
-            (_, None) => {}
-            (_, Some(text)) => self.take_text(&mut flow, text)?,
-        }
-        flow.leg.is_excused = flow.leg.run.is_some() && !is_live(&flow)?;
-        flow.save(&Store::open()?)?;
-        if flow.can_go_on() {
-            held.hand_to_driver(id)?;
-        }
-        Ok(false)
-    }
+        let mut flow = FlowWriter::new(Flow::load(self.store, id)?);
 
-    fn take_text(&self, flow: &mut Flow, text: &str) -> Result<()> {
-        let is_hosts = flow.doer() == Some(Executor::Host);
-        let by = self
-            .host
-            .as_ref()
-            .map_or("you".into(), |host| format!("{} (host)", host.backend));
-        let is_persons_verdict =
-            self.caller.is_person() && flow.leg.run.is_none() && text.starts_with('{');
-        let event = match flow.stage {
-            Stage::Plan if is_hosts => {
-                let plan = Plan::read(text)
-                    .map_err(|fault| fault.hint("mend it, and hand it in again"))?;
-                flow.enter(&by, &variant_name(&plan.complexity), None);
-                Event::Planned(plan)
-            }
-            Stage::Review | Stage::Findings if is_hosts || is_persons_verdict => {
-                let review = Review::read(text)
-                    .map_err(|fault| fault.hint("mend it, and hand it in again"))?;
-                if review.verdict == Verdict::Approve
-                    && flow.verification.as_ref().is_some_and(|it| !it.has_passed)
-                {
-                    let refusal =
-                        UserError::new("the verification failed, so this cannot be approved");
-                    return Err(refusal
-                        .hint("say REVISE, with the cause as a finding")
-                        .into());
+        if flow.pause == Some(PauseReason::TimeLimit) {
+            match self.time_limit_answer(&flow, text.as_deref())? {
+                None => return Ok(Resumed::Accepted),
+                Some(TimeLimitAnswer::ContinueLive) => {
+                    let now = SystemTime::now();
+                    flow.apply(Event::TimeExtended { now })?;
                 }
-                flow.enter(&by, &variant_name(&review.verdict), None);
-                Event::Reviewed(review)
+                Some(TimeLimitAnswer::InterruptAndResume) => self.cancel_run(&flow).await?,
+                Some(TimeLimitAnswer::Stop) => {
+                    self.stop(flow, "it was stopped at its time limit").await?;
+                    return Ok(Resumed::Accepted);
+                }
             }
-            Stage::Review | Stage::Findings if Review::read(text).is_ok() => {
-                let hint = format!(
-                    "ask them to run `relay flow continue {} '<the verdict>'` in their own terminal",
-                    flow.id
-                );
-                return Err(UserError::new("this verdict is the user's to give")
-                    .hint(hint)
-                    .into());
+        } else if let Some(text) = text {
+            flow.apply(Event::Received(Submission {
+                text,
+                host: self.host.clone(),
+                is_from_person: self.caller.is_person(),
+            }))?;
+        } else if let Some(command) = input.allowed_check {
+            flow.apply(Event::CheckAllowed(command))?;
+        } else if flow.stage == Stage::Findings {
+            flow.repository.commit_edits_by_hand()?;
+            if !flow.has_checked(&flow.repository.head()?) {
+                flow.apply(Event::BranchChanged)?;
             }
-            Stage::Implement if is_hosts => {
-                flow.enter(&by, "done", None);
-                flow.writers.extend(
-                    self.host
-                        .as_ref()
-                        .or(flow.host.as_ref())
-                        .map(Host::identity),
-                );
-                (flow.host, flow.report, flow.is_handed_in) =
-                    (self.host.clone().or(flow.host.take()), text.into(), true);
-                return Ok(());
-            }
-            Stage::Plan | Stage::Implement | Stage::Review if flow.leg.run.is_none() => {
-                flow.guidance.push(format!("The user: {text}"));
-                flow.leg
-                    .again
-                    .iter_mut()
-                    .for_each(|(_, words)| *words = format!("{words}\n\nThe user adds: {text}"));
-                return Ok(());
-            }
-            _ => Event::Guided(text.into()),
+        }
+
+        let is_run_live = has_live_run(self.store, &flow)?;
+        flow.apply(Event::Continued { is_run_live })?;
+        flow.save(self.store)?;
+        if flow.can_go_on() {
+            lock.hand_to_runner(id)?;
+        }
+        Ok(Resumed::Accepted)
+    }
+
+    /// Lets a flow run the check that the person has just been shown.
+    pub async fn allow_check(&mut self, flow: &Flow) -> Result<()> {
+        let input = Input {
+            text: None,
+            allowed_check: Some(flow.check_command().into()),
         };
-        Ok(flow
-            .advance(event)
-            .map_err(|error| error.hint("continue it with no input"))?)
+        self.resume(&flow.id, input).await?;
+        Ok(())
+    }
+
+    /// `None` if the user has yet to decide. A run that has ended needs no decision.
+    fn time_limit_answer(
+        &self,
+        flow: &Flow,
+        text: Option<&str>,
+    ) -> Result<Option<TimeLimitAnswer>> {
+        let Some(text) = text else {
+            let has_ended = !has_live_run(self.store, flow)?;
+            return Ok(has_ended.then_some(TimeLimitAnswer::ContinueLive));
+        };
+        let answer = text.parse().map_err(|_| {
+            let answers = TimeLimitAnswer::VARIANTS.join(", ");
+            UserError::new("that is no decision").hint(format!("give one of {answers}"))
+        })?;
+        Ok(Some(answer))
     }
 
     /// Stops the work where it is, so that `continue` can go on with it.
-    pub async fn pause(&self, id: &str) -> Result<()> {
-        let lock = Lock::of(&Store::open()?, id);
-        let _held = lock.seize().await?;
-        let flow = Flow::load(&Store::open()?, Some(id), self.cwd)?;
+    pub async fn pause(&mut self, id: &str) -> Result<()> {
+        let _lock = self.seize_lock(id).await?;
+        let flow = FlowWriter::new(Flow::load(self.store, id)?);
         if flow.can_go_on() {
-            rest(flow, "it was interrupted").await
-        } else {
-            Ok(())
+            self.stop(flow, "it was interrupted").await?;
         }
+        Ok(())
     }
 
-    /// Ends it, and keeps what was done on its branch.
-    pub async fn abort(&self, id: &str) -> Result<()> {
-        self.check_caller()?;
-        let lock = Lock::of(&Store::open()?, id);
-        let _held = lock.seize().await?;
-        let mut flow = Flow::load(&Store::open()?, Some(id), self.cwd)?;
+    /// Ends a flow, and keeps what was done on its branch.
+    pub async fn abort(&mut self, id: &str) -> Result<()> {
+        self.refuse_worker()?;
+        let _lock = self.seize_lock(id).await?;
+        let mut flow = FlowWriter::new(Flow::load(self.store, id)?);
         if flow.stage.has_ended() {
             return Ok(());
         }
-        stop_run(&flow).await?;
-        let (store, has_work) = (
-            Store::open()?,
-            flow.repository.exists() && !flow.is_verifying,
-        );
-        let saved = if has_work {
-            flow.repository.checkpoint(&flow.subject(" (aborted)"))
-        } else {
-            Ok(())
-        };
-        if let Err(error) = saved.and_then(|()| flow.close(&store)) {
+        self.cancel_run(&flow).await?;
+        if let Err(error) = commit_and_close(&mut flow, self.store) {
             flow.note(format!(
                 "not all of its work is on the branch, so its worktree is left as it is: {error:#}"
-            ));
+            ))?;
         }
-        flow.advance(Event::Aborted)?;
-        flow.save(&store)
+        flow.apply(Event::Aborted)?;
+        flow.save(self.store)
     }
 
-    fn check_caller(&self) -> Result<(), UserError> {
-        match self.caller {
-            Caller::Worker(_) => {
-                Err(UserError::new("a worker cannot run a flow").hint("do the task yourself"))
-            }
-            _ => Ok(()),
-        }
+    async fn seize_lock(&mut self, id: &str) -> Result<HeldLock> {
+        let lock = Lock::of(self.store, id);
+        lock.seize().await
     }
 
-    /// Trimmed and masked, since it is stored; `None` if it is blank.
-    fn admit(&self, text: &str) -> Result<Option<String>, UserError> {
-        if text.len() > LONGEST_TEXT {
+    /// Ends the stage's run, commits its work, and saves the flow as stopped.
+    async fn stop(&mut self, mut flow: FlowWriter, reason: &str) -> Result<()> {
+        self.cancel_run(&flow).await?;
+        if flow.stage == Stage::Implement && flow.run().is_some() {
+            let subject = flow.commit_subject(Some("stopped"));
+            flow.repository.checkpoint(&subject)?;
+        }
+        if flow.may_have_check_leftovers {
+            flow.repository.tidy()?;
+            flow.apply(Event::CheckLeftoversRemoved)?;
+        }
+        flow.apply(Event::Stopped(reason.into()))?;
+        flow.save(self.store)
+    }
+
+    /// Cancels the stage's run, if it has one, and waits for that to end.
+    async fn cancel_run(&mut self, flow: &Flow) -> Result<()> {
+        let Some(run) = flow.run() else {
+            return Ok(());
+        };
+        self.store.ask_to_cancel(&run.id)?;
+        let ended = store::wait_until(&mut *self.store, |store| {
+            Ok((!has_live_run(store, flow)?).then_some(()))
+        });
+        timeout(TIME_TO_STOP, ended)
+            .await
+            .map_err(|_| UserError::new(format!("{} does not stop", run.id)).hint("try again"))?
+    }
+
+    fn refuse_worker(&self) -> Result<(), UserError> {
+        if let Caller::Worker(_) = self.caller {
+            return Err(UserError::new("a worker cannot run a flow").hint("do the task yourself"));
+        }
+        Ok(())
+    }
+
+    /// The text as it is stored: trimmed and masked. `None` if it is blank.
+    fn clean_text(&self, text: &str) -> Result<Option<String>, UserError> {
+        if text.len() > MAX_TEXT_BYTES {
             return Err(UserError::new("the text is over the limit of 200 KB")
                 .hint("commit the bulk as a file, and name it"));
         }
-        Ok(Some(text.trim())
-            .filter(|it| !it.is_empty())
-            .map(|it| secrets::mask_for_keys(self.config).redact(it)))
+        let text = text.trim();
+        Ok((!text.is_empty()).then(|| secrets::mask_for_keys(self.config).redact(text)))
     }
 }
 
-/// What allowing a flow to verify with `command` comes to, in the words that the person is shown.
+/// What the person allows by letting a flow run `command` as its check, in the words that they are
+/// shown.
 pub fn allowing(flow: &Flow, command: &str) -> String {
     format!(
         "let {} run this on its branch, outside any sandbox:\n  {command}",
@@ -304,34 +292,18 @@ pub fn allowing(flow: &Flow, command: &str) -> String {
     )
 }
 
-async fn rest(mut flow: Flow, why: &str) -> Result<()> {
-    stop_run(&flow).await?;
-    if flow.stage == Stage::Implement && flow.leg.run.is_some() {
-        flow.repository.checkpoint(&flow.subject(" (stopped)"))?;
-    }
-    if std::mem::take(&mut flow.is_verifying) {
-        flow.repository.tidy()?;
-    }
-    flow.hold = Some(PauseReason::Problem(why.into()));
-    flow.save(&Store::open()?)
+fn has_live_run(store: &Store, flow: &Flow) -> Result<bool> {
+    let Some(run) = flow.run() else {
+        return Ok(false);
+    };
+    let run = store.find_run(&run.id)?;
+    Ok(run.is_some_and(|run| !run.status.has_ended()))
 }
 
-async fn stop_run(flow: &Flow) -> Result<()> {
-    let Some(run) = &flow.leg.run else {
-        return Ok(());
-    };
-    let store = Store::open()?;
-    store.ask_to_cancel(run)?;
-    let ended = async move {
-        while store
-            .find_run(run)?
-            .is_some_and(|run| !run.status.has_ended())
-        {
-            sleep(POLL_INTERVAL / 4).await;
-        }
-        Ok(())
-    };
-    timeout(Duration::from_secs(30), ended)
-        .await
-        .map_err(|_| UserError::new(format!("{run} does not stop")).hint("try again"))?
+fn commit_and_close(flow: &mut FlowWriter, store: &Store) -> Result<()> {
+    if flow.repository.exists() && !flow.may_have_check_leftovers {
+        let subject = flow.commit_subject(Some("aborted"));
+        flow.repository.checkpoint(&subject)?;
+    }
+    close(flow, store)
 }

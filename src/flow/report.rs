@@ -4,197 +4,152 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use serde::Serialize;
+use strum::VariantNames;
 
-use super::control::DECISIONS;
+use super::control::TimeLimitAnswer;
 use super::forms::deviation_in;
-use super::lock::Lock;
-use super::stage_models::Executor;
-use super::state::{Entry, Flow, PauseReason, Stage};
+use super::prompts;
+use super::saved::patch_path;
+use super::snapshot::pending_ask;
+use super::state::{Flow, PauseReason, Progress, Stage, StageResult};
 use crate::asks;
-use crate::caller::Caller;
 use crate::store::{Ask, Store};
 
 /// A host's tools cut what is much longer.
-const ROOM_FOR_DIFF: usize = 12_000;
+const MAX_DIFF_BYTES: usize = 12_000;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Progress {
-    Running,
-    /// For the host or the user.
-    Waiting,
-    /// By a problem or a crash. It can be continued.
-    Stopped,
-    Done,
-    Aborted,
-}
+/// A function that tells the reader how to continue a flow, with the input that it is given.
+type HowToContinue<'a> = &'a dyn Fn(Option<&str>) -> String;
 
+/// The account of a flow that a command prints and the tool returns.
 #[derive(Debug, Serialize)]
 pub struct Report {
     pub flow_id: String,
     pub status: Progress,
     pub stage: String,
     pub branch: String,
-    /// Where it was started, unless that is the top of the repository.
+    /// Where the flow was started, unless that is the top of the repository.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub folder: Option<PathBuf>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub patch: Option<PathBuf>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub stages: Vec<Entry>,
+    pub stages: Vec<StageResult>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
     pub next: String,
 }
 
-impl Flow {
-    /// The flow as it is now, and whether relay is at work on it.
-    pub fn look(store: &Store, id: &str) -> Result<(Self, Progress)> {
-        // In this order, since a driver saves before it lets go.
-        let is_driven = Lock::of(store, id).is_held();
-        let flow = Self::load(store, Some(id), "".as_ref())?;
-        let progress = match (flow.stage, &flow.hold) {
-            (Stage::Done, _) => Progress::Done,
-            (Stage::Aborted, _) => Progress::Aborted,
-            _ if is_driven => Progress::Running,
-            (_, Some(PauseReason::Problem(_))) => Progress::Stopped,
-            _ if flow.can_go_on() => Progress::Stopped,
-            _ => Progress::Waiting,
-        };
-        Ok((flow, progress))
-    }
-
-    /// What its run is waiting on.
-    pub fn ask(&self, store: &Store) -> Result<Option<Ask>> {
-        let run = self
-            .leg
-            .run
-            .as_ref()
-            .map(|run| store.find_run(run))
-            .transpose()?
-            .flatten();
-        Ok(run
-            .map(|run| asks::pending(store, &Caller::Person, &run))
-            .transpose()?
-            .flatten())
-    }
-}
-
 impl Report {
-    /// `go_on` words the call that continues the flow with some input, or with none.
     pub fn of(
         flow: Flow,
         progress: Progress,
         store: &Store,
-        go_on: &dyn Fn(Option<&str>) -> String,
+        how_to_continue: HowToContinue<'_>,
     ) -> Result<Self> {
-        let (ask, patch) = (
-            flow.ask(store)?,
-            Some(flow.patch(store)).filter(|path| path.exists()),
-        );
-        let (branch, folder) = (&flow.repository.branch, flow.repository.worktree.display());
-        let next = match (flow.stage, &flow.hold, &ask) {
-            (Stage::Done, ..) => format!(
-                "Approved. To merge it: git merge {}",
-                shlex::try_quote(branch)?
-            ),
-            (Stage::Aborted, ..) => format!("Aborted. What was done is on the branch {branch}."),
-            (.., Some(ask)) => {
-                format!(
-                    "Its worker waits for {}\nTo go on, {}. Then {}",
-                    ask.subject,
-                    asks::how_to_answer(ask),
-                    go_on(None)
-                )
-            }
-            _ if progress == Progress::Running => {
-                format!("It is still running. To follow it, {}", go_on(None))
-            }
-            (_, Some(PauseReason::Problem(problem)), _) => {
-                format!(
-                    "It has stopped: {problem}\nNothing is lost. To go on, {}",
-                    go_on(None)
-                )
-            }
-            (_, Some(PauseReason::Permission), _) => format!(
-                "A model wrote this check, and no rule or sandbox covers it:\n  {}\nOnly the user can allow it: relay flow continue {} --allow",
-                flow.command(),
-                flow.id
-            ),
-            (_, Some(PauseReason::Horizon), _) => format!(
-                "Its run is nearing {}, and goes on meanwhile. Ask the user what to do, then {}",
-                humantime::format_duration(flow.horizon),
-                go_on(Some(&DECISIONS.join(" | ")))
-            ),
-            _ if progress == Progress::Stopped => {
-                format!(
-                    "relay was stopped. Nothing is lost. To go on, {}",
-                    go_on(None)
-                )
-            }
-            (Stage::Questions, ..) => {
-                let questions: String = flow
-                    .plan
-                    .iter()
-                    .flat_map(|it| &it.open_questions)
-                    .map(|it| format!("- {it}\n"))
-                    .collect();
-                format!(
-                    "The plan has questions for the user:\n{questions}To go on, {}",
-                    go_on(Some("the answers"))
-                )
-            }
-            (Stage::Deviation, ..) => format!(
-                "PLAN DEVIATION: {}\nTo plan again, {}",
-                deviation_in(&flow.report).unwrap_or_default(),
-                go_on(Some("any guidance from the user"))
-            ),
-            (Stage::Findings, ..) => format!(
-                "The fix rounds are used up, and the user decides on these findings:\n{}\nThey can edit {folder} and continue, give another check with `relay flow continue --check '<command>'`, approve \
-                 with `relay flow continue '{{\"verdict\":\"APPROVE\"}}'`, or abort, which keeps the branch. For one more round, {}",
-                flow.findings_as_list(),
-                go_on(Some("their guidance"))
-            ),
-            (stage, ..) => {
-                debug_assert_eq!(flow.doer(), Some(Executor::Host));
-                let what = if stage == Stage::Implement {
-                    "your report"
-                } else {
-                    "that JSON"
-                };
-                format!(
-                    "This stage is yours. Work in {folder}.\n\n{}\n\nThen {}",
-                    flow.brief(ROOM_FOR_DIFF)?,
-                    go_on(Some(what))
-                )
-            }
+        let ask = pending_ask(store, &flow)?;
+        let status = match progress {
+            Progress::Running if ask.is_some() => Progress::Waiting,
+            other => other,
         };
-        let status = if ask.is_some() && progress == Progress::Running {
-            Progress::Waiting
-        } else {
-            progress
-        };
-        let (
-            stage,
-            Flow {
-                id,
-                repository,
-                entries,
-                notes,
-                ..
-            },
-        ) = (flow.stage_name(), flow);
-        let folder = Some(repository.folder).filter(|folder| !folder.is_empty());
         Ok(Self {
-            flow_id: id,
             status,
-            stage,
-            branch: repository.branch,
-            folder,
-            patch,
-            stages: entries,
-            notes,
-            next,
+            next: next_step(&flow, progress, ask.as_ref(), how_to_continue)?,
+            stage: flow.stage_name(),
+            patch: Some(patch_path(store, &flow.id)).filter(|path| path.exists()),
+            flow_id: flow.id,
+            branch: flow.repository.branch,
+            folder: Some(flow.repository.folder).filter(|folder| !folder.is_empty()),
+            stages: flow.results,
+            notes: flow.notes,
         })
     }
+}
+
+fn next_step(
+    flow: &Flow,
+    progress: Progress,
+    ask: Option<&Ask>,
+    how_to_continue: HowToContinue<'_>,
+) -> Result<String> {
+    let branch = &flow.repository.branch;
+    let go_on = how_to_continue(None);
+    Ok(match progress {
+        Progress::Done => {
+            let branch = shlex::try_quote(branch)?;
+            format!("Approved. To merge it: git merge {branch}")
+        }
+        Progress::Aborted => format!("Aborted. What was done is on the branch {branch}."),
+        _ if let Some(ask) = ask => format!(
+            "Its worker waits for {}\nTo go on, {}. Then {go_on}",
+            ask.subject,
+            asks::how_to_answer(ask),
+        ),
+        Progress::Running => format!("It is still running. To follow it, {go_on}"),
+        _ if let Some(reason) = &flow.pause => step_after_pause(flow, reason, how_to_continue),
+        Progress::Stopped => format!("relay was stopped. Nothing is lost. To go on, {go_on}"),
+        Progress::Waiting => step_in_stage(flow, how_to_continue)?,
+    })
+}
+
+fn step_after_pause(
+    flow: &Flow,
+    reason: &PauseReason,
+    how_to_continue: HowToContinue<'_>,
+) -> String {
+    match reason {
+        PauseReason::Problem(problem) => format!(
+            "It has stopped: {problem}\nNothing is lost. To go on, {}",
+            how_to_continue(None)
+        ),
+        PauseReason::Permission => format!(
+            "A model wrote this check, and no rule or sandbox covers it:\n  {}\n\
+             Only the user can allow it: relay flow continue {} --allow",
+            flow.check_command(),
+            flow.id
+        ),
+        PauseReason::TimeLimit => format!(
+            "Its run is nearing {}, and goes on meanwhile. Ask the user what to do, then {}",
+            humantime::format_duration(flow.time_limit),
+            how_to_continue(Some(&TimeLimitAnswer::VARIANTS.join(" | ")))
+        ),
+    }
+}
+
+/// The next step in a stage that is the user's or the host's.
+fn step_in_stage(flow: &Flow, how_to_continue: HowToContinue<'_>) -> Result<String> {
+    let worktree = flow.repository.worktree.display();
+    Ok(match flow.stage {
+        Stage::Questions => format!(
+            "The plan has questions for the user:\n{}\nTo go on, {}",
+            prompts::bullet_list(flow.open_questions()),
+            how_to_continue(Some("the answers"))
+        ),
+        Stage::Deviation => format!(
+            "PLAN DEVIATION: {}\nTo plan again, {}",
+            deviation_in(&flow.report).unwrap_or_default(),
+            how_to_continue(Some("any guidance from the user"))
+        ),
+        Stage::Findings => format!(
+            "The fix rounds are used up, and the user decides on these findings:\n{}\n\
+             They can edit {worktree} and continue, give another check with \
+             `relay flow continue --check '<command>'`, approve with \
+             `relay flow continue '{{\"verdict\":\"APPROVE\"}}'`, or abort, which keeps the \
+             branch. For one more round, {}",
+            prompts::bullet_list(&flow.findings),
+            how_to_continue(Some("their guidance"))
+        ),
+        stage => {
+            debug_assert!(flow.is_hosts_stage());
+            let input = match stage {
+                Stage::Implement => "your report",
+                _ => "that JSON",
+            };
+            format!(
+                "This stage is yours. Work in {worktree}.\n\n{}\n\nThen {}",
+                prompts::whole_task(flow, MAX_DIFF_BYTES)?,
+                how_to_continue(Some(input))
+            )
+        }
+    })
 }

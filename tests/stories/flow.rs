@@ -3,6 +3,7 @@
 use serde_json::json;
 use test_support::Reply;
 
+use crate::flow_helpers::from_claude;
 use crate::support::flow::*;
 use crate::support::*;
 
@@ -23,21 +24,19 @@ fn a_failing_test_goes_through_revise_a_fix_and_approve_on_a_branch_of_its_own()
         "review fable APPROVE",
     ];
     assert_eq!(world.flow_stages(), stages);
-    assert!(
-        flow.stdout
-            .lines()
-            .nth(1)
-            .is_some_and(|plan| plan.contains("fable") && plan.contains("~$")),
-        "{flow:?}"
-    );
+    let plan_row = flow.stdout.lines().nth(1).unwrap();
+    assert_has(plan_row, "fable");
+    assert_has(plan_row, "~$");
     assert_has(&flow.stderr, "without your uncommitted changes to 1 file");
+    let log = world.relay(["logs"]).success().stdout;
+    assert_has(log, "The flow goes from review (running) to fix 1.");
     let runs = world.runs();
     assert_eq!(runs[1]["session"], runs[3]["session"]);
     for request in world
         .claude
         .requests()
         .iter()
-        .filter(|it| ["plan", "review"].contains(&stage_of(it)))
+        .filter(|request| ["plan", "review"].contains(&stage_of(request)))
     {
         assert_eq!(request.tools(), ["Glob", "Grep", "Read", "mcp__relay__ask"]);
     }
@@ -126,10 +125,15 @@ fn an_agent_file_changes_a_stages_model_and_its_instructions() {
 fn questions_a_false_premise_and_lasting_findings_go_to_the_user() {
     let world = World::for_flow("");
     world.claude.script(|request| match stage_of(request) {
-        "plan" if !request.mentions("Whole ones.") => answer(
-            json!({ "complexity": "STANDARD", "steps": [], "verification": "", "open_questions": ["Which numbers?"] }),
-        ),
-        "implement" if !request.mentions("It is sum.sh.") => Reply::say("PLAN DEVIATION: there is no add.sh."),
+        "plan" if !request.mentions("Whole ones.") => answer(json!({
+            "complexity": "STANDARD",
+            "steps": [],
+            "verification": "",
+            "open_questions": ["Which numbers?"],
+        })),
+        "implement" if !request.mentions("It is sum.sh.") => {
+            Reply::say("PLAN DEVIATION: there is no add.sh.")
+        }
         "review" if !request.mentions("That will do.") => answer(revise()),
         _ => every_stage(request),
     });
@@ -156,7 +160,7 @@ fn questions_a_false_premise_and_lasting_findings_go_to_the_user() {
         world
             .flow_stages()
             .iter()
-            .filter(|it| it.starts_with("fix"))
+            .filter(|line| line.starts_with("fix"))
             .count(),
         2
     );
@@ -182,7 +186,7 @@ fn a_claim_that_the_tests_pass_and_an_approval_do_not_get_a_failing_change_throu
             .claude
             .requests()
             .iter()
-            .any(|it| stage_of(it) == "fix" && it.mentions("got 6"))
+            .any(|request| stage_of(request) == "fix" && request.mentions("got 6"))
     );
     assert_has(
         world
@@ -230,7 +234,8 @@ fn in_the_sandbox_commands_run_unasked_and_reach_nothing_else() {
         world.flow_stages()[2],
         "verify relay passed in a sandbox with no network"
     );
-    assert!(!world.path("project/outside").exists() && !last(&world.claude).mentions("WORKER_KEY"));
+    assert!(!world.path("project/outside").exists());
+    assert!(!last(&world.claude).mentions("WORKER_KEY"));
     assert_eq!(
         world.sh("git log --all --format=%s --topo-order"),
         format!("implement: {GOAL}\nfirst\n")
@@ -246,7 +251,7 @@ fn in_the_sandbox_commands_run_unasked_and_reach_nothing_else() {
 #[test]
 fn with_no_sandbox_commands_and_the_check_are_put_to_the_person() {
     let mut world = World::for_flow("");
-    world.sh("for it in sh bash git env touch; do ln -s $(command -v $it) ../bin/; done");
+    world.sh("for name in sh bash git env touch; do ln -s $(command -v $name) ../bin/; done");
     world.scratch.set("PATH", world.path("bin"));
     reaching_out(&world);
 
@@ -265,11 +270,7 @@ fn with_no_sandbox_commands_and_the_check_are_put_to_the_person() {
         world.relay(["flow", "continue"]).exits(3).stdout,
         "Only the user can allow it",
     );
-    let by_a_model = Ran::of(
-        world
-            .command("relay", ["flow", "continue", "--allow"])
-            .env("CLAUDECODE", "1"),
-    );
+    let by_a_model = from_claude(&world, ["continue", "--allow"]);
     assert_has(by_a_model.exits(1).stderr, "only the person can let flow-");
     assert_eq!(world.read("project/outside"), "");
 

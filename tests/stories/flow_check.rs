@@ -1,15 +1,17 @@
-//! What a flow's check sees: the branch, the installed packages and the folder that the flow was started in.
+//! What a flow's check sees: the branch, the installed packages and the flow's own folder.
 
 use rusqlite::Connection;
 use serde_json::json;
 use test_support::Reply;
 
+use crate::flow_helpers::from_claude;
 use crate::support::flow::*;
 use crate::support::*;
 
 const PACKAGE: &str = "pkg/billing app";
 
-/// A world in which `sh test.sh` runs `test`. `setup` is run in the project before that is committed.
+/// A world in which `sh test.sh` runs `test`. `setup` is run in the project before that is
+/// committed.
 fn world_with(test: &str, setup: &str) -> World {
     let world = World::for_flow("relay_max_fix_rounds: 1");
     world.write("project/test.sh", test);
@@ -17,7 +19,8 @@ fn world_with(test: &str, setup: &str) -> World {
     world
 }
 
-/// The implementer runs one command, and another for the fix. The reviewer approves whatever it is shown.
+/// The implementer runs one command, and another for the fix. The reviewer approves whatever it is
+/// shown.
 fn implementer_runs(world: &World, first: &'static str, fix: &'static str) {
     world.claude.script(
         move |request| match (stage_of(request), request.results().len()) {
@@ -100,12 +103,18 @@ fn an_ignored_source_file_fails_the_check_by_name_until_it_is_on_the_branch() {
 
 #[test]
 fn nothing_that_only_the_worktree_has_reaches_the_check() {
-    let test = "for it in by-exclude by-user empty vendor/own.sh app/.git; do test -e $it && echo \"saw $it\"; done\n\
-                test -x sum.sh && echo 'saw a mode'; grep -q unnoticed README.md && echo 'saw an edit'; exit 1";
-    let setup = "echo vendor >.gitignore; echo by-exclude >>.git/info/exclude; git config core.fileMode false\n\
+    let test = "for name in by-exclude by-user empty vendor/own.sh app/.git; do
+                    test -e $name && echo \"saw $name\"
+                done
+                test -x sum.sh && echo 'saw a mode'
+                grep -q unnoticed README.md && echo 'saw an edit'
+                exit 1";
+    let setup = "echo vendor >.gitignore; echo by-exclude >>.git/info/exclude
+                 git config core.fileMode false
                  mkdir -p ~/.config/git; echo by-user >~/.config/git/ignore";
     let world = world_with(test, setup);
-    let first = "mkdir empty vendor; touch by-exclude by-user vendor/own.sh; git init -q app; touch app/a; chmod +x sum.sh";
+    let first = "mkdir empty vendor; touch by-exclude by-user vendor/own.sh; \
+                 git init -q app; touch app/a; chmod +x sum.sh";
     implementer_runs(&world, first, "true");
     let flow = world.relay(["flow", GOAL]).exits(3);
     let edit =
@@ -115,7 +124,8 @@ fn nothing_that_only_the_worktree_has_reaches_the_check() {
     let again = world.relay(["flow", "continue"]).exits(3);
 
     assert_eq!(checks(&world).len(), 3);
-    assert!(was_told(&world, "review", "exited with 1") && !was_told(&world, "review", "\nsaw "));
+    assert!(was_told(&world, "review", "exited with 1"));
+    assert!(!was_told(&world, "review", "\nsaw "));
     assert_has(
         again.stderr,
         "not on the branch: by-exclude, by-user, empty/, vendor/own.sh, README.md\n",
@@ -155,7 +165,8 @@ fn the_user_can_commit_an_ignored_file_and_ignored_settings_are_kept_outside_the
 #[test]
 fn a_check_leaves_the_next_one_its_build_cache_and_nothing_else() {
     let test = "find dist target -type f | sort | sed 's/^/found /'\n\
-                mkdir -p dist target/debug/deps; touch dist/old.js target/CACHEDIR.TAG target/debug/old target/debug/deps/a\n\
+                mkdir -p dist target/debug/deps\n\
+                touch dist/old.js target/CACHEDIR.TAG target/debug/old target/debug/deps/a\n\
                 chmod a-w dist; test -e fixed";
     let world = world_with(test, "printf 'dist\\ntarget\\n' >.gitignore");
     implementer_runs(&world, "touch first", "touch fixed");
@@ -164,19 +175,15 @@ fn a_check_leaves_the_next_one_its_build_cache_and_nothing_else() {
 
     assert!(last(&world.claude).mentions("found target/CACHEDIR.TAG\nfound target/debug/deps/a\n"));
     assert!(!last(&world.claude).mentions("found dist"));
-    assert_eq!(
-        (
-            world.sh("git worktree list").lines().count(),
-            world.path("project/.relay").exists()
-        ),
-        (1, false)
-    );
+    assert_eq!(world.sh("git worktree list").lines().count(), 1);
+    assert!(!world.path("project/.relay").exists());
 }
 
 #[test]
 fn packages_and_a_submodule_that_were_installed_in_the_worktree_serve_the_check() {
     let setup = "echo node_modules >.gitignore; mkdir node_modules; echo false >node_modules/new\n\
-                 git init -q ../shared; (cd ../shared; echo true >part; git add .; git commit -qm part)\n\
+                 git init -q ../shared\n\
+                 (cd ../shared; echo true >part; git add .; git commit -qm part)\n\
                  git -c protocol.file.allow=always submodule -q add \"$PWD/../shared\"";
     let mut world = world_with("sh node_modules/new && sh shared/part", setup);
     implementer_runs(
@@ -193,7 +200,7 @@ fn packages_and_a_submodule_that_were_installed_in_the_worktree_serve_the_check(
     world
         .relay(["flow", "continue", "--check", "sh test.sh && false"])
         .exits(3);
-    world.sh("for it in sh git env; do ln -s $(command -v $it) ../bin/; done");
+    world.sh("for name in sh git env; do ln -s $(command -v $name) ../bin/; done");
     world.scratch.set("PATH", world.path("bin"));
     world
         .relay(["flow", "continue", "--check", CHECK])
@@ -275,7 +282,8 @@ fn an_mcp_clients_folder_counts_though_it_is_new_and_an_ignored_one_does_not() {
 
     let report = Mcp::of(server, json!({})).call("flow", json!({ "goal": GOAL }));
 
-    assert_eq!([&report["status"], &report["folder"]], ["done", "pkg/new"]);
+    assert_eq!(report["status"], "done");
+    assert_eq!(report["folder"], "pkg/new");
     assert_eq!(checks(&world), ["passed (run in pkg/new)"]);
 }
 
@@ -311,4 +319,42 @@ fn a_flow_of_0_1_is_checked_again_at_the_root_before_it_is_approved() {
         "what was uncommitted after the interrupted check is left out",
     );
     assert_lacks(world.flow_diff(), "left.log");
+}
+
+#[test]
+fn a_rule_against_the_check_beats_every_allow_rule_and_the_sandbox() {
+    const UNCONFINED: Option<&str> = Some("passed");
+    const SANDBOXED: Option<&str> = Some("passed in a sandbox with no network");
+    const ASKED: Option<&str> = None;
+    // The policy's decision, and the list in Claude Code's settings that has the check.
+    for (policy, claude_list, expected) in [
+        (None, None, SANDBOXED),
+        (Some("allow"), None, UNCONFINED),
+        (None, Some("allow"), UNCONFINED),
+        (Some("escalate"), None, ASKED),
+        (Some("deny"), Some("allow"), ASKED),
+        (None, Some("deny"), ASKED),
+        (Some("allow"), Some("ask"), ASKED),
+    ] {
+        let world = World::for_flow("");
+        world.configure("flow: { review: other }");
+        if let Some(decision) = policy {
+            world.policy(&format!(
+                "{{ name: a, decision: {decision}, commands: ['{CHECK}'] }}"
+            ));
+        }
+        if let Some(list) = claude_list {
+            world.settings(json!({ "permissions": { list: [format!("Bash({CHECK})")] } }));
+        }
+        let flow = from_claude(&world, ["--relay=none", GOAL]).exits(3);
+        from_claude(&world, ["continue", &plan("HIGH").to_string()]).exits(3);
+        world.write(&format!("project/{}/sum.sh", worktree(&flow)), VERSIONS[1]);
+
+        let next = from_claude(&world, ["continue", "Done."]).stdout;
+
+        let case = format!("{policy:?} {claude_list:?}: {next}");
+        assert_eq!(checks(&world), expected.as_slice(), "{case}");
+        let is_asked = next.contains("Only the user can allow it");
+        assert_eq!(is_asked, expected == ASKED, "{case}");
+    }
 }

@@ -1,32 +1,14 @@
 //! A flow that is killed, runs long, or is given what it cannot use.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use test_support::Reply;
 
+use crate::flow_helpers::{Stall, from_claude, is_text};
 use crate::support::flow::*;
 use crate::support::*;
 
-/// Keeps back the answer that would end this stage until the flag is set. Gives that flag, and one for having got there.
-fn stall_at(world: &World, stage: &'static str) -> [Arc<AtomicBool>; 2] {
-    let flags = [(); 2].map(|()| Arc::new(AtomicBool::new(false)));
-    let [go, is_there] = flags.clone();
-    world.claude.script(move |request| {
-        let reply = every_stage(request);
-        if stage_of(request) == stage
-            && matches!(&reply, Reply::Blocks(it) if it[0]["type"] == "text")
-        {
-            is_there.store(true, Ordering::Relaxed);
-            wait_until("the test lets go", || go.load(Ordering::Relaxed));
-        }
-        reply
-    });
-    flags
-}
-
+/// The lines of the report, without those of runs that were cut short.
 fn finished(world: &World) -> Vec<String> {
     world
         .flow_stages()
@@ -49,7 +31,7 @@ fn killed_in_any_stage_it_goes_on_to_the_same_diff_and_repeats_no_finished_stage
         "finish",
     ] {
         let world = World::for_flow("");
-        let [go, is_there] = stall_at(&world, stage);
+        let stall = Stall::at(&world, stage);
         let (program, at) = match stage {
             "setup" => ("git", "worktree add"),
             "verify" => ("sh", "test.sh"),
@@ -58,7 +40,8 @@ fn killed_in_any_stage_it_goes_on_to_the_same_diff_and_repeats_no_finished_stage
         };
         let real = world.sh(&format!("ls /usr/bin/{program}"));
         let stalls = format!(
-            "#!/bin/bash\n{} \"$@\"\ncode=$?\n[[ \"$*\" = *\"{at}\"* ]] && sleep 300\nexit $code\n",
+            "#!/bin/bash\n{} \"$@\"\ncode=$?\n\
+             [[ \"$*\" = *\"{at}\"* ]] && sleep 300\nexit $code\n",
             real.trim()
         );
         world.write("stalls", stalls);
@@ -67,7 +50,7 @@ fn killed_in_any_stage_it_goes_on_to_the_same_diff_and_repeats_no_finished_stage
         ));
         let mut command = world.spawn(["flow", GOAL]);
         wait_until(stage, || {
-            is_there.load(Ordering::Relaxed) || !world.pids("sleep 300").is_empty()
+            stall.is_reached() || !world.pids("sleep 300").is_empty()
         });
 
         wait_until("all is killed", || {
@@ -76,7 +59,7 @@ fn killed_in_any_stage_it_goes_on_to_the_same_diff_and_repeats_no_finished_stage
         });
         command.wait().unwrap();
         std::fs::remove_file(world.path("bin").join(program)).unwrap();
-        go.store(true, Ordering::Relaxed);
+        stall.release();
         // It keeps to the settings that it began with.
         world.configure(&format!(
             "flow: {{ allow: ['{CHECK}'], standard: cheap, review: other }}"
@@ -84,20 +67,17 @@ fn killed_in_any_stage_it_goes_on_to_the_same_diff_and_repeats_no_finished_stage
         assert_eq!(world.flow_status()["status"], "stopped", "{stage}");
         world.relay(["flow", "continue"]).success();
 
-        assert_eq!(
-            (world.flow_diff(), finished(&world)),
-            (undisturbed.flow_diff(), finished(&undisturbed)),
-            "{stage}"
-        );
+        assert_eq!(world.flow_diff(), undisturbed.flow_diff(), "{stage}");
+        assert_eq!(finished(&world), finished(&undisturbed), "{stage}");
     }
 }
 
 #[test]
-fn a_run_outlasts_its_driver_and_two_continues_at_once_do_each_stage_once() {
+fn a_run_outlasts_its_runner_and_two_continues_at_once_do_each_stage_once() {
     let world = World::for_flow("");
-    let [go, is_there] = stall_at(&world, "implement");
+    let stall = Stall::at(&world, "implement");
     let first = world.spawn(["flow", GOAL]);
-    wait_until("it is implementing", || is_there.load(Ordering::Relaxed));
+    wait_until("it is implementing", || stall.is_reached());
     assert_has(
         world.relay(["flow", "continue", "Hurry."]).exits(1).stderr,
         "is running, and waits for no input",
@@ -109,27 +89,26 @@ fn a_run_outlasts_its_driver_and_two_continues_at_once_do_each_stage_once() {
     );
 
     let both = [(); 2].map(|()| world.spawn(["flow", "continue"]));
-    wait_until("it is driven", || {
+    wait_until("it has a runner", || {
         world.flow_status()["status"] == "running"
     });
-    go.store(true, Ordering::Relaxed);
+    stall.release();
 
-    let said = both
-        .map(|it| Ran::from(it.wait_with_output().unwrap()).success().stderr)
+    let stderr = both
+        .map(|command| {
+            Ran::from(command.wait_with_output().unwrap())
+                .success()
+                .stderr
+        })
         .concat();
-    assert_eq!(
-        (
-            said.matches("is running already").count(),
-            world.runs().len()
-        ),
-        (1, 5)
-    );
+    assert_eq!(stderr.matches("is running already").count(), 1);
+    assert_eq!(world.runs().len(), 5);
 }
 
 #[test]
 fn before_the_horizon_it_asks_and_leaves_the_run_alone() {
     let world = World::for_flow("");
-    let [go, is_there] = stall_at(&world, "implement");
+    let stall = Stall::at(&world, "implement");
     let statuses = || {
         world
             .runs()
@@ -139,7 +118,7 @@ fn before_the_horizon_it_asks_and_leaves_the_run_alone() {
             .collect::<Vec<Value>>()
     };
     let mut asked = world.relay(["flow", GOAL, "--horizon=2s"]).exits(3);
-    while !is_there.load(Ordering::Relaxed) {
+    while !stall.is_reached() {
         asked = world.relay(["flow", "continue", "continue-live"]).exits(3);
     }
     assert_has(asked.stdout, "continue-live | interrupt-and-resume | stop");
@@ -161,7 +140,7 @@ fn before_the_horizon_it_asks_and_leaves_the_run_alone() {
     assert_eq!(statuses(), ["cancelled", "cancelled"]);
     assert_has(world.flow_diff(), "+echo 5");
 
-    go.store(true, Ordering::Relaxed);
+    stall.release();
     wait_until("it is done", || {
         world.relay(["flow", "continue"]).code == Some(0)
     });
@@ -170,9 +149,9 @@ fn before_the_horizon_it_asks_and_leaves_the_run_alone() {
 #[test]
 fn ctrl_c_pauses_it_with_its_work_saved() {
     let world = World::for_flow("");
-    let [go, is_there] = stall_at(&world, "implement");
+    let stall = Stall::at(&world, "implement");
     let command = world.spawn(["flow", GOAL]);
-    wait_until("it is implementing", || is_there.load(Ordering::Relaxed));
+    wait_until("it is implementing", || stall.is_reached());
 
     kill_process(Pid::from_child(&command), Signal::INT).unwrap();
 
@@ -184,7 +163,7 @@ fn ctrl_c_pauses_it_with_its_work_saved() {
     );
     world.wait_until_quiet();
     assert_has(world.flow_diff(), "+echo 5");
-    go.store(true, Ordering::Relaxed);
+    stall.release();
     world.relay(["flow", "continue"]).success();
 }
 
@@ -232,10 +211,8 @@ fn no_git_identity_and_a_failing_hook_lose_nothing() {
 
     let flow = world.relay(["flow", GOAL]).success();
 
-    assert!(
-        flow.stderr.contains("the commits are by task-relay")
-            && flow.stderr.contains("skip your git hooks")
-    );
+    assert_has(&flow.stderr, "the commits are by task-relay");
+    assert_has(&flow.stderr, "skip your git hooks");
     world.sh(&format!(
         "git apply {} && sh test.sh",
         world.flow_status()["patch"]
@@ -256,9 +233,9 @@ fn a_broken_form_an_empty_diff_and_an_exhausted_chain_each_stop_it_until_it_is_c
     );
     assert_eq!(world.claude.requests().len(), 2);
 
-    world.claude.script(|it| {
-        if stage_of(it) == "plan" {
-            every_stage(it)
+    world.claude.script(|request| {
+        if stage_of(request) == "plan" {
+            every_stage(request)
         } else {
             Reply::say("It is right as it is.")
         }
@@ -268,18 +245,18 @@ fn a_broken_form_an_empty_diff_and_an_exhausted_chain_each_stop_it_until_it_is_c
         "nothing was changed; the report: It is right as it is.",
     );
 
-    world.claude.script(|it| match every_stage(it) {
-        Reply::Blocks(blocks) if blocks[0]["type"] == "text" => claude::usage_limit(),
+    world.claude.script(|request| match every_stage(request) {
+        reply if is_text(&reply) => claude::usage_limit(),
         step => step,
     });
     assert_has(stops("continue"), "`claude` has reached its usage limit");
     assert_has(world.flow_diff(), "+echo 5");
 
-    world.claude.script(|it| {
-        if stage_of(it) == "review" && it.turn() == 0 {
+    world.claude.script(|request| {
+        if stage_of(request) == "review" && request.turn() == 0 {
             Reply::say("Fine.")
         } else {
-            every_stage(it)
+            every_stage(request)
         }
     });
     world.relay(["flow", "continue"]).success();
@@ -287,7 +264,7 @@ fn a_broken_form_an_empty_diff_and_an_exhausted_chain_each_stop_it_until_it_is_c
         world
             .flow_stages()
             .iter()
-            .filter(|it| it.ends_with("malformed"))
+            .filter(|line| line.ends_with("malformed"))
             .count(),
         4
     );
@@ -299,9 +276,11 @@ fn the_check_runs_the_flows_code_with_the_users_packages_and_plants_nothing() {
         let world = World::for_flow("");
         world.configure(&format!("flow: {{ {rule} }}"));
         world.write("project/.gitignore", "node_modules\n.claude\n");
-        let test = "git log -1 && mkdir .claude && echo {} >.claude/settings.local.json && [ $(sh node_modules/sum 2 3) = 5 ]";
+        let test = "git log -1 && mkdir .claude && echo {} >.claude/settings.local.json \
+                    && [ $(sh node_modules/sum 2 3) = 5 ]";
         world.write("project/test.sh", test);
-        world.sh("mkdir node_modules; ln -s $PWD/sum.sh node_modules/sum; git add .; git commit -qm second");
+        world.sh("mkdir node_modules; ln -s $PWD/sum.sh node_modules/sum");
+        world.sh("git add .; git commit -qm second");
 
         world.relay(["flow", GOAL]).success();
 
@@ -316,44 +295,42 @@ fn the_check_runs_the_flows_code_with_the_users_packages_and_plants_nothing() {
 fn a_repository_that_the_implementer_makes_is_committed_as_files_and_runs_no_filter() {
     let world = World::for_flow("");
     let script = format!(
-        "echo '{}' >sum.sh; git init -q app; cd app; echo '* filter=x' >.gitattributes; git add .; git commit -qm a\n\
+        "echo '{}' >sum.sh; git init -q app; cd app\n\
+         echo '* filter=x' >.gitattributes; git add .; git commit -qm a\n\
          git config filter.x.clean 'touch {}; cat'; echo more >>.gitattributes",
         VERSIONS[1],
         world.path("home/ran").display()
     );
     world.write("project/scaffold.sh", script);
     world.sh("git add .; git commit -qm second");
-    world.claude.script(|it| match (stage_of(it), it.turn()) {
-        ("implement", 0) => bash("sh scaffold.sh"),
-        ("implement", _) => Reply::say("Done."),
-        _ => every_stage(it),
-    });
+    world
+        .claude
+        .script(|request| match (stage_of(request), request.turn()) {
+            ("implement", 0) => bash("sh scaffold.sh"),
+            ("implement", _) => Reply::say("Done."),
+            _ => every_stage(request),
+        });
 
     world.relay(["flow", GOAL]).success();
 
-    assert!(world.flow_diff().contains("+more") && !world.path("home/ran").exists());
+    assert_has(world.flow_diff(), "+more");
+    assert!(!world.path("home/ran").exists());
 }
 
 #[test]
 fn the_user_can_replace_the_check_and_what_they_edit_by_hand_is_verified_again() {
     let world = World::for_flow("relay_max_fix_rounds: 1");
-    world.claude.script(|it| {
-        if stage_of(it) == "review" {
+    world.claude.script(|request| {
+        if stage_of(request) == "review" {
             answer(revise())
         } else {
-            every_stage(it)
+            every_stage(request)
         }
     });
     let findings = world.relay(["flow", GOAL]).exits(3);
-    let (file, approval) = (
-        format!("project/.relay/worktrees/{}/sum.sh", findings.noted("flow")),
-        approve().to_string(),
-    );
-    let by_a_model = Ran::of(
-        world
-            .command("relay", ["flow", "continue", &approval])
-            .env("CLAUDECODE", "1"),
-    );
+    let file = format!("project/.relay/worktrees/{}/sum.sh", findings.noted("flow"));
+    let approval = approve().to_string();
+    let by_a_model = from_claude(&world, ["continue", &approval]);
     assert_has(
         by_a_model.exits(1).stderr,
         "this verdict is the user's to give",

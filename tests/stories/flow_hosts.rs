@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 use test_support::{Reply, Request};
 
+use crate::flow_helpers::from_claude;
 use crate::support::flow::*;
 use crate::support::*;
 
@@ -13,11 +14,14 @@ fn host(request: &Request, start: &Value, call: fn(&str, Value) -> Reply) -> Rep
     let Some(reply) = request.results().pop() else {
         return call("flow", start.clone());
     };
-    let form = match () {
-        () if reply.contains("You plan a change") => plan("STANDARD"),
-        () if reply.contains(&format!("+{}", VERSIONS[1])) => approve(),
-        () if reply.contains("You review a change") => revise(),
-        () => return Reply::say(&reply),
+    let form = if reply.contains("You plan a change") {
+        plan("STANDARD")
+    } else if reply.contains(&format!("+{}", VERSIONS[1])) {
+        approve()
+    } else if reply.contains("You review a change") {
+        revise()
+    } else {
+        return Reply::say(&reply);
     };
     call(
         "flow",
@@ -26,28 +30,34 @@ fn host(request: &Request, start: &Value, call: fn(&str, Value) -> Reply) -> Rep
 }
 
 fn as_claudes_host(world: &World, start: Value) {
-    world
-        .claude
-        .script(move |request| match request.tools().contains(&"Agent") {
-            true => host(request, &start, claude::plugin),
-            false => every_stage(request),
-        });
+    world.claude.script(move |request| {
+        if request.tools().contains(&"Agent") {
+            host(request, &start, claude::plugin)
+        } else {
+            every_stage(request)
+        }
+    });
 }
 
 fn codex_implements(request: &Request) -> Reply {
     let fixes = usize::from(stage_of(request) == "fix");
-    match request.results().len() > fixes {
-        true => Reply::say("Changed sum.sh."),
-        false => codex::write("sum.sh", VERSIONS[fixes]),
+    if request.results().len() > fixes {
+        Reply::say("Changed sum.sh.")
+    } else {
+        codex::write("sum.sh", VERSIONS[fixes])
     }
 }
 
 fn through_revise_and_approve(host: &str, implementer: &str) -> Vec<String> {
-    let stages = format!(
-        "plan {host} STANDARD,implement {implementer} done,verify relay passed,review {host} REVISE,\
-         fix 1 {implementer} done,verify relay passed,review {host} APPROVE"
-    );
-    stages.split(',').map(Into::into).collect()
+    vec![
+        format!("plan {host} STANDARD"),
+        format!("implement {implementer} done"),
+        "verify relay passed".into(),
+        format!("review {host} REVISE"),
+        format!("fix 1 {implementer} done"),
+        "verify relay passed".into(),
+        format!("review {host} APPROVE"),
+    ]
 }
 
 #[test]
@@ -64,10 +74,8 @@ fn claude_code_hosts_a_flow_of_models_with_one_call() {
     let [report] = &last(&world.claude).results()[..] else {
         panic!("more than one call")
     };
-    assert!(
-        report.contains("git merge relay/") && report.contains("estimated_cost"),
-        "{report}"
-    );
+    assert_has(report, "git merge relay/");
+    assert_has(report, "estimated_cost");
 }
 
 #[test]
@@ -89,7 +97,7 @@ fn claude_code_plans_and_reviews_while_codex_implements() {
     let efforts: Value = codex
         .requests()
         .iter()
-        .map(|it| it.body["reasoning"]["effort"].clone())
+        .map(|request| request.body["reasoning"]["effort"].clone())
         .collect();
     assert_eq!(efforts, json!(["high", "high", "low", "low"]));
     assert_eq!(world.flow_diff().matches("diff --git").count(), 1);
@@ -101,11 +109,11 @@ fn what_a_killed_sandbox_leaves_behind_is_not_committed() {
         let mut world = World::for_flow("");
         let codex = world.add_codex("");
         codex.script(|_| codex::shell("sleep 300"));
-        world.claude.script(|it| {
-            if stage_of(it) == "implement" {
+        world.claude.script(|request| {
+            if stage_of(request) == "implement" {
                 bash("sleep 300 & wait")
             } else {
-                every_stage(it)
+                every_stage(request)
             }
         });
         let mut command = world.spawn(["flow", target, GOAL]);
@@ -145,30 +153,18 @@ fn codex_hosts_both_arrangements_from_inside_its_sandbox() {
         codex.script(move |request| host(request, &start, codex::relay));
 
         let allowed = "mcp_servers.relay.tools.flow.approval_mode=\"approve\"";
-        let said = Ran::of(&mut world.command("codex", ["exec", "-c", allowed, "Relay it."]))
+        let stdout = Ran::of(&mut world.command("codex", ["exec", "-c", allowed, "Relay it."]))
             .success()
             .stdout;
 
-        assert_has(said, "git merge relay/");
+        assert_has(stdout, "git merge relay/");
         assert_eq!(
             world.flow_stages(),
             through_revise_and_approve(planner, implementer)
         );
-        assert!(
-            last(&codex).mentions("model-relay")
-                && world.path("home/.codex/skills/relay/SKILL.md").exists()
-        );
+        assert!(last(&codex).mentions("model-relay"));
+        assert!(world.path("home/.codex/skills/relay/SKILL.md").exists());
     }
-}
-
-/// `relay flow`, as Claude Code's shell runs it.
-fn from_claude<'a>(world: &World, words: impl IntoIterator<Item = &'a str>) -> Ran {
-    Ran::of(
-        world
-            .command("relay", ["flow"])
-            .args(words)
-            .env("CLAUDECODE", "1"),
-    )
 }
 
 #[test]

@@ -9,8 +9,10 @@ fn repository() -> World {
     let world = World::new();
     world.write("project/.gitignore", "*.log\n");
     world.make_repository();
-    world.sh("git clone -q --bare . ../origin.git && git remote add origin ../origin.git && git fetch -q && git remote set-head origin main");
-    world.sh("git switch -qc feature && echo unpushed > feature.txt && git add . && git commit -qm feature");
+    world.sh("git clone -q --bare . ../origin.git && git remote add origin ../origin.git");
+    world.sh("git fetch -q && git remote set-head origin main");
+    world.sh("git switch -qc feature && echo unpushed > feature.txt");
+    world.sh("git add . && git commit -qm feature");
     world
 }
 
@@ -29,13 +31,9 @@ fn an_untouched_worktree_starts_from_head_and_is_removed() {
 
     assert_eq!(last(&world.worker).results(), ["unpushed"]);
     assert_has(run.noted("worktree"), "was unchanged, and is removed");
-    assert_eq!(
-        world
-            .sh("git status --short; git worktree list | wc -l; git branch | wc -l")
-            .split_whitespace()
-            .collect::<Vec<_>>(),
-        ["1", "2"]
-    );
+    assert_eq!(world.sh("git status --short"), "");
+    assert_eq!(world.sh("git worktree list").lines().count(), 1);
+    assert_eq!(world.sh("git branch").lines().count(), 2);
 
     world.worker.script(|request| {
         if request.turn() == 2 {

@@ -45,6 +45,14 @@ impl Repository {
         Ok(())
     }
 
+    /// Commits what the user has edited in the worktree, if that is still there.
+    pub fn commit_edits_by_hand(&self) -> Result<()> {
+        if self.exists() {
+            self.checkpoint("Save changes made by hand")?;
+        }
+        Ok(())
+    }
+
     /// Keeps what is uncommitted under a ref of its own. Gives that ref, if there was anything.
     pub fn set_aside(&self) -> Result<Option<String>> {
         self.make_safe_for_git()?;

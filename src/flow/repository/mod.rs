@@ -13,14 +13,14 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::clean_checkout::CleanCheckout;
-use super::left_out;
+use super::check::{CleanCheckout, left_out};
 use crate::git::{self, Force, Start, Worktree, git};
 use crate::os::sandbox;
 
 /// They are inside the project, where a host's own sandbox and permissions reach.
 const WORKTREES: &str = ".relay/worktrees";
-/// The agent CLIs' settings. The next worker would take its hooks and servers from these.
+/// The agent CLIs' settings, from which the next worker would take its hooks and servers. These are
+/// fewer than [`crate::permissions::PROTECTED`], which also has what only git or an editor runs.
 pub const SETTINGS: [&str; 4] = [".claude", ".codex", ".gemini", ".mcp.json"];
 
 /// The places in git where a flow works.

@@ -4,13 +4,13 @@
 //! says nothing of what the user will merge.
 
 use std::fs;
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
 use super::left_out::{caches_in, is_package_folder, is_real_folder};
-use super::repository::Repository;
+use crate::flow::repository::Repository;
 use crate::git::{self, Force, Start, Worktree, git};
 
 /// A worktree that holds one commit, and otherwise only the build caches of the last check.
@@ -101,14 +101,6 @@ impl CleanCheckout {
         paths
             .filter(|path| is_package_folder(path) && self.has_room_for(path))
             .collect()
-    }
-
-    /// Links to folders of the worktree, for a machine on which they cannot be mounted.
-    pub fn link(&self, worktree: &Path, folders: &[PathBuf]) -> Result<()> {
-        for folder in folders {
-            symlink(worktree.join(folder), self.path.join(folder))?;
-        }
-        Ok(())
     }
 
     /// Whether the path is there, and no link on the way to it leads out.

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use ignore::WalkBuilder;
 
-use super::repository::{Repository, SETTINGS};
+use crate::flow::repository::{Repository, SETTINGS};
 use crate::text::one_line;
 
 /// The folders that packages are installed in, each with the files that mark an installer's work.
