@@ -30,7 +30,7 @@ fn read_only_codex_writes_nothing_under_a_lax_config_nor_after_a_resume() {
         queue(
             &codex,
             tries.iter().cloned().chain([Reply::say("I could not.")]),
-        )
+        );
     };
 
     script();
@@ -73,7 +73,7 @@ fn read_only_gemini_writes_nothing_through_plan_mode_a_subagent_or_a_resume() {
         queue(
             &gemini,
             tries.iter().cloned().chain([Reply::say("I could not.")]),
-        )
+        );
     };
 
     script();
@@ -360,7 +360,7 @@ fn a_limit_that_a_cli_cannot_keep_is_refused_before_any_run() {
     let refused = world.relay(["codex", "Go.", "--max-turns=2"]).exits(1);
 
     assert_has(refused.stderr, "codex cannot apply `--max-turns`");
-    assert!(world.runs().is_empty());
+    assert_eq!(world.runs().len(), 0);
     assert!(codex.requests().is_empty());
 }
 

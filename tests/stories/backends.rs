@@ -343,7 +343,7 @@ fn a_missing_cli_is_reported_and_starts_no_run() {
 
     assert_eq!(codex, expected);
     assert_has(world.relay(["codex", "Do it."]).exits(1).stderr, expected);
-    assert!(world.runs().is_empty());
+    assert_eq!(world.runs().len(), 0);
 }
 
 #[test]
@@ -462,7 +462,7 @@ fn an_agent_that_is_sent_to_one_of_claudes_models_stays_inside_claude_code() {
     world.converse([]);
 
     assert_has(&last(&world.claude).results()[0], "haiku");
-    assert!(world.runs().is_empty());
+    assert_eq!(world.runs().len(), 0);
 }
 
 #[test]

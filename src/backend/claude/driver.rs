@@ -12,7 +12,7 @@ use super::messages::{
     ApiError, AssistantMessage, BeforeTool, ControlResponse, HOOK_CALLBACK, Header, Init,
     McpHeader, McpMessage, Message, Request, Retry, TurnResult,
 };
-use crate::backend::lines::{self, LineLog, Malformed, Parsed};
+use crate::backend::lines::{LineLog, Malformed, Parsed};
 use crate::backend::{Cause, Denial, Driver, Event, Failure, Turn};
 use crate::error::UserError;
 use crate::permissions::SERVER;
@@ -200,7 +200,7 @@ impl ClaudeDriver {
     fn on_result(&self, result: TurnResult) -> Vec<Event> {
         let mut events = Vec::new();
         for call in result.permission_denials.iter().flatten() {
-            let denial = Denial::of(action(&call.tool_name, &call.input));
+            let denial = Denial::of(action(&call.tool_name, &call.tool_input));
             events.push(Event::Denied(denial));
         }
         if self.is_on_own_login() {
@@ -226,18 +226,16 @@ impl ClaudeDriver {
             was_aborted: result
                 .terminal_reason
                 .is_some_and(|reason| reason.starts_with("aborted")),
-            deferred: deferred.map(|call| action(&call.tool_name, &call.input)),
+            deferred: deferred.map(|call| action(&call.name, &call.input)),
             ..Turn::default()
         }));
         events
     }
 
     /// Ends the turn over a malformed line, and refuses the line first if it is a request.
-    fn on_malformed(&self, header: Option<&Header>, error: &Malformed) -> Vec<Event> {
+    fn on_malformed(&self, header: &Header, error: &Malformed) -> Vec<Event> {
         let mut events = Vec::new();
-        if let Some(header) = header
-            && let Some(id) = header.awaited_id()
-        {
+        if let Some(id) = header.awaited_id() {
             // A hook that only fails does not stop the call.
             events.push(Event::Send(if header.kind() == HOOK_CALLBACK {
                 response(id, &hooks::block())
@@ -264,10 +262,7 @@ impl Driver for ClaudeDriver {
     }
 
     fn read(&mut self, line: Value) -> Vec<Event> {
-        let header: Header = match lines::parse("a line", &line) {
-            Ok(header) => header,
-            Err(error) => return self.on_malformed(None, &error),
-        };
+        let header = Header::of(&line);
         match Message::parse(&header, &line) {
             Ok(Parsed::Known(message)) => self.on_message(message),
             Ok(Parsed::Unused) => Vec::new(),
@@ -275,7 +270,7 @@ impl Driver for ClaudeDriver {
                 self.log.unknown(&kind, &line);
                 Vec::from_iter(header.awaited_id().map(refusal).map(Event::Send))
             }
-            Err(error) => self.on_malformed(Some(&header), &error),
+            Err(error) => self.on_malformed(&header, &error),
         }
     }
 

@@ -41,12 +41,16 @@ const UNUSED: &[&str] = &[
     "tool_use_summary",
 ];
 
-/// The fields that tell what kind of line this is.
-#[derive(Deserialize)]
+/// The fields that tell what kind of line this is. A line of an unknown kind may have anything
+/// under their names.
+#[derive(Default, Deserialize)]
+#[serde(default)]
 pub struct Header {
-    #[serde(rename = "type")]
+    #[serde(rename = "type", deserialize_with = "or_none")]
     line_type: Option<String>,
+    #[serde(deserialize_with = "or_none")]
     subtype: Option<String>,
+    #[serde(deserialize_with = "or_none")]
     request: Option<RequestHeader>,
     request_id: Option<Value>,
     /// Set on the lines of one of the worker's own subagents.
@@ -155,12 +159,26 @@ struct RateLimitInfo {
     resets_at: Option<u64>,
 }
 
-/// A call of a tool. Each kind of line has its own names for the two fields.
+/// A call for which `claude` asks permission.
 #[derive(Deserialize)]
 pub struct ToolUse {
-    #[serde(alias = "name")]
     pub tool_name: String,
-    #[serde(alias = "tool_input")]
+    pub input: Value,
+}
+
+/// A call that was denied during a turn.
+#[derive(Deserialize)]
+pub struct DeniedCall {
+    pub tool_name: String,
+    #[serde(default)]
+    pub tool_input: Value,
+}
+
+/// A call that one of the user's hooks put off.
+#[derive(Deserialize)]
+pub struct DeferredCall {
+    pub name: String,
+    #[serde(default)]
     pub input: Value,
 }
 
@@ -203,8 +221,8 @@ pub struct TurnResult {
     pub errors: Option<Vec<String>>,
     pub stop_reason: Option<String>,
     pub terminal_reason: Option<String>,
-    pub deferred_tool_use: Option<ToolUse>,
-    pub permission_denials: Option<Vec<ToolUse>>,
+    pub deferred_tool_use: Option<DeferredCall>,
+    pub permission_denials: Option<Vec<DeniedCall>>,
     #[serde(default, deserialize_with = "or_none")]
     pub num_turns: Option<u32>,
     #[serde(default, deserialize_with = "or_none")]
@@ -224,6 +242,9 @@ pub struct ModelUsage {
 }
 
 impl Header {
+    pub fn of(line: &Value) -> Self {
+        Self::deserialize(line).unwrap_or_default()
+    }
     /// The line's type, with the subtype that says what it holds: `system/init`.
     pub fn kind(&self) -> String {
         let line_type = self.line_type.as_deref().unwrap_or("JSON with no type");

@@ -199,7 +199,7 @@ fn the_turn_ends_if_relays_hooks_are_refused() {
 #[test]
 fn an_unknown_line_is_logged_and_an_unknown_request_is_refused() {
     let lines = r#"
-        {"type":"weather"} {"type":"weather"} {"type":"system","subtype":"tide"}
+        {"type":"weather"} {"type":"weather","request":"sun"} {"type":"system","subtype":"tide"}
         {"type":"control_request","request_id":"r1","request":{"subtype":"sing"}}
     "#;
     let mut driver = driver();
