@@ -21,8 +21,6 @@ pub struct Client {
     pub caller: Caller,
     /// Its permission mode, if that is known.
     pub permission_mode: Option<PermissionMode>,
-    /// The name of that mode.
-    pub mode: Option<String>,
     /// The subagent of a Claude Code session that makes the call.
     pub agent: Option<SessionId>,
     /// The id of its model, if it says.
@@ -112,7 +110,6 @@ impl Client {
         let mut client = Self {
             caller: Caller::detect(store)?,
             permission_mode: None,
-            mode: None,
             agent: None,
             model: meta.codex_turn.model.clone(),
             time_limit: spec.time_limit,
@@ -127,7 +124,6 @@ impl Client {
             client.caller = Caller::Worker(run);
             client.permission_mode = None;
         }
-        client.mode = client.permission_mode.map(|mode| mode.to_string());
         Ok(client)
     }
 
