@@ -10,7 +10,7 @@ use super::snapshot::{FlowEntry, RunEntry, Snapshot, TaskEntry, UsageEntry};
 use crate::flow::Progress;
 use crate::store::{Ask, Status, Time};
 use crate::tasks::{TaskStatus, name_some};
-use crate::text::{one_line, variant_name};
+use crate::text::one_line;
 use crate::types::Usage;
 use crate::types::figures::{bar, cost, duration, tokens};
 
@@ -230,7 +230,7 @@ fn flow(flow: &FlowEntry) -> Vec<Span<'static>> {
     vec![
         cell(&flow.flow_id),
         cell(&flow.stage),
-        cell(variant_name(&flow.status)).fg(colour),
+        cell(flow.status.to_string()).fg(colour),
         cell(&flow.goal),
     ]
 }
