@@ -28,6 +28,8 @@ export type Agent = {
   stop?: string
   /** Lines for its report, such as a fallback. */
   notes?: string[]
+  /** Settles when the denials that the mod has seen so far have been recorded. */
+  recordingDenials?: Promise<unknown>
   /** Settles when the end of its last turn has been recorded. */
   recording?: Promise<void>
 

@@ -130,7 +130,10 @@ function hookCalls(on: On): void {
   })
 
   on('session.append', FAILED_CALL, async ($, e, next) => {
-    await noteError($, await agentOf($, e.agentId), e)
+    const agent = await agentOf($, e.agentId)
+    const noting = noteError($, agent, e)
+    agent.recordingDenials = Promise.allSettled([agent.recordingDenials, noting])
+    await noting
     return next(e)
   })
 }

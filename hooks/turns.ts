@@ -123,6 +123,8 @@ export async function takeLinesForReport(agent: Agent): Promise<string[]> {
   // Claude Code (2.1.358) does not wait for `turn.complete`, and a headless session may exit soon
   // after the report.
   await agent.recording
+  // In auto mode the report is a tool call, and an earlier call's denial may still be on its way.
+  await agent.recordingDenials
   const lines: string[] = []
   if (agent.problem) lines.push(`not relayed: ${agent.problem}`)
   if (agent.denials) lines.push(agent.denials)
