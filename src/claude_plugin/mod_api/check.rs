@@ -184,7 +184,7 @@ impl AgentToolCall {
         let Some(cwd) = self.guard_secrets_in.clone() else {
             return Ok(None);
         };
-        let config = gateway.catalog().usable().map_err(internal_error)?;
+        let config = gateway.config().usable().map_err(internal_error)?;
         let tool = self.tool.clone();
         let input = self.input.clone();
         let objection = off_the_runtime(move || {

@@ -215,9 +215,9 @@ async fn follow_route(
     let Spawn { call, session, .. } = spawn;
     // A resumed agent on Claude goes on even under a broken config, and must keep its tool limit.
     let config = if spawn.resume.is_some() {
-        gateway.catalog().usable()?
+        gateway.config().usable()?
     } else {
-        gateway.catalog().current()?
+        gateway.config().current()?
     };
     let found = routing::find(&config, call, &session.cwd)?;
     let route = &found.route;
@@ -299,7 +299,7 @@ impl Spawn {
         let Some(model) = definition.as_ref().and_then(Definition::model) else {
             return false;
         };
-        let config = gateway.catalog().usable().ok();
+        let config = gateway.config().usable().ok();
         routing::is_relays_model(model, config.as_deref())
     }
 

@@ -94,7 +94,7 @@ fn find_limits(
         let problem = "neither Claude Code nor relay's record says which type of agent it is";
         return Err(UserError::new(problem).hint("start a new agent").into());
     }
-    let config = gateway.catalog().current()?;
+    let config = gateway.config().current()?;
     let found = routing::find(&config, call, &session.cwd)?;
     let claude_model = claude_model_of(call, &found, &config);
     let mut requests = RequestOptions::new(&found, claude_model.as_deref(), session);

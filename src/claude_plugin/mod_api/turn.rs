@@ -60,7 +60,7 @@ pub struct TurnEnd {
 
 impl UnmaskedTurn {
     async fn masked(&self, gateway: &Gateway) -> Result<Turn> {
-        let config = gateway.catalog().usable()?;
+        let config = gateway.config().usable()?;
         let details = serde_json::to_string(&self.details)?;
         Ok(Turn {
             agent: self.agent_id.to_string(),
@@ -137,7 +137,7 @@ pub async fn end(
 ) -> Json<Vec<String>> {
     let agent = end.turn.agent_id.clone();
     let outcome = end.record(&gateway, &recorder).await;
-    let mut notes = gateway.catalog().release(&agent);
+    let mut notes = gateway.runs().release(&agent);
     if let Err(error) = outcome {
         let note = format!("this run was not recorded: {}", describe(&error));
         tracing::warn!(session = %agent, "{note}");

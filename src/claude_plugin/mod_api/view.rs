@@ -95,7 +95,7 @@ impl Viewer {
                     Tone::Warning,
                     format!("Nothing is relayed: {}", off.error()),
                 ),
-                None => pane::heading(gateway.catalog().current().as_deref(), request.is_off),
+                None => pane::heading(gateway.config().current().as_deref(), request.is_off),
             };
             view.lines.splice(..0, [heading, Line::blank()]);
         }
