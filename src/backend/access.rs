@@ -12,7 +12,10 @@ use crate::types::action;
 /// Works out what the run may do on this CLI. Fails if it has a limit that the CLI cannot keep.
 pub fn of(backend: Backend, worker: &WorkerConfig, config: &Config) -> Result<Access, Failure> {
     let unfit = |what: &str| {
-        Cause::Unfit.because(format!("cannot {what}; leave that out, or use `claude`"))
+        Failure::new(
+            Cause::Unfit,
+            format!("cannot {what}; leave that out, or use `claude`"),
+        )
     };
     if let Some(flag) = worker.flag_for_claude_only() {
         return Err(unfit(&format!("apply `{flag}`")));
@@ -104,10 +107,13 @@ pub fn decide(
 
 /// The failure of a CLI that cannot be kept from reading the files that fit `glob`.
 pub fn cannot_hide(backend: Backend, glob: &str) -> Failure {
-    Cause::Unfit.because(format!(
-        "cannot be kept from reading {glob}, as a rule asks; use another model, or for a rule in \
+    Failure::new(
+        Cause::Unfit,
+        format!(
+            "cannot be kept from reading {glob}, as a rule asks; use another model, or for a rule in \
          Claude Code's settings, set `backends.{backend}.ignore_claude_rules`"
-    ))
+        ),
+    )
 }
 
 #[cfg(test)]

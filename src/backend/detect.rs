@@ -38,7 +38,7 @@ pub fn program(backend: Backend) -> Result<PathBuf, Failure> {
     which::which(backend.name())
         .ok()
         .or_else(|| backend.spec().program_off_path())
-        .ok_or_else(|| Cause::Missing.because(""))
+        .ok_or_else(|| Failure::new(Cause::Missing, ""))
 }
 
 /// A command that starts the CLI, with no arguments yet.
@@ -49,6 +49,14 @@ pub fn command(backend: Backend) -> Result<Command, Failure> {
 }
 
 /// Asks the installed CLI for its version.
+/// The CLIs that can be found.
+pub fn installed() -> Vec<Backend> {
+    Backend::ALL
+        .into_iter()
+        .filter(|backend| program(*backend).is_ok())
+        .collect()
+}
+
 pub async fn version(backend: Backend) -> Result<String, Failure> {
     version_of(command(backend)?).await
 }
@@ -59,7 +67,7 @@ pub async fn version_of(cli: Command) -> Result<String, Failure> {
     let mut words = output.text.split_whitespace();
     match words.find(|word| word.starts_with(|c: char| c.is_ascii_digit())) {
         Some(version) if output.is_success => Ok(version.into()),
-        _ => Err(Cause::Broken.because(one_line(&output.text, 200))),
+        _ => Err(Failure::new(Cause::Broken, one_line(&output.text, 200))),
     }
 }
 
@@ -70,12 +78,12 @@ pub async fn detect(backend: Backend, config: &Config) -> Result<String, Failure
         SignInCheck::Command { args, is_signed_in } => {
             let output = run(command(backend)?, args).await?;
             if !is_signed_in(&output.text) {
-                return Err(Cause::SignedOut.because(""));
+                return Err(Failure::new(Cause::SignedOut, ""));
             }
         }
         SignInCheck::OpenSession => {
             let Ok(outcome) = timeout(TIME_LIMIT, open_session(backend, config)).await else {
-                return Err(Cause::Broken.because("it opened no session in 30 s"));
+                return Err(Failure::new(Cause::Broken, "it opened no session in 30 s"));
             };
             outcome?;
         }
@@ -87,7 +95,7 @@ async fn run(mut command: Command, args: &[&str]) -> Result<CommandOutput, Failu
     command.args(args).stdin(Stdio::null());
     let mut command = tokio::process::Command::from(command);
     let Ok(output) = timeout(TIME_LIMIT, command.kill_on_drop(true).output()).await else {
-        return Err(Cause::Broken.because("it did not answer in 30 s"));
+        return Err(Failure::new(Cause::Broken, "it did not answer in 30 s"));
     };
     let output = output.map_err(broken)?;
     let bytes = if output.stdout.is_empty() {
@@ -111,7 +119,10 @@ async fn open_session(backend: Backend, config: &Config) -> Result<(), Failure> 
     match probe {
         Probe::Opened => Ok(()),
         Probe::Failed(failure) => Err(failure),
-        Probe::Ended => Err(Cause::Broken.because(one_line(&exit.last_stderr.join(" "), 300))),
+        Probe::Ended => Err(Failure::new(
+            Cause::Broken,
+            one_line(&exit.last_stderr.join(" "), 300),
+        )),
     }
 }
 
@@ -148,7 +159,7 @@ async fn follow(worker: &mut Worker, driver: &mut dyn Driver) -> Probe {
         worker.send(&line);
     }
     while let Some(output) = worker.output().await {
-        for event in driver.hear(output) {
+        for event in driver.on_output(output) {
             match event {
                 Event::Send(line) => worker.send(&line),
                 Event::Opened { .. } => return Probe::Opened,
@@ -161,5 +172,5 @@ async fn follow(worker: &mut Worker, driver: &mut dyn Driver) -> Probe {
 }
 
 fn broken(error: impl Into<anyhow::Error>) -> Failure {
-    Cause::Broken.because(format!("{:#}", error.into()))
+    Failure::new(Cause::Broken, format!("{:#}", error.into()))
 }

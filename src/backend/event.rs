@@ -1,5 +1,6 @@
 //! What a worker's output comes to, whichever CLI it is.
 
+use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -10,7 +11,8 @@ use crate::routing::fallback::{Account, FailureKind};
 use crate::store::{Answer, AskKind};
 use crate::types::Usage;
 
-/// One turn in a CLI's own protocol. It does no input or output itself.
+/// One turn in a CLI's own protocol. It touches no pipe, and looks at files only to rule on a call
+/// or to build a sandbox. It is dropped when the turn ends.
 pub trait Driver: Send {
     /// The lines that begin the turn.
     fn open(&mut self) -> Vec<Value>;
@@ -28,11 +30,11 @@ pub trait Driver: Send {
 
     /// The line that carries a message from relay's MCP server, for a CLI that reaches it through
     /// [`Event::ToServer`].
-    fn carry(&mut self, _message: Value) -> Option<Value> {
+    fn forward_mcp(&mut self, _message: Value) -> Option<Value> {
         None
     }
 
-    fn hear(&mut self, output: Output) -> Vec<Event> {
+    fn on_output(&mut self, output: Output) -> Vec<Event> {
         let (Output::Line(line) | Output::Stderr(line)) = &output;
         match (&output, serde_json::from_str(line)) {
             (Output::Line(_), Ok(json @ Value::Object(_))) => self.read(json),
@@ -54,20 +56,20 @@ pub enum Event {
         cwd: Option<PathBuf>,
     },
     /// More text from the worker itself, not from a subagent of its own.
-    Said {
+    Message {
         message: String,
         text: String,
     },
     /// A piece of that text as it is written, for a caller that shows it.
-    Typed(String),
-    /// It has taken a step, so what it said before was not the answer.
-    WentOn,
+    MessageDelta(String),
+    /// The worker has taken a step, so what it said before was not the answer.
+    StepDone,
     Called(String),
     Changed(String),
     Denied(Denial),
     Used(Usage),
     Note(String),
-    /// It waits for [`Driver::answer`].
+    /// The worker waits for [`Driver::answer`].
     Asks {
         request: Value,
         subject: AskKind,
@@ -97,8 +99,8 @@ impl Denial {
     }
 }
 
-impl std::fmt::Display for Denial {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+impl fmt::Display for Denial {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.rule {
             Some(rule) => write!(f, "{}, by {rule}", self.action),
             None => f.write_str(&self.action),
@@ -133,27 +135,21 @@ pub enum Cause {
     Missing,
     Broken,
     SignedOut,
-    /// It has a login or key, which was refused.
-    BadLogin,
     /// The run has a limit that this CLI cannot keep.
     Unfit,
-    /// With the time until the limit is reset, if the CLI gave it.
-    UsageLimit(Option<Duration>),
-    Throttled,
-    Down,
     /// The CLI no longer has the session that it was to resume.
     SessionLost,
-    Other,
+    /// The turn began, and failed as a request to any model can.
+    Turn(FailureKind),
+}
+
+impl From<FailureKind> for Cause {
+    fn from(kind: FailureKind) -> Self {
+        Self::Turn(kind)
+    }
 }
 
 impl Cause {
-    pub fn because(self, message: impl std::fmt::Display) -> Failure {
-        Failure {
-            cause: self,
-            message: message.to_string(),
-        }
-    }
-
     /// Whether the task never reached a model.
     pub fn is_before_start(self) -> bool {
         matches!(
@@ -162,47 +158,35 @@ impl Cause {
         )
     }
 
-    /// Whether the next model of a chain should take over.
-    pub fn should_fall_back(self) -> bool {
-        self.is_before_start() || self.kind().should_fall_back()
-    }
-
     /// How long chains pass over the model after this.
     pub fn cooldown(self) -> Option<Duration> {
-        self.kind().cooldown(None)
-    }
-
-    fn kind(self) -> FailureKind {
         match self {
-            Self::UsageLimit(resets_in) => FailureKind::UsageLimit { resets_in },
-            Self::Throttled => FailureKind::Throttled,
-            Self::Down => FailureKind::Down,
-            Self::BadLogin => FailureKind::BadKey,
-            _ => FailureKind::Other,
-        }
-    }
-
-    pub fn of_status(status: u64) -> Self {
-        match FailureKind::of_status(status.try_into().unwrap_or_default()) {
-            FailureKind::UsageLimit { resets_in } => Self::UsageLimit(resets_in),
-            FailureKind::Throttled => Self::Throttled,
-            FailureKind::Down => Self::Down,
-            FailureKind::BadKey => Self::BadLogin,
-            FailureKind::Other => Self::Other,
+            Self::Turn(kind) => kind.cooldown(None),
+            _ => None,
         }
     }
 }
 
 impl Failure {
+    pub fn new(cause: impl Into<Cause>, message: impl fmt::Display) -> Self {
+        Self {
+            cause: cause.into(),
+            message: message.to_string(),
+        }
+    }
+
     /// If the next model of a chain should take over: why, in words that follow this one's name.
     pub fn reason_to_fall_back(&self) -> Option<String> {
-        self.cause.should_fall_back().then(|| match self.cause {
-            Cause::Missing => "is not installed".into(),
-            Cause::Broken => "does not run".into(),
-            Cause::SignedOut => "is signed out".into(),
-            Cause::Unfit => self.message.clone(),
-            cause => cause.kind().describe(Account::CliLogin),
-        })
+        match self.cause {
+            Cause::Missing => Some("is not installed".into()),
+            Cause::Broken => Some("does not run".into()),
+            Cause::SignedOut => Some("is signed out".into()),
+            Cause::Unfit => Some(self.message.clone()),
+            Cause::SessionLost => None,
+            Cause::Turn(kind) => kind
+                .should_fall_back()
+                .then(|| kind.describe(Account::CliLogin)),
+        }
     }
 }
 
@@ -227,7 +211,7 @@ pub(super) mod tests {
             let mut driver = driver();
             let mut asks = 0;
             for line in lines.as_array().into_iter().flatten() {
-                for event in driver.hear(Output::Line(line.to_string())) {
+                for event in driver.on_output(Output::Line(line.to_string())) {
                     let sent = match event {
                         Event::Send(line) => line,
                         Event::Asks { request, subject } => {

@@ -9,6 +9,7 @@ use tracing::{info, trace, warn};
 use super::{Cause, Failure};
 use crate::config::Backend;
 use crate::error::UserError;
+use crate::routing::fallback::FailureKind;
 use crate::text::one_line;
 use crate::types::RunId;
 
@@ -117,7 +118,7 @@ impl LineLog {
         );
         warn!(run = self.run.as_deref(), "{problem}");
         let hint = format!("update relay and {backend}, or use another model");
-        Cause::Other.because(UserError::new(problem).hint(hint))
+        Failure::new(FailureKind::Other, UserError::new(problem).hint(hint))
     }
 
     #[cfg(test)]

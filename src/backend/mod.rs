@@ -30,7 +30,7 @@ use std::process::Command;
 
 use anyhow::Result;
 
-pub use self::detect::{detect, program, version, version_of};
+pub use self::detect::{detect, installed, program, version, version_of};
 pub use self::event::{Cause, Denial, Driver, Event, Failure, Turn};
 pub use self::flags::{RunFlags, WorkerOptions, Worktree};
 pub use self::registry::McpTransport;
@@ -41,6 +41,7 @@ use crate::config::{Backend, Config, ModelRef};
 use crate::error::UserError;
 use crate::os::environment;
 pub use crate::permissions::SERVER;
+use crate::routing::fallback::FailureKind;
 use crate::text::one_line;
 
 /// Checks, without starting the CLI, that it is installed and can keep the run's limits.
@@ -49,7 +50,10 @@ pub fn check(backend: Backend, worker: &WorkerConfig, config: &Config) -> Result
     if !backend.capabilities().is_anthropics
         && let Some(off) = Off::at(worker.folder())
     {
-        return Err(Cause::Unfit.because(format!("is not started, because {}", off.error())));
+        return Err(Failure::new(
+            Cause::Unfit,
+            format!("is not started, because {}", off.error()),
+        ));
     }
     backend.spec().check(worker, config)
 }
@@ -99,21 +103,21 @@ pub fn explain(backend: Backend, Failure { cause, message }: &Failure) -> UserEr
             format!("install it again with `npm install -g {package}`"),
         ),
         Cause::SignedOut => ("is signed out", sign_in.into()),
-        Cause::BadLogin => ("has a login or key that is refused", sign_in.into()),
-        Cause::UsageLimit(_) => (
+        Cause::Turn(FailureKind::BadKey) => ("has a login or key that is refused", sign_in.into()),
+        Cause::Turn(FailureKind::UsageLimit { .. }) => (
             "has reached its usage limit",
             "wait, or name another model".into(),
         ),
-        Cause::Throttled => (
+        Cause::Turn(FailureKind::Throttled) => (
             "is being throttled",
             "try again in a minute, or name another model".into(),
         ),
-        Cause::Down => (
+        Cause::Turn(FailureKind::Down) => (
             "cannot reach its model",
             "try again, or name another model".into(),
         ),
         Cause::Unfit => return UserError::new(format!("{backend} {message}")),
-        Cause::SessionLost | Cause::Other => return UserError::new(message),
+        Cause::SessionLost | Cause::Turn(FailureKind::Other) => return UserError::new(message),
     };
     let details = if message.is_empty() {
         String::new()

@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::{Cause, Driver, Event, Failure, Turn};
 use crate::os::process::Output;
+use crate::routing::fallback::FailureKind;
 use crate::store::Answer;
 
 /// Reads a transcript: JSON values, one after another.
@@ -23,7 +24,7 @@ pub fn with_renamed(transcript: &str, field: &str) -> Vec<Value> {
 pub fn play(driver: &mut impl Driver, lines: &[Value], answer: &Answer) -> Vec<Event> {
     let mut events = Vec::new();
     for line in lines {
-        for event in driver.hear(Output::Line(line.to_string())) {
+        for event in driver.on_output(Output::Line(line.to_string())) {
             let reply = match &event {
                 Event::Asks { request, .. } => Some(driver.answer(request, answer)),
                 _ => None,
@@ -59,9 +60,9 @@ pub fn outline(events: &[Event]) -> Vec<String> {
         Some(match event {
             Event::Send(_) => return None,
             Event::Opened { id, .. } => format!("opened {id}"),
-            Event::Said { text, .. } => format!("message {text:?}"),
-            Event::Typed(text) => format!("delta {text:?}"),
-            Event::WentOn => "step".into(),
+            Event::Message { text, .. } => format!("message {text:?}"),
+            Event::MessageDelta(text) => format!("delta {text:?}"),
+            Event::StepDone => "step".into(),
             Event::Called(action) => format!("called {action}"),
             Event::Changed(path) => format!("changed {path}"),
             Event::Denied(denial) => format!("denied {denial}"),
@@ -95,7 +96,7 @@ pub fn failure_in(events: &[Event]) -> &Failure {
 #[track_caller]
 pub fn assert_ends_over_field(events: &[Event], cli: &str, kind: &str, field: &str) {
     let Failure { cause, message } = failure_in(events);
-    assert_eq!(*cause, Cause::Other, "{message}");
+    assert_eq!(*cause, Cause::Turn(FailureKind::Other), "{message}");
     let start = format!("{cli} sent `{kind}`");
     assert!(message.starts_with(&start), "{field}: {message}");
     assert!(message.contains(&format!("`{field}`")), "{message}");

@@ -13,8 +13,9 @@ use crate::claude_code::agents::Definition;
 use crate::claude_code::settings::Settings;
 use crate::config::{Backend, CliModel, Config, Mode, Model};
 use crate::error::UserError;
-use crate::gateway::{Address, RouteOptions};
+use crate::gateway::Address;
 use crate::permissions::Permissions;
+use crate::routing::RouteOptions;
 use crate::secrets::{ReadRules, Secrets};
 use crate::store::{Run, Store};
 use crate::types::{RunId, SessionId};
@@ -77,7 +78,7 @@ pub struct TurnContext<'a> {
     pub session: &'a SessionId,
     pub opening: &'a SessionStart,
     pub task: &'a str,
-    /// Whether anyone wants [`super::Event::Typed`].
+    /// Whether anyone wants [`super::Event::MessageDelta`].
     pub is_watched: bool,
     pub source: ModelSource<'a>,
     pub config: &'a Config,

@@ -151,7 +151,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         Some(Command::Status { flow }) => front_end.status(flow.as_deref())?,
         Some(Command::Abort { flow }) => front_end.abort(flow.as_deref()).await?,
         Some(Command::List) => list(&store, &project, args.json)?,
-        Some(Command::Runner { flow }) => runner::run(&store, &config, &flow).await?,
+        Some(Command::Runner { flow }) => runner::run(&store, &flow).await?,
     }
     Ok(ExitCode::SUCCESS)
 }

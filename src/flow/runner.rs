@@ -29,11 +29,9 @@ pub const SUBCOMMAND: &str = "drive-by-itself";
 const SUSPENSION_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Takes the flow's steps. The stdin of this process is the flow's lock.
-pub async fn run(store: &Store, config: &Config, id: &str) -> Result<()> {
+pub async fn run(store: &Store, id: &str) -> Result<()> {
     let span = tracing::info_span!("runner", flow = %id);
-    let outcome = run_until_signal(store, config, id)
-        .instrument(span.clone())
-        .await;
+    let outcome = run_until_signal(store, id).instrument(span.clone()).await;
     if let Err(error) = &outcome {
         // Nobody reads the stderr of this process.
         tracing::warn!(parent: &span, "The flow's runner has failed: {error:#}");
@@ -41,14 +39,13 @@ pub async fn run(store: &Store, config: &Config, id: &str) -> Result<()> {
     outcome
 }
 
-async fn run_until_signal(store: &Store, config: &Config, id: &str) -> Result<()> {
+async fn run_until_signal(store: &Store, id: &str) -> Result<()> {
     // Ctrl-C is to reach only the command, which pauses the flow in good order.
     if let Err(error) = rustix::process::setsid() {
         tracing::warn!("The flow's runner cannot leave the terminal's session: {error}");
     }
     let mut runner = Runner {
         store,
-        config,
         flow: FlowWriter::new(Flow::load(store, id)?),
     };
     let signal = process::stop_signal()?;
@@ -64,7 +61,7 @@ async fn run_until_signal(store: &Store, config: &Config, id: &str) -> Result<()
 
 struct Runner<'a> {
     store: &'a Store,
-    config: &'a Config,
+
     flow: FlowWriter,
 }
 
@@ -101,8 +98,9 @@ impl Runner<'_> {
     async fn start_run(&mut self, chain: &[Candidate]) -> Result<()> {
         let request = stage_run::request(&self.flow, chain, self.store)?;
         let worktree = &self.flow.repository.worktree;
+        let config = Config::load()?;
         // The request's permissions are fixed, so no model has a say in them.
-        let spec = RunSpec::new(request, &Caller::Person, self.config, self.store, worktree)?;
+        let spec = RunSpec::new(request, &Caller::Person, &config, self.store, worktree)?;
         let (run, mut supervisor) = SupervisorHandle::start(&spec).await?;
         let now = SystemTime::now();
         self.flow.apply(Event::RunStarted { run, now })?;
@@ -162,11 +160,13 @@ impl Runner<'_> {
     }
 
     async fn verify(&mut self) -> Result<Event> {
-        let Some(permissions) = check::permissions_for(&self.flow, self.config)? else {
+        // It is read anew, so that a rule that the user has just removed no longer allows the check.
+        let config = Config::load()?;
+        let Some(permissions) = check::permissions_for(&self.flow, &config)? else {
             return Ok(Event::CheckNeedsApproval);
         };
         self.prepare_worktree_for_check()?;
-        let verification = check::verify(&self.flow, &permissions, self.config).await?;
+        let verification = check::verify(&self.flow, &permissions, &config).await?;
         for note in check::notes_on(&verification, &self.flow, &permissions) {
             self.flow.note(note)?;
         }

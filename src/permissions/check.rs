@@ -125,8 +125,3 @@ impl fmt::Display for Source<'_> {
         }
     }
 }
-
-impl Decision {
-    #[allow(non_upper_case_globals)]
-    pub const Escalate: Self = Self::Ask;
-}

@@ -5,6 +5,7 @@ mod decide;
 pub mod fallback;
 mod options;
 mod rule;
+mod task_type;
 #[cfg(test)]
 mod tests;
 
@@ -15,6 +16,7 @@ use serde::Deserialize;
 use self::decide::{Surroundings, route};
 pub use self::options::{ProjectBudget, RouteOptions};
 pub use self::rule::Rule;
+pub use self::task_type::Chains;
 use crate::claude_code::agents::Definition;
 use crate::config::off::Off;
 use crate::config::{Chain, Config, Mode, Model, ModelRef, ProjectConfig, Tools};

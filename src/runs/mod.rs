@@ -7,7 +7,7 @@
 mod agent_call;
 pub mod batch;
 mod call_token;
-mod chains;
+
 mod finish;
 mod fork;
 mod inline;

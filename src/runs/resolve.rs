@@ -5,18 +5,18 @@ use std::path::Path;
 use anyhow::{Context, Result};
 
 use super::agent_call::StoredCall;
-use super::chains::Chains;
+
 use super::{RunRequest, RunSpec, Spawned, Target, fork, off};
-use crate::backend::{WorkerConfig, Worktree};
+use crate::backend::{self, WorkerConfig, Worktree};
 use crate::caller::Caller;
 use crate::claude_code::transcripts;
 use crate::config::off::Off;
 use crate::config::{Config, ModelRef, ProjectConfig, ProjectNotes, TaskType, Tools};
 use crate::error::UserError;
-use crate::gateway::ProjectBudget;
 use crate::os::environment;
 use crate::permissions::PermissionMode;
 use crate::permissions::policy::Policy;
+use crate::routing::{Chains, ProjectBudget};
 use crate::store::{Run, Store, TaskId};
 use crate::tasks::TaskDetails;
 use crate::types::SessionId;
@@ -166,7 +166,7 @@ impl Resolver<'_> {
             (Target::Model(name), _) => vec![name.clone()],
             (Target::Chain(names), _) => names.clone(),
             (Target::Unnamed, Some(run)) => self.rest_of_chain(&spec.worker.chain, run),
-            (Target::Unnamed, None) => chains.automatic(self.task_type())?,
+            (Target::Unnamed, None) => chains.automatic(self.task_type(), &backend::installed())?,
             (Target::Preference(name), _) => chains.preferred(name)?,
             (Target::Fork { model, from }, _) => {
                 self.fork(spec, model, from.as_deref())?;

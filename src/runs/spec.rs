@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::backend::{WorkerConfig, Worktree};
-use crate::gateway::{ProjectBudget, RouteOptions};
+use crate::routing::{ProjectBudget, RouteOptions};
 use crate::store::TaskId;
 use crate::tasks::Actor;
 use crate::types::{RunId, SessionId};

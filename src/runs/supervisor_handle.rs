@@ -29,7 +29,7 @@ pub enum SupervisorMessage {
     /// No run was started, for this reason.
     Refused(String),
     /// More of what the worker is writing, if the request `is_watched`.
-    Typed(String),
+    MessageDelta(String),
     /// The store has news.
     Changed,
     /// The run ended, but the store could not be told.

@@ -90,7 +90,7 @@ impl AcpDriver {
         let version = agent.protocol_version;
         if version != ProtocolVersion::V1 {
             let problem = format!("speaks version {version} of ACP, and relay speaks version 1");
-            return Cause::Unfit.because(problem).into();
+            return Failure::new(Cause::Unfit, problem).into();
         }
         let folder = &self.setup.access.folders[0];
         let mut servers = Vec::new();
@@ -104,7 +104,7 @@ impl AcpDriver {
         };
         if !agent.agent_capabilities.load_session {
             let problem = format!("{} cannot load a session", self.rpc.log.backend());
-            return Cause::SessionLost.because(problem).into();
+            return Failure::new(Cause::SessionLost, problem).into();
         }
         let params = LoadSessionRequest::new(id, folder).mcp_servers(servers);
         Event::Send(self.rpc.request(LOAD_SESSION, params))
@@ -132,7 +132,7 @@ impl AcpDriver {
             }
             Update::CallStarted(call) => {
                 let (tool, input) = self.quirks.describe(&call);
-                vec![Event::WentOn, Event::Called(action(&tool, &input))]
+                vec![Event::StepDone, Event::Called(action(&tool, &input))]
             }
             Update::CallChanged(call) => self.on_call_changed(&call),
             Update::ContextUsage => {
@@ -151,10 +151,10 @@ impl AcpDriver {
         // A call of a tool that the agent lacks gives no update, so only the end of a response
         // tells of that step.
         if mem::take(&mut self.has_response_ended) || self.quirks.restarts_answer(chunk) {
-            events.push(Event::WentOn);
+            events.push(Event::StepDone);
         }
-        events.push(Event::Typed(text.into()));
-        events.push(Event::Said {
+        events.push(Event::MessageDelta(text.into()));
+        events.push(Event::Message {
             message: String::new(),
             text: text.into(),
         });
@@ -173,7 +173,7 @@ impl AcpDriver {
             Some(ToolCallStatus::Failed)
                 if let Some(denial) = self.quirks.denial(&self.setup.access, call) =>
             {
-                vec![Event::WentOn, Event::Denied(denial)]
+                vec![Event::StepDone, Event::Denied(denial)]
             }
             _ => Vec::new(),
         }

@@ -16,6 +16,7 @@ use crate::backend::lines::{LineLog, Malformed, Parsed};
 use crate::backend::{Cause, Denial, Driver, Event, Failure, Turn};
 use crate::error::UserError;
 use crate::permissions::SERVER;
+use crate::routing::fallback::FailureKind;
 use crate::store::{Answer, AskKind, Question};
 use crate::types::{Usage, action};
 
@@ -84,7 +85,7 @@ impl ClaudeDriver {
                 vec![Event::Retrying(retry_failure(&retry))]
             }
             Message::Retry(_) => Vec::new(),
-            Message::TextDelta(text) => vec![Event::Typed(text)],
+            Message::TextDelta(text) => vec![Event::MessageDelta(text)],
             Message::Assistant(message) => Vec::from_iter(self.on_assistant(message)),
             Message::ApiError(error) => {
                 self.last_cause = Some(cause_of(&error));
@@ -96,7 +97,7 @@ impl ClaudeDriver {
             } => {
                 let mut events = Vec::from_iter(edited_file.map(Event::Changed));
                 if !is_from_subagent {
-                    events.push(Event::WentOn);
+                    events.push(Event::StepDone);
                 }
                 events
             }
@@ -116,7 +117,7 @@ impl ClaudeDriver {
             let model = init.model;
             let problem = format!("Claude Code's settings put {model} in the place of {alias}");
             let error = UserError::new(problem).hint(format!("add \"{alias}\" to availableModels"));
-            return Cause::Other.because(error).into();
+            return Failure::new(FailureKind::Other, error).into();
         }
         Event::Opened {
             id: init.session_id,
@@ -134,7 +135,7 @@ impl ClaudeDriver {
             text.insert(0, '\n');
         }
         self.last_message_id.clone_from(&message.id);
-        Some(Event::Said {
+        Some(Event::Message {
             message: message.id.unwrap_or_default(),
             text,
         })
@@ -216,7 +217,10 @@ impl ClaudeDriver {
             let mut reasons = result.errors.unwrap_or_default();
             reasons.extend(answer.clone());
             let cause = self.last_cause.filter(|_| self.is_on_own_login());
-            cause.unwrap_or(Cause::Other).because(reasons.join(" "))
+            Failure::new(
+                cause.unwrap_or(Cause::Turn(FailureKind::Other)),
+                reasons.join(" "),
+            )
         });
         let is_deferred = result.stop_reason.as_deref() == Some("tool_deferred");
         let deferred = result.deferred_tool_use.filter(|_| is_deferred);
@@ -274,7 +278,7 @@ impl Driver for ClaudeDriver {
         }
     }
 
-    fn carry(&mut self, message: Value) -> Option<Value> {
+    fn forward_mcp(&mut self, message: Value) -> Option<Value> {
         let header = McpHeader::of(&message);
         if header.method.is_some() {
             let mcp =
@@ -306,7 +310,7 @@ fn on_response(response: ControlResponse) -> Vec<Event> {
     match response.error {
         Some(error) if response.request_id == INITIALIZE_ID => {
             let problem = format!("claude did not take relay's check of its tool calls: {error}");
-            abort(Cause::Other.because(problem)).into()
+            abort(Failure::new(FailureKind::Other, problem)).into()
         }
         _ => Vec::new(),
     }
@@ -320,23 +324,25 @@ fn abort(failure: Failure) -> [Event; 2] {
 
 fn retry_failure(retry: &Retry) -> Failure {
     let cause = match retry.error_status {
-        Some(status) => Cause::of_status(status.into()),
-        None => Cause::Down,
+        Some(status) => FailureKind::of_status(status),
+        None => FailureKind::Down,
     };
     let error = retry.error.as_deref().unwrap_or("unknown");
-    cause.because(error.replace('_', " "))
+    Failure::new(cause, error.replace('_', " "))
 }
 
 fn cause_of(error: &ApiError) -> Cause {
     match (error.code.as_deref(), error.class.as_deref(), error.status) {
         (Some("no_credential"), ..) => Cause::SignedOut,
         (Some("usage_limit_reached"), ..) | (_, Some("billing_error"), _) => {
-            Cause::UsageLimit(error.resets_at().and_then(time_until))
+            Cause::Turn(FailureKind::UsageLimit {
+                resets_in: error.resets_at().and_then(time_until),
+            })
         }
-        (_, Some("authentication_failed"), _) => Cause::BadLogin,
-        (_, Some("server_error" | "overloaded"), _) => Cause::Down,
-        (.., Some(status)) => Cause::of_status(status.into()),
-        (.., None) => Cause::Other,
+        (_, Some("authentication_failed"), _) => Cause::Turn(FailureKind::BadKey),
+        (_, Some("server_error" | "overloaded"), _) => Cause::Turn(FailureKind::Down),
+        (.., Some(status)) => FailureKind::of_status(status).into(),
+        (.., None) => Cause::Turn(FailureKind::Other),
     }
 }
 

@@ -14,6 +14,7 @@ use crate::backend::transcript::{
 use crate::backend::{Cause, Driver, Event};
 use crate::config::Backend;
 use crate::permissions::Permissions;
+use crate::routing::fallback::FailureKind;
 use crate::store::Answer;
 
 const TURN: &str = r#"
@@ -141,7 +142,7 @@ fn a_question_goes_back_whole_with_its_reply() {
 #[test]
 fn a_failure_has_the_cause_of_the_last_error() {
     let events = play(&mut driver(), &read(USAGE_LIMIT), &deny());
-    let expected = Cause::UsageLimit(None).because("No more.");
+    let expected = Failure::new(FailureKind::UsageLimit { resets_in: None }, "No more.");
     assert_eq!(*failure_in(&events), expected);
 }
 

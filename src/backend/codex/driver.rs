@@ -23,6 +23,7 @@ use crate::backend::lines::LineLog;
 use crate::backend::rpc::{self, Client, Received, RequestId, RpcError};
 use crate::backend::{Cause, Denial, Driver, Event, Failure, Turn, access};
 use crate::permissions::Access;
+use crate::routing::fallback::FailureKind;
 use crate::store::{Answer, AskKind, Question};
 use crate::types::Usage;
 
@@ -96,7 +97,7 @@ impl CodexDriver {
             && !self.setup.thread.set_variables.contains(name)
         {
             let problem = format!("its provider needs {name}, which is not set");
-            return Cause::SignedOut.because(problem).into();
+            return Failure::new(Cause::SignedOut, problem).into();
         }
         Event::Send(match self.setup.key.take() {
             Some(key) => {
@@ -109,7 +110,7 @@ impl CodexDriver {
 
     fn on_account(&mut self, state: &AccountState) -> Event {
         if state.account.is_none() && state.requires_openai_auth {
-            return Cause::SignedOut.because("").into();
+            return Failure::new(Cause::SignedOut, "").into();
         }
         self.open_thread()
     }
@@ -156,7 +157,7 @@ impl CodexDriver {
                 self.on_item_completed(item, self.is_own(&thread_id))
             }
             Notification::TextDelta(text) if self.is_own(&text.thread_id) => {
-                vec![Event::Typed(text.delta)]
+                vec![Event::MessageDelta(text.delta)]
             }
             // On resuming, Codex repeats the last count of the turn before.
             Notification::TokensUsed(counts) if self.has_turn_started => {
@@ -182,9 +183,9 @@ impl CodexDriver {
             Item::Message(message) if is_own => {
                 // Each message stands alone, and the last is the answer.
                 return vec![
-                    Event::Typed("\n".into()),
-                    Event::WentOn,
-                    Event::Said {
+                    Event::MessageDelta("\n".into()),
+                    Event::StepDone,
+                    Event::Message {
                         message: message.id,
                         text: message.text,
                     },
@@ -201,7 +202,7 @@ impl CodexDriver {
             }
         }
         if is_own {
-            events.push(Event::WentOn);
+            events.push(Event::StepDone);
         }
         events
     }
@@ -214,7 +215,7 @@ impl CodexDriver {
             TurnStatus::Failed => {
                 turn.failure = Some(match completed.error {
                     Some(error) => model_failure(error),
-                    None => Cause::Other.because("codex failed, and gave no reason"),
+                    None => Failure::new(FailureKind::Other, "codex failed, and gave no reason"),
                 });
             }
             TurnStatus::Other(status) => {
@@ -315,22 +316,22 @@ fn request_failure(method: Option<&str>, error: &RpcError) -> Failure {
     let cause = if method == Some(RESUME_THREAD) && error.message.contains("no rollout found") {
         Cause::SessionLost
     } else {
-        Cause::Other
+        Cause::Turn(FailureKind::Other)
     };
-    cause.because(format!("codex: {}", error.message))
+    Failure::new(cause, format!("codex: {}", error.message))
 }
 
 /// The failure of one of Codex's requests to its model.
 fn model_failure(error: TurnError) -> Failure {
     let cause = match error.codex_error_info {
-        Some(ErrorInfo::UsageLimitExceeded) => Cause::UsageLimit(None),
-        Some(ErrorInfo::RateLimitExceeded) => Cause::Throttled,
-        Some(ErrorInfo::InternalServerError | ErrorInfo::ServerOverloaded) => Cause::Down,
-        Some(ErrorInfo::Unauthorized) => Cause::BadLogin,
+        Some(ErrorInfo::UsageLimitExceeded) => FailureKind::UsageLimit { resets_in: None },
+        Some(ErrorInfo::RateLimitExceeded) => FailureKind::Throttled,
+        Some(ErrorInfo::InternalServerError | ErrorInfo::ServerOverloaded) => FailureKind::Down,
+        Some(ErrorInfo::Unauthorized) => FailureKind::BadKey,
         Some(ErrorInfo::HttpConnectionFailed { http_status_code }) => {
-            http_status_code.map_or(Cause::Down, |status| Cause::of_status(status.into()))
+            http_status_code.map_or(FailureKind::Down, |status| FailureKind::of_status(status))
         }
-        Some(ErrorInfo::Other(_)) | None => Cause::Other,
+        Some(ErrorInfo::Other(_)) | None => FailureKind::Other,
     };
-    cause.because(error.additional_details.unwrap_or(error.message))
+    Failure::new(cause, error.additional_details.unwrap_or(error.message))
 }

@@ -17,6 +17,7 @@ use crate::backend::transcript::{
 };
 use crate::backend::{Cause, Driver, Event, SessionStart};
 use crate::config::Backend;
+use crate::routing::fallback::FailureKind;
 use crate::store::Answer;
 use crate::types::RunId;
 
@@ -190,19 +191,25 @@ fn a_patch_that_was_never_shown_is_declined() {
 fn the_class_of_an_error_gives_the_cause() {
     let http = |status: Value| json!({ "httpConnectionFailed": { "httpStatusCode": status } });
     for (info, cause) in [
-        (json!("usageLimitExceeded"), Cause::UsageLimit(None)),
-        (json!("serverOverloaded"), Cause::Down),
-        (http(401.into()), Cause::BadLogin),
-        (http(Value::Null), Cause::Down),
-        (json!("inventedNextYear"), Cause::Other),
-        (json!({ "inventedNextYear": {} }), Cause::Other),
-        (Value::Null, Cause::Other),
+        (
+            json!("usageLimitExceeded"),
+            Cause::Turn(FailureKind::UsageLimit { resets_in: None }),
+        ),
+        (json!("serverOverloaded"), Cause::Turn(FailureKind::Down)),
+        (http(401.into()), Cause::Turn(FailureKind::BadKey)),
+        (http(Value::Null), Cause::Turn(FailureKind::Down)),
+        (json!("inventedNextYear"), Cause::Turn(FailureKind::Other)),
+        (
+            json!({ "inventedNextYear": {} }),
+            Cause::Turn(FailureKind::Other),
+        ),
+        (Value::Null, Cause::Turn(FailureKind::Other)),
     ] {
         let error = json!({ "message": "No.", "codexErrorInfo": info });
         let params = json!({ "threadId": "t1", "turn": { "status": "failed", "error": error } });
         let line = json!({ "method": "turn/completed", "params": params });
         let events = play_in_turn(&[line], &deny());
-        assert_eq!(*failure_in(&events), cause.because("No."), "{info}");
+        assert_eq!(*failure_in(&events), Failure::new(cause, "No."), "{info}");
     }
 }
 

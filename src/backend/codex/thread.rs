@@ -135,8 +135,11 @@ pub fn check_opened(access: &Access, opened: &OpenedThread) -> Result<(), Failur
     if is_confined && has_profile && opened.approvals_reviewer.as_deref() == Some("user") {
         return Ok(());
     }
-    Err(Cause::Unfit.because(format!(
-        "did not take the sandbox that this run needs, and has {}; update it, or use `claude`",
-        json!(opened.sandbox)
-    )))
+    Err(Failure::new(
+        Cause::Unfit,
+        format!(
+            "did not take the sandbox that this run needs, and has {}; update it, or use `claude`",
+            json!(opened.sandbox)
+        ),
+    ))
 }

@@ -22,7 +22,7 @@ pub fn check(access: &Access, config: &Config) -> Result<(), Failure> {
         return Ok(());
     };
     let hidden = Hidden::around(&access.folders, config)
-        .map_err(|error| Cause::Unfit.because(error.to_string()))?;
+        .map_err(|error| Failure::new(Cause::Unfit, error.to_string()))?;
     // Without commands, it reads nothing outside its folders.
     let is_within_reach = |file: &&PathBuf| {
         access.commands != Decision::Deny
@@ -40,11 +40,14 @@ pub fn check(access: &Access, config: &Config) -> Result<(), Failure> {
     if names.is_empty() {
         return Ok(());
     }
-    Err(Cause::Unfit.because(format!(
-        "cannot be kept from the secrets in {names}, since {obstacle}; use another model, or list \
+    Err(Failure::new(
+        Cause::Unfit,
+        format!(
+            "cannot be kept from the secrets in {names}, since {obstacle}; use another model, or list \
          the files that it may read under `secrets.send` in {}",
-        config.path().display()
-    )))
+            config.path().display()
+        ),
+    ))
 }
 
 /// Whether Gemini signs in with this file.

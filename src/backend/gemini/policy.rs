@@ -31,10 +31,13 @@ pub fn check(access: &Access) -> Result<(), Failure> {
         .read_dir()
         .is_ok_and(|mut entries| entries.next().is_some());
     if has_system_policy && !withheld_tools(access).is_empty() {
-        return Err(Cause::Unfit.because(format!(
-            "cannot be kept to this run's tools while {SYSTEM_POLICIES} has a policy; use another \
+        return Err(Failure::new(
+            Cause::Unfit,
+            format!(
+                "cannot be kept to this run's tools while {SYSTEM_POLICIES} has a policy; use another \
              model"
-        )));
+            ),
+        ));
     }
     // Gemini reads nothing outside its folders without asking.
     let is_within_reach = |glob: &&String| {

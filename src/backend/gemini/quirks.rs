@@ -15,6 +15,7 @@ use crate::backend::lines::Malformed;
 use crate::backend::rpc::RpcError;
 use crate::backend::{Cause, Denial, Failure};
 use crate::permissions::{Access, Decision, SERVER};
+use crate::routing::fallback::FailureKind;
 
 const SHELL_TOOL: &str = "run_shell_command";
 /// ACP's code for an agent that needs a login.
@@ -114,14 +115,14 @@ impl Quirks for GeminiQuirks {
         let status = thought
             .split_once("\"code\":")
             .and_then(|(_, rest)| rest.trim_start().get(..3)?.parse().ok());
-        let cause = status.map_or(Cause::Down, Cause::of_status);
-        Some(cause.because(thought))
+        let cause = status.map_or(FailureKind::Down, FailureKind::of_status);
+        Some(Failure::new(cause, thought))
     }
 
     /// With an account login that has lapsed, Gemini would wait for a code.
     fn failure_in_text(&self, line: &str) -> Option<Failure> {
         line.contains("Please visit the following URL to authorize")
-            .then(|| Cause::SignedOut.because(""))
+            .then(|| Failure::new(Cause::SignedOut, ""))
     }
 
     /// The code of an error from the model's API is its HTTP status.
@@ -133,17 +134,19 @@ impl Quirks for GeminiQuirks {
         let cause = match code {
             AUTH_REQUIRED => Cause::SignedOut,
             _ if is_session_lost => Cause::SessionLost,
-            400 if message.contains("API key") => Cause::BadLogin,
-            429 if message.contains("quota") => Cause::UsageLimit(None),
+            400 if message.contains("API key") => FailureKind::BadKey,
+            429 if message.contains("quota") => FailureKind::UsageLimit { resets_in: None },
             // An unknown model comes as 500 too.
-            500 if message.contains("not found") => Cause::Other,
-            400.. => code.try_into().map_or(Cause::Other, Cause::of_status),
-            _ => Cause::Other,
+            500 if message.contains("not found") => FailureKind::Other,
+            400.. => code
+                .try_into()
+                .map_or(FailureKind::Other, FailureKind::of_status),
+            _ => FailureKind::Other,
         };
-        if cause == Cause::Other {
-            cause.because(format!("gemini: {message}"))
+        if cause == FailureKind::Other {
+            Failure::new(cause, format!("gemini: {message}"))
         } else {
-            cause.because(message)
+            Failure::new(cause, message)
         }
     }
 }

@@ -14,6 +14,7 @@ use crate::backend::transcript::{
 use crate::backend::{Cause, Driver, Event};
 use crate::config::Backend;
 use crate::fuzz;
+use crate::routing::fallback::FailureKind;
 use crate::store::{Answer, AskKind};
 
 const TURN: &str = r#"
@@ -184,19 +185,19 @@ fn an_errors_code_and_words_give_the_cause() {
     for (error, failure) in [
         (
             json!({ "code": -32000, "message": "Sign in." }),
-            Cause::SignedOut.because("Sign in."),
+            Failure::new(Cause::SignedOut, "Sign in."),
         ),
         (
             json!({ "code": 429, "message": from_api }),
-            Cause::UsageLimit(None).because("No quota."),
+            Failure::new(FailureKind::UsageLimit { resets_in: None }, "No quota."),
         ),
         (
             json!({ "code": -32603, "message": "Internal error", "data": lost }),
-            Cause::SessionLost.because("No previous sessions."),
+            Failure::new(Cause::SessionLost, "No previous sessions."),
         ),
         (
             json!({ "code": 500, "message": "Model not found." }),
-            Cause::Other.because("gemini: Model not found."),
+            Failure::new(FailureKind::Other, "gemini: Model not found."),
         ),
     ] {
         let line = json!({ "id": 1, "error": error });

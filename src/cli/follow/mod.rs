@@ -188,7 +188,7 @@ impl<'a> Follower<'a> {
     /// `None` says that the supervisor has gone.
     fn handle(&mut self, message: Option<SupervisorMessage>) {
         match (message, &mut self.stream) {
-            (Some(SupervisorMessage::Typed(piece)), Some(stream)) => {
+            (Some(SupervisorMessage::MessageDelta(piece)), Some(stream)) => {
                 self.live_line.clear();
                 self.activity = "writing".into();
                 stream.show(&piece);

@@ -12,8 +12,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use self::paths::CallPaths;
-pub use super::Decision;
-use super::{ToolCall, shell};
+use super::{Decision, ToolCall, shell};
 use crate::claude_code::rules as claude;
 use crate::claude_code::settings;
 use crate::secrets::ReadRules;
@@ -46,10 +45,6 @@ pub struct Rule {
 impl Policy {
     pub fn is_empty(&self) -> bool {
         self.rules.is_empty()
-    }
-
-    pub fn decide(&self, tool: &str, input: &serde_json::Value, folder: &Path) -> Option<&Rule> {
-        self.rule_for(&ToolCall::new(tool, input), folder)
     }
 
     /// The strictest rule that applies to a call by a worker in `folder`.

@@ -238,7 +238,7 @@ impl<'a> ChainRunner<'a> {
         if let ModelSource::Own(_) = source
             && let Some(cooldown) = Cooldown::to_skip(model, fallbacks)
         {
-            return Ok(Attempt::Failed(Cause::Unfit.because(cooldown.cause)));
+            return Ok(Attempt::Failed(Failure::new(Cause::Unfit, cooldown.cause)));
         }
         self.prepare_for(model.backend())?;
         self.take_turns(model, source, !fallbacks.is_empty()).await
@@ -395,7 +395,7 @@ impl<'a> ChainRunner<'a> {
         let process = match Worker::start(command) {
             Ok(process) => state.process.insert(process),
             Err(error) => {
-                let failure = Cause::Broken.because(format!("{error:#}"));
+                let failure = Failure::new(Cause::Broken, format!("{error:#}"));
                 return Ok((Attempt::Failed(failure), None));
             }
         };

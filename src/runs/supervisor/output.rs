@@ -5,6 +5,7 @@ use std::os::unix::process::ExitStatusExt;
 use crate::backend::{Cause, Denial, Failure, Turn};
 use crate::config::Backend;
 use crate::os::process::Exit;
+use crate::routing::fallback::FailureKind;
 use crate::store::{Ending, RunEvent, Status};
 use crate::text::one_line;
 
@@ -114,14 +115,17 @@ impl WorkerOutput {
         let mut stderr = exit.last_stderr.clone();
         stderr.retain(|line| !line.contains("unrecognized_model"));
         let said = one_line(&stderr.join(" "), 600);
-        Err(Cause::Other.because(format!("{backend} ended with no result ({status}): {said}")))
+        Err(Failure::new(
+            FailureKind::Other,
+            format!("{backend} ended with no result ({status}): {said}"),
+        ))
     }
 
     /// How the work ended, for a turn that came to its end. Each CLI exits with 0 after a denial,
     /// an empty answer and an interrupt, so its exit code decides nothing.
     pub fn ending(&self, backend: Backend, turn: Turn) -> Result<Ending, Failure> {
         if let Some(failure) = turn.failure
-            && (failure.cause != Cause::Other || !turn.was_aborted)
+            && (failure.cause != Cause::Turn(FailureKind::Other) || !turn.was_aborted)
         {
             return Err(failure);
         }

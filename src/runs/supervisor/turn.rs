@@ -13,6 +13,7 @@ use super::output::WorkerOutput;
 use crate::backend::{Cause, Denial, Driver, Event, Failure, Thread, Turn, WorkerConfig};
 use crate::config::ModelRef;
 use crate::os::process::Worker;
+use crate::routing::fallback::FailureKind;
 use crate::runs::mcp_bridge::Connection;
 use crate::runs::supervisor_handle::{self, SupervisorMessage};
 use crate::store::{Answer, Ask, AskKind, RunEvent};
@@ -49,14 +50,14 @@ impl TurnLoop<'_> {
             tokio::select! {
                 output = self.process.output() => {
                     let Some(output) = output else { break None };
-                    for event in self.driver.hear(output) {
+                    for event in self.driver.on_output(output) {
                         if let ControlFlow::Break(turn) = self.handle(event, &mut asks)? {
                             break 'turn Some(turn);
                         }
                     }
                 }
                 Some(message) = from_server => {
-                    if let Some(line) = self.driver.carry(message) {
+                    if let Some(line) = self.driver.forward_mcp(message) {
                         self.process.send(&line);
                     }
                 }
@@ -75,7 +76,9 @@ impl TurnLoop<'_> {
         let Supervisor {
             store, run, spec, ..
         } = self.supervisor;
-        if let Event::Said { .. } | Event::WentOn | Event::Called(_) | Event::Asks { .. } = event {
+        if let Event::Message { .. } | Event::StepDone | Event::Called(_) | Event::Asks { .. } =
+            event
+        {
             self.end_retrying();
         }
         match event {
@@ -86,11 +89,11 @@ impl TurnLoop<'_> {
                 }
             }
             Event::Opened { id, cwd } => self.save_thread(id, cwd)?,
-            Event::Said { message, text } => self.output.add_text(message, text),
-            Event::WentOn => self.output.finish_step(),
-            Event::Typed(text) => {
+            Event::Message { message, text } => self.output.add_text(message, text),
+            Event::StepDone => self.output.finish_step(),
+            Event::MessageDelta(text) => {
                 if spec.is_watched {
-                    supervisor_handle::tell(&SupervisorMessage::Typed(text));
+                    supervisor_handle::tell(&SupervisorMessage::MessageDelta(text));
                 }
             }
             Event::Called(action) => store.add_event(run, &RunEvent::Called { action })?,
@@ -131,8 +134,8 @@ impl TurnLoop<'_> {
         tracing::info!("waiting {reason}");
         self.supervisor.say_waiting(Some(&reason));
         self.is_retrying = true;
-        let can_move_on = self.has_fallback && failure.cause.should_fall_back();
-        let is_hopeless = failure.cause == Cause::BadLogin;
+        let can_move_on = self.has_fallback && failure.reason_to_fall_back().is_some();
+        let is_hopeless = failure.cause == Cause::Turn(FailureKind::BadKey);
         if retries >= RETRIES_BEFORE_MOVING_ON && (can_move_on || is_hopeless) {
             return ControlFlow::Break(Turn {
                 failure: Some(failure),

@@ -1,6 +1,5 @@
-//! Choosing the chain for a process run that names no model.
+//! Choosing the chain for a process run that names no model: by a preference, or by its task type.
 
-use crate::backend;
 use crate::config::{
     Backend, Chain, CliModel, Config, ModelRef, NATIVE, ProjectConfig, ProjectNotes, TaskType,
 };
@@ -33,13 +32,13 @@ impl Chains<'_> {
     }
 
     /// The chain for a task type, else the default one, else the installed CLIs.
-    pub fn automatic(&mut self, task_type: Option<TaskType>) -> Result<Vec<String>, UserError> {
-        let installed: Vec<_> = Backend::ALL
-            .into_iter()
-            .filter(|cli| backend::program(*cli).is_ok())
-            .collect();
+    pub fn automatic(
+        &mut self,
+        task_type: Option<TaskType>,
+        installed: &[Backend],
+    ) -> Result<Vec<String>, UserError> {
         if let Some(task_type) = task_type {
-            return Ok(self.routed(task_type, &installed));
+            return Ok(self.routed(task_type, installed));
         }
         let users = self.config.rules.default_chain();
         let is_relayed_by_user = users.and_then(Chain::first_relayed).is_some();
@@ -49,7 +48,7 @@ impl Chains<'_> {
             // A project that wants the work kept on Claude must not thereby hand it to whichever
             // CLI is installed.
             Some(_) if is_relayed_by_user => Err(self.kept_on_claude(DEFAULT)),
-            _ => Ok(with_spares(&[], &installed)),
+            _ => Ok(with_spares(&[], installed)),
         }
     }
 
@@ -192,7 +191,7 @@ preferences: { default: [local, sonnet] }\nrouting: { research: [codex, local] }
                 notes: &mut ProjectNotes::default(),
             };
             let chain = chains
-                .automatic(task_type)
+                .automatic(task_type, &[])
                 .ok()
                 .map(|names| names.join(" "));
             assert_eq!(chain.as_deref(), expected, "{text}");
