@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use crate::backend::WorkerConfig;
-use crate::config::{Config, ProjectConfig, ProjectNotes, Retention};
+use crate::config::{Backend, Config, ProjectConfig, ProjectNotes, Retention};
 use crate::error::UserError;
 use crate::git;
 use crate::os::{environment, process};
@@ -28,7 +28,11 @@ pub enum Caller {
     /// A model in a Claude Code session.
     Claude { session: Option<SessionId> },
     /// A model in any other session of the person's, by a name that lasts as long as the session.
-    Other { name: String },
+    Other {
+ name: String,
+ /// The CLI of that session, if relay knows it.
+ backend: Option<Backend>,
+ },
     /// The worker of this process run.
     Worker(Box<Run>),
 }
@@ -60,18 +64,28 @@ impl Caller {
             None if environment::is_on(environment::INSIDE_CLAUDE_CODE) => Self::Claude {
                 session: environment::text("CLAUDE_CODE_SESSION_ID").map(SessionId::new),
             },
-            None => environment::other_agent().map_or(Self::Person, |name| Self::Other { name }),
+            None => match environment::text("CODEX_THREAD_ID") {
+ Some(thread) => Self::codex(&thread),
+ None if environment::is_on("GEMINI_CLI") => Self::gemini(),
+ None => Self::Person,
+ },
         })
     }
 
-    pub fn actor(&self) -> Actor {
+    /// A model in this thread of Codex.
+ pub fn codex(thread: &str) -> Self { Self::Other { name: format!("codex {thread}"), backend: Some(Backend::Codex) } }
+
+ /// A model in Gemini CLI, which does not name its session.
+ pub fn gemini() -> Self { Self::Other { name: "gemini".into(), backend: Some(Backend::Gemini) } }
+
+ pub fn actor(&self) -> Actor {
         match self {
             Self::Person => Actor::Person,
             Self::Claude { session } => Actor::Lead(format!(
                 "claude {}",
                 session.as_deref().unwrap_or("session")
             )),
-            Self::Other { name } => Actor::Lead(name.clone()),
+            Self::Other { name, .. } => Actor::Lead(name.clone()),
             Self::Worker(run) => Actor::Worker(run.session.to_string()),
         }
     }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use tracing::{info, trace, warn};
 
-use super::{Cause, Failure};
+use super::Failure;
 use crate::config::Backend;
 use crate::error::UserError;
 use crate::routing::fallback::FailureKind;

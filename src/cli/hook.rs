@@ -30,8 +30,8 @@ fn read(args: &[String], cwd: &Path) -> Result<Reading> {
         ["relay"].into_iter().chain(args.iter().map(String::as_str)),
     ))?
     .command;
-    if let Some(words) = command.words() {
-        let request = words?.request;
+    if let Some(args) = command.run_args() {
+        let request = args?.request;
         let needs_person = request.needs_person(cwd)?;
         return Ok(Reading {
             needs_person,
@@ -40,7 +40,7 @@ fn read(args: &[String], cwd: &Path) -> Result<Reading> {
     }
     Ok(match command {
         Command::Answer(answer) if answer.allow => Reading {
-            needs_person: Some(asks::granting(&Store::open()?.ask(&answer.ask)?)),
+            needs_person: Some(asks::granting(&Store::open()?.load_ask(&answer.ask)?)),
             forks: false,
         },
         Command::Flow(flow) => Reading {

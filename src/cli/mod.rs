@@ -133,7 +133,7 @@ enum Command {
 
 impl Command {
     /// The parsed arguments of a command that starts a run. Any other command has none.
-    fn words(&self) -> Option<Result<RunArgs, UserError>> {
+    fn run_args(&self) -> Option<Result<RunArgs, UserError>> {
         match self {
             Self::Model(words) => Some(run::on_model(words, Target::Model)),
             Self::Fork(args) => Some(run::on_model(&args.words, |model| Target::Fork {
@@ -160,7 +160,7 @@ impl Cli {
     pub fn check(args: &[String]) -> Result<()> {
         Self::try_parse_from(spelled_out(args))?
             .command
-            .words()
+            .run_args()
             .transpose()?;
         Ok(())
     }
@@ -284,7 +284,7 @@ async fn run(command: Option<Command>) -> Result<ExitCode> {
         Command::Hook => hook::run().await?,
         Command::Supervise => supervisor::supervise().await?,
         Command::Model(_) | Command::Run(_) | Command::Fork(_) => {
-            match command.words().expect("these start runs") {
+            match command.run_args().expect("these start runs") {
                 Ok(args) => return run::run(args).await,
                 Err(error) => {
                     output::note(format!("error: {error}"));

@@ -23,10 +23,8 @@ impl Host {
                 backend: Backend::Claude,
                 model: session.as_deref().and_then(transcripts::model),
             }),
-            Caller::Other { name } => Some(Self {
-                backend: Backend::ALL
-                    .into_iter()
-                    .find(|backend| name.starts_with(backend.name()))?,
+            Caller::Other { backend, .. } => Some(Self {
+                backend: (*backend)?,
                 model,
             }),
             Caller::Person | Caller::Worker(_) => None,

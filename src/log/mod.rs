@@ -74,9 +74,9 @@ pub fn start(process: Process, level: LevelFilter) {
     }
 }
 
-/// The folder of the log's files, which need not exist.
+/// The folder of the log's files, which need not exist. It ends with a store that is temporary.
 pub fn folder() -> Result<PathBuf> {
-    Ok(std::path::absolute(files::state()?.join("logs"))?)
+    Ok(std::path::absolute(files::beside_store()?.join("logs"))?)
 }
 
 /// The lines of all processes that are `wanted`, oldest first.

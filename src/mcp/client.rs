@@ -152,9 +152,7 @@ fn identify_claude(client: &mut Client, meta: &CallMeta) {
 
 fn identify_codex(client: &mut Client, meta: &CallMeta) {
     let thread = meta.codex_thread_id.as_deref().unwrap_or_default();
-    client.caller = Caller::Other {
-        name: format!("codex {thread}"),
-    };
+    client.caller = Caller::codex(thread);
     client.permission_mode = match meta.codex_turn.sandbox_mode.as_deref() {
         Some("workspace-write" | "danger-full-access") => Some(PermissionMode::AcceptEdits),
         Some(_) => Some(PermissionMode::Default),
@@ -163,15 +161,12 @@ fn identify_codex(client: &mut Client, meta: &CallMeta) {
 }
 
 fn identify_gemini(client: &mut Client, _: &CallMeta) {
-    client.caller = Caller::Other {
-        name: "gemini".into(),
-    };
+    client.caller = Caller::gemini();
 }
 
 fn identify_other(client: &mut Client, _: &CallMeta) {
     client.caller = Caller::Other {
-        name: format!("client {}", std::process::id()),
-    };
+        name: format!("client {}", std::process::id()), backend: None };
 }
 
 #[cfg(test)]

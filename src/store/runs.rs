@@ -372,6 +372,7 @@ impl Store {
                      SELECT 1 FROM asks
                      WHERE run = runs.id AND answer IS NULL
                        AND up_at <= unixepoch('subsec') * 1000 + 1
+                       AND expires_at > unixepoch('subsec') * 1000
                  ) AS has_open_ask
                  FROM runs {clause}"
             )

@@ -22,7 +22,7 @@ use super::options::Options;
 use crate::backend::access::{self, PermissionRequest};
 use crate::backend::lines::{LineLog, Parsed};
 use crate::backend::rpc::{self, Client, Incoming, Received, RequestId};
-use crate::backend::{Cause, Driver, Event, Turn};
+use crate::backend::{Cause, Driver, Event, Failure, Turn};
 use crate::permissions::{Access, SERVER};
 use crate::store::Answer;
 use crate::types::{Usage, action};

@@ -131,17 +131,18 @@ impl Quirks for GeminiQuirks {
         let message = innermost_message(error);
         let is_session_lost = message.contains("Invalid session identifier")
             || message.contains("No previous sessions");
+        if code == AUTH_REQUIRED {
+            return Failure::new(Cause::SignedOut, message);
+        }
+        if is_session_lost {
+            return Failure::new(Cause::SessionLost, message);
+        }
         let cause = match code {
-            AUTH_REQUIRED => Cause::SignedOut,
-            _ if is_session_lost => Cause::SessionLost,
             400 if message.contains("API key") => FailureKind::BadKey,
             429 if message.contains("quota") => FailureKind::UsageLimit { resets_in: None },
             // An unknown model comes as 500 too.
             500 if message.contains("not found") => FailureKind::Other,
-            400.. => code
-                .try_into()
-                .map_or(FailureKind::Other, FailureKind::of_status),
-            _ => FailureKind::Other,
+            _ => code.try_into().map_or(FailureKind::Other, FailureKind::of_status),
         };
         if cause == FailureKind::Other {
             Failure::new(cause, format!("gemini: {message}"))

@@ -11,7 +11,7 @@ use tokio::task::JoinHandle;
 use tracing::{Instrument, warn};
 
 use super::Supervisor;
-use crate::asks::Triage;
+use crate::asks::{self, Triage};
 use crate::backend::WorkerConfig;
 use crate::git;
 use crate::runs::supervisor_handle::{self, SupervisorMessage};
@@ -83,7 +83,7 @@ impl<'a> OpenAsks<'a> {
 /// Gives the ask once it has an answer. The store is watched only for an answer from another
 /// process, or for the end of the ask's time: the triage says by itself when it is done.
 async fn answer(store: &Store, id: AskId, triage: JoinHandle<()>) -> Result<Ask> {
-    let answered = |store: &Store| Ok(Some(store.ask(&id)?).filter(|ask| ask.answer.is_some()));
+    let answered = |store: &Store| Ok(Some(asks::expire_if_due(store, &id)?).filter(|ask| ask.answer.is_some()));
     tokio::select! {
         ask = store.wait_until(answered) => ask,
         _ = triage => store.wait_until(answered).await,
