@@ -82,7 +82,7 @@ pub fn start_run(store: &Store, owner: &Owner, project: &Path, task: &str) -> Re
         session: &SessionId::new(task),
         parent: None,
         caller_session: None,
-        launch: Value::Null,
+        worker_config: Value::Null,
     };
     store.start_run(owner, &run)
 }

@@ -7,7 +7,8 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 use task_relay::config::Config;
-use task_relay::gateway::{Gateway, RouteOptions, Screen};
+use task_relay::gateway::{Gateway, Screen};
+use task_relay::routing::RouteOptions;
 use task_relay::secrets::MARKER;
 
 use crate::inline::start_up;

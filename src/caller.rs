@@ -29,10 +29,10 @@ pub enum Caller {
     Claude { session: Option<SessionId> },
     /// A model in any other session of the person's, by a name that lasts as long as the session.
     Other {
- name: String,
- /// The CLI of that session, if relay knows it.
- backend: Option<Backend>,
- },
+        name: String,
+        /// The CLI of that session, if relay knows it.
+        backend: Option<Backend>,
+    },
     /// The worker of this process run.
     Worker(Box<Run>),
 }
@@ -65,20 +65,30 @@ impl Caller {
                 session: environment::text("CLAUDE_CODE_SESSION_ID").map(SessionId::new),
             },
             None => match environment::text("CODEX_THREAD_ID") {
- Some(thread) => Self::codex(&thread),
- None if environment::is_on("GEMINI_CLI") => Self::gemini(),
- None => Self::Person,
- },
+                Some(thread) => Self::codex(&thread),
+                None if environment::is_on("GEMINI_CLI") => Self::gemini(),
+                None => Self::Person,
+            },
         })
     }
 
     /// A model in this thread of Codex.
- pub fn codex(thread: &str) -> Self { Self::Other { name: format!("codex {thread}"), backend: Some(Backend::Codex) } }
+    pub fn codex(thread: &str) -> Self {
+        Self::Other {
+            name: format!("codex {thread}"),
+            backend: Some(Backend::Codex),
+        }
+    }
 
- /// A model in Gemini CLI, which does not name its session.
- pub fn gemini() -> Self { Self::Other { name: "gemini".into(), backend: Some(Backend::Gemini) } }
+    /// A model in Gemini CLI, which does not name its session.
+    pub fn gemini() -> Self {
+        Self::Other {
+            name: "gemini".into(),
+            backend: Some(Backend::Gemini),
+        }
+    }
 
- pub fn actor(&self) -> Actor {
+    pub fn actor(&self) -> Actor {
         match self {
             Self::Person => Actor::Person,
             Self::Claude { session } => Actor::Lead(format!(

@@ -20,7 +20,7 @@ mod runs;
 mod backend;
 pub mod gateway;
 mod permissions;
-mod routing;
+pub mod routing;
 mod search;
 pub mod tasks;
 
@@ -37,6 +37,6 @@ pub mod os;
 pub mod secrets;
 pub mod store;
 mod structured_output;
-pub mod text;
+mod text;
 pub mod types;
 mod wire;

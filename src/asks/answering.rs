@@ -51,7 +51,7 @@ pub fn denial(reason: Option<String>) -> Answer {
 /// Fails unless the ask's context has the hash that an answer names.
 pub fn check_context(ask: &Ask, hash: &str) -> Result<()> {
     let id = &ask.id;
-    let Some(context) = &ask.inquiry else {
+    let Some(context) = &ask.context else {
         let error = ErrorCode::NoContextEnvelope.error(format!("{id} has none"));
         bail!(error.hint("leave out the hash"));
     };

@@ -108,7 +108,7 @@ impl Asker<'_> {
             run: self.run.map(|run| &run.id),
             project: &self.project,
             subject: &subject,
-            inquiry: Some(&context),
+            context: Some(&context),
             time_limit: time_limit.min(MAX_TIME_LIMIT),
         })
     }
@@ -157,7 +157,7 @@ impl Asker<'_> {
             Time::now() < earlier.expires_at
                 && earlier.run.as_ref() == new.run
                 && earlier.subject == *new.subject
-                && earlier.inquiry.as_ref() == new.inquiry
+                && earlier.context.as_ref() == new.context
         }))
     }
 
@@ -167,7 +167,7 @@ impl Asker<'_> {
             Some(run) => self.store.asks(&run.id)?,
             None => self.store.open_asks(Some(&self.project))?,
         };
-        if earlier.iter().filter(|ask| ask.inquiry.is_some()).count() >= MAX_ASKS {
+        if earlier.iter().filter(|ask| ask.context.is_some()).count() >= MAX_ASKS {
             let problem = format!("there have been {MAX_ASKS} asks, which is the limit");
             let hint = "go on by your own judgement, and say so in your report";
             bail!(UserError::new(problem).hint(hint));

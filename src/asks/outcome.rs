@@ -39,7 +39,7 @@ impl Outcome {
     /// It fails if the Answer Runner answered in another context than the one that was `asked`.
     pub fn collect(store: &Store, asked: &Ask) -> Result<Self> {
         let ask = expire_if_due(store, &asked.id)?;
-        if let Some(context) = &asked.inquiry
+        if let Some(context) = &asked.context
             && let Some(origin) = &ask.origin
             && let Some(attestation) = &origin.attestation
         {

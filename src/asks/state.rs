@@ -56,10 +56,3 @@ pub fn expire_if_due(store: &Store, id: &AskId) -> Result<Ask> {
     store.answer_from(&ask.id, &denial, &AnsweredBy::Nobody.into())?;
     store.load_ask(id)
 }
-
-impl Store {
-    /// The same as [`expire_if_due`]: it may save a denial.
-    pub fn ask(&self, id: &AskId) -> Result<Ask> {
-        expire_if_due(self, id)
-    }
-}

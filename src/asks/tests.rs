@@ -36,7 +36,7 @@ impl Fixture {
             session: &SessionId::new("session"),
             parent: None,
             caller_session: None,
-            launch: serde_json::Value::Null,
+            worker_config: serde_json::Value::Null,
         };
         Self {
             run: store.start_run(&owner, &run).unwrap(),
@@ -53,7 +53,7 @@ impl Fixture {
             subject: &AskKind::Question {
                 questions: Vec::new(),
             },
-            inquiry: None,
+            context: None,
             time_limit,
         };
         self.store.add_ask(&ask).unwrap().id

@@ -110,8 +110,8 @@ pub fn cannot_hide(backend: Backend, glob: &str) -> Failure {
     Failure::new(
         Cause::Unfit,
         format!(
-            "cannot be kept from reading {glob}, as a rule asks; use another model, or for a rule in \
-         Claude Code's settings, set `backends.{backend}.ignore_claude_rules`"
+            "cannot be kept from reading {glob}, as a rule asks; use another model, or for a rule \
+         in Claude Code's settings, set `backends.{backend}.ignore_claude_rules`"
         ),
     )
 }

@@ -40,7 +40,7 @@ use crate::config::off::Off;
 use crate::config::{Backend, Config, ModelRef};
 use crate::error::UserError;
 use crate::os::environment;
-pub use crate::permissions::SERVER;
+
 use crate::routing::fallback::FailureKind;
 use crate::text::one_line;
 

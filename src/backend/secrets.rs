@@ -74,7 +74,7 @@ fn secret_variables(config: &Config) -> Vec<String> {
         names.extend(login.filter_map(|name| name.into_string().ok()));
     }
     let keys: Vec<_> = config
-        .keys_at_hand()
+        .available_keys()
         .filter(|key| is_real_key(key))
         .collect();
     for (name, value) in env::vars_os() {

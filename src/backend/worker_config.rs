@@ -130,12 +130,12 @@ impl WorkerConfig {
                 .hint(hint)
                 .into());
         }
-        Self::from_saved(store.launch(&run.id)?)
+        Self::from_saved(store.worker_config(&run.id)?)
             .with_context(|| format!("cannot read how {} was started", run.id))
     }
 
     pub fn save(&self, store: &Store, run: &RunId) -> Result<()> {
-        store.set_launch(run, self)
+        store.set_worker_config(run, self)
     }
 
     fn from_saved(json: Value) -> Result<Self> {
@@ -214,7 +214,7 @@ impl WorkerConfig {
     pub fn stays_with_claude(&self, config: &Config) -> bool {
         let is_claudes = |name: &String| {
             config
-                .choice(name)
+                .model_ref(name)
                 .is_ok_and(|model| model.is_claudes_own())
         };
         self.chain.iter().all(is_claudes)

@@ -145,7 +145,7 @@ async fn check_backend(backend: Backend, config: &Config) -> Check {
     let is_needed = config
         .rules
         .chains()
-        .flat_map(Chain::logins)
+        .flat_map(Chain::cli_models)
         .any(|model| model.backend == backend);
     let outcome = if is_needed {
         Outcome::Fail
@@ -312,7 +312,7 @@ async fn check_endpoint(
     if is_off {
         return Check::warn(&name, "not asked while relaying is off".into());
     }
-    if let Err(problem) = endpoint.ready().await {
+    if let Err(problem) = endpoint.api_key().await {
         return Check::of(&name, Err(problem.into()));
     }
     let mut models = config.models.values();

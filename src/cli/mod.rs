@@ -42,7 +42,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 use self::run_args::RunArgs;
 use crate::error::UserError;
 use crate::log;
-use crate::os::environment;
+
 use crate::runs::{Target, supervisor, supervisor_handle};
 
 const BAD_USAGE: u8 = 2;
@@ -188,7 +188,7 @@ pub fn main() -> ExitCode {
         }
         Err(help) => help.exit(),
     };
-    for name in environment::set_by_project() {
+    for name in crate::claude_code::set_by_project() {
         // SAFETY: no other thread has been started.
         #[expect(unsafe_code, reason = "std has no safe way to remove a variable")]
         unsafe {

@@ -86,7 +86,7 @@ fn print_preferences(config: &Config) -> Result<()> {
 /// another model.
 fn cli_models(config: &Config) -> Vec<ModelRef> {
     CliModel::names()
-        .flat_map(|name| config.choice(name))
+        .flat_map(|name| config.model_ref(name))
         .filter(|model| matches!(model, ModelRef::Cli(_)))
         .filter(|model| backend::program(model.backend()).is_ok())
         .collect()

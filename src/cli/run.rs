@@ -75,7 +75,7 @@ pub async fn run(
     }
     let config = Config::load()?;
     if let Target::Model(name) = &request.target {
-        config.choice(name).map_err(|error| {
+        config.model_ref(name).map_err(|error| {
             mistyped_command(name)
                 .filter(|_| request.task.is_empty())
                 .unwrap_or(error)

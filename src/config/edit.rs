@@ -350,8 +350,8 @@ preferences: { default: 'm, codex:x' }
                 let Ok(after) = add(text, "deepseek") else {
                     return;
                 };
-                for key in before.keys_at_hand() {
-                    assert!(after.keys_at_hand().any(|kept| kept == key));
+                for key in before.available_keys() {
+                    assert!(after.available_keys().any(|kept| kept == key));
                 }
                 for model in before.models.values() {
                     assert_eq!(after.models[&model.name].id, model.id);

@@ -209,11 +209,6 @@ impl Endpoint {
         self.errors.iter().chain(ErrorRule::common())
     }
 
-    /// The same as [`Self::api_key`].
-    pub async fn ready(&self) -> Result<Option<String>, UserError> {
-        self.api_key().await
-    }
-
     /// The key to send, or why it cannot be had. It may run the user's command for the key.
     pub async fn api_key(&self) -> Result<Option<String>, UserError> {
         match &self.key {

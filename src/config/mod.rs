@@ -216,7 +216,7 @@ impl Config {
     }
 
     /// What a name stands for, if work can be sent to it: a model, a CLI or `native`.
-    pub fn choice(&self, name: &str) -> Result<ModelRef, UserError> {
+    pub fn model_ref(&self, name: &str) -> Result<ModelRef, UserError> {
         ModelRef::among(name, &self.models)
             .map_or_else(|| self.model(name).map(ModelRef::Model), Ok)
     }
@@ -277,7 +277,7 @@ impl Config {
     }
 
     /// The keys that can be had without running a command.
-    pub fn keys_at_hand(&self) -> impl Iterator<Item = String> {
+    pub fn available_keys(&self) -> impl Iterator<Item = String> {
         let literals = self
             .endpoints
             .values()

@@ -117,12 +117,12 @@ impl Chain {
     }
 
     /// All the entries, in order.
-    pub fn choices(&self) -> &[ModelRef] {
+    pub fn entries(&self) -> &[ModelRef] {
         &self.0
     }
 
     /// The entries that are agent CLIs.
-    pub fn logins(&self) -> impl Iterator<Item = &CliModel> {
+    pub fn cli_models(&self) -> impl Iterator<Item = &CliModel> {
         self.0.iter().filter_map(|entry| match entry {
             ModelRef::Cli(cli) => Some(cli),
             ModelRef::Native | ModelRef::Model(_) => None,

@@ -89,7 +89,7 @@ fn chain_for(name: &str, options: &RouteOptions, config: &Config) -> Result<Vec<
             let fallbacks = options
                 .fallbacks
                 .iter()
-                .filter_map(|name| config.choice(name).ok());
+                .filter_map(|name| config.model_ref(name).ok());
             Ok(iter::once(ModelRef::Model(model))
                 .chain(fallbacks)
                 .collect())

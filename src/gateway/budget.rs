@@ -120,7 +120,7 @@ impl BudgetChecker {
         self.save(store)?;
         let is_budgeted = |row: &UsageRow| {
             !matches!(
-                config.choice(&row.model),
+                config.model_ref(&row.model),
                 Ok(ModelRef::Cli(_) | ModelRef::Native)
             )
         };

@@ -2,7 +2,7 @@
 
 mod active_runs;
 mod budget;
-mod catalog;
+
 mod config_cache;
 mod events;
 mod exchange;
@@ -32,8 +32,8 @@ pub use self::secrets::{Screen, check_folder};
 pub use self::server::{AGENT_HEADER, Address, OPTIONS_HEADER, Server, behind_token, new_token};
 pub use self::upstream::{Listed, Upstream};
 use crate::config::{Config, Tools};
-pub use crate::routing::fallback::{Cooldown, WHEN_DOWN, WHEN_SPENT};
-pub use crate::routing::{ProjectBudget, RouteOptions};
+
+use crate::routing::RouteOptions;
 use crate::secrets::Secrets;
 use crate::store::RunEvent;
 use crate::types::Usage;
@@ -66,7 +66,7 @@ pub struct Gateway {
 pub struct Caller {
     /// The id of an inline agent, a process run or an ask. Requests with one id are one run.
     pub agent: Option<String>,
-    pub terms: RouteOptions,
+    pub options: RouteOptions,
     /// The only tools that the agent may call.
     pub tools: Option<Tools>,
     /// What the mod knows of an inline run, which is passed on to the observer.
@@ -77,7 +77,7 @@ pub struct Caller {
 #[derive(Debug)]
 pub struct Observation {
     pub agent: Option<String>,
-    pub seen: GatewayEvent,
+    pub event: GatewayEvent,
 }
 
 /// Something that happened to a request, and belongs in its run's record.

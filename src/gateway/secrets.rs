@@ -34,7 +34,7 @@ impl Gateway {
                 .filter_map(|endpoint| endpoint.key.as_ref());
             let values = join_all(keys.map(Key::value)).await;
             self.secrets
-                .add_keys(values.into_iter().flatten().chain(config.keys_at_hand()));
+                .add_keys(values.into_iter().flatten().chain(config.available_keys()));
             *keys_read_for = Arc::downgrade(config);
         }
         let mask = self.secrets.mask(&config.sent_secrets);

@@ -211,7 +211,7 @@ fn logged(error: ApiError) -> ApiError {
 fn caller_in(headers: &HeaderMap) -> Result<Caller, ApiError> {
     Ok(Caller {
         agent: text_in(headers, AGENT_HEADER)?.map(str::to_owned),
-        terms: json_in(headers, OPTIONS_HEADER)?.unwrap_or_default(),
+        options: json_in(headers, OPTIONS_HEADER)?.unwrap_or_default(),
         tools: json_in(headers, TOOLS_HEADER)?,
         details: text_in(headers, RUN_HEADER)?.map(str::to_owned),
     })

@@ -86,7 +86,7 @@ impl Upstream {
     }
 
     pub async fn list_models(&self, endpoint: &Endpoint) -> Result<Vec<Listed>> {
-        let key = endpoint.ready().await?;
+        let key = endpoint.api_key().await?;
         let fetch = async {
             let response = self
                 .send(endpoint, key.as_deref(), endpoint.models_url(), None)

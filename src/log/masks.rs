@@ -10,7 +10,7 @@ use crate::secrets::{Mask, Secrets};
 static BASIC: LazyLock<Arc<Mask>> = LazyLock::new(|| {
     let secrets = Secrets::default();
     if let Ok(config) = Config::load() {
-        secrets.add_keys(config.keys_at_hand());
+        secrets.add_keys(config.available_keys());
     }
     secrets.mask(&SentSecrets::default())
 });

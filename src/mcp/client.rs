@@ -166,7 +166,9 @@ fn identify_gemini(client: &mut Client, _: &CallMeta) {
 
 fn identify_other(client: &mut Client, _: &CallMeta) {
     client.caller = Caller::Other {
-        name: format!("client {}", std::process::id()), backend: None };
+        name: format!("client {}", std::process::id()),
+        backend: None,
+    };
 }
 
 #[cfg(test)]

@@ -5,8 +5,6 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
-pub(crate) use crate::claude_code::set_by_project;
-
 /// Set by Claude Code for the commands that it runs.
 pub const INSIDE_CLAUDE_CODE: &str = "CLAUDECODE";
 /// Set by the mod: the session whose Agent calls it has.
@@ -42,12 +40,6 @@ pub(crate) fn path(name: &str) -> Option<PathBuf> {
     env::var_os(name)
         .filter(|value| !value.is_empty())
         .map(PathBuf::from)
-}
-
-/// Names the Codex or Gemini session that runs this command, if one does.
-pub(crate) fn other_agent() -> Option<String> {
-    let codex = text("CODEX_THREAD_ID").map(|thread| format!("codex {thread}"));
-    codex.or_else(|| is_on("GEMINI_CLI").then(|| "gemini".into()))
 }
 
 /// Whether Claude Code can run a command in the background.

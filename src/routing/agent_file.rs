@@ -46,7 +46,7 @@ impl<'a> AgentFile<'a> {
     pub fn offer_model(&self, current: &Chain, notes: &mut ProjectNotes) -> Option<Chain> {
         let model = self.model.clone()?;
         let is_narrower =
-            matches!(model, ModelRef::Native) || current.choices()[0].name() == model.name();
+            matches!(model, ModelRef::Native) || current.entries()[0].name() == model.name();
         if self.definition.is_untrusted && !is_narrower {
             notes.ignore(self.path(), SETTING);
             return None;
@@ -62,7 +62,7 @@ impl<'a> AgentFile<'a> {
             one_line(self.written, 80),
             self.path().display()
         );
-        let first = &route.chain.choices()[0];
+        let first = &route.chain.entries()[0];
         let is_followed = match &self.model {
             Some(model) => model.name() == first.name(),
             None if is_claudes(self.written) => {

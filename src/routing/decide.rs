@@ -54,7 +54,7 @@ pub fn route(config: &Config, call: &Call, surroundings: &Surroundings<'_>) -> R
     };
     if let Some(off) = surroundings.off
         && route.chain.first_relayed().is_some()
-        && !route.chain.choices().iter().all(ModelRef::is_claudes_own)
+        && !route.chain.entries().iter().all(ModelRef::is_claudes_own)
     {
         return Route {
             tools: route.tools,
@@ -225,7 +225,7 @@ fn with_limits(
         .iter()
         .filter_map(|file| file.rules.agent(&call.subagent_type));
     // Another CLI cannot be an agent inside Claude Code.
-    let has_cli = chain.logins().next().is_some();
+    let has_cli = chain.cli_models().next().is_some();
     let mode = if has_cli {
         Mode::Process
     } else {

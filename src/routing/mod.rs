@@ -69,7 +69,7 @@ impl Route {
     /// Says where the agent goes and why, for `relay explain` and for the log. An example is
     /// "Explore goes to native (Claude), because there is no config".
     pub fn explain(&self, agent_type: &str) -> String {
-        let destination = match &self.chain.choices()[0] {
+        let destination = match &self.chain.entries()[0] {
             ModelRef::Model(model) => {
                 format!("{} ({} at {})", model.name, model.id, model.endpoint.host())
             }
@@ -88,7 +88,7 @@ impl Route {
                     .hint("use `relay fork`"),
             );
         }
-        self.chain.first_model()?.endpoint.ready().await.err()
+        self.chain.first_model()?.endpoint.api_key().await.err()
     }
 }
 
@@ -103,9 +103,9 @@ pub struct Found {
 
 impl Found {
     /// The options that the gateway needs for an inline run on this route.
-    pub fn terms(&self) -> RouteOptions {
+    pub fn options(&self) -> RouteOptions {
         let Route { bare, chain, .. } = &self.route;
-        let inline = chain.choices()[1..]
+        let inline = chain.entries()[1..]
             .iter()
             .filter(|model| !matches!(model, ModelRef::Cli(_)));
         let fallbacks = inline.map(|model| model.name().to_owned()).collect();

@@ -84,7 +84,7 @@ impl Chains<'_> {
             .rules
             .routing
             .get(&task_type)
-            .map_or(&usual[..], Chain::choices);
+            .map_or(&usual[..], Chain::entries);
         let mut chain = with_spares(users, installed);
         for file in ProjectConfig::files_of(self.project) {
             let Some(written) = file.rules.routing.get(&task_type) else {
@@ -92,7 +92,7 @@ impl Chains<'_> {
             };
             // Spares could bring in a CLI that the user's own chain does not have.
             let wanted = if file.is_trusted {
-                with_spares(written.choices(), installed)
+                with_spares(written.entries(), installed)
             } else {
                 written.names()
             };
@@ -219,7 +219,7 @@ preferences: { default: [local, sonnet] }\nrouting: { research: [codex, local] }
         ] {
             let chosen: Vec<_> = chosen
                 .iter()
-                .map(|name| config.choice(name).unwrap())
+                .map(|name| config.model_ref(name).unwrap())
                 .collect();
             assert_eq!(with_spares(&chosen, installed).join(" "), expected);
         }

@@ -51,7 +51,7 @@ impl AgentCall<'_> {
         Store::check_header()?;
         Policy::load(self.cwd)?;
         let worker = self.worker(found);
-        backend::check_any(found.route.chain.choices(), &worker, config)?;
+        backend::check_any(found.route.chain.entries(), &worker, config)?;
 
         let mask = secrets::mask_for_keys(config);
         let stored = StoredCall {

@@ -22,7 +22,7 @@ pub fn keep_on_claude(
 ) -> Result<Option<String>, UserError> {
     let is_claudes = |name: &str| {
         config
-            .choice(name)
+            .model_ref(name)
             .is_ok_and(|model| model.is_claudes_own())
     };
     let others: Vec<_> = chain.extract_if(.., |name| !is_claudes(name)).collect();

@@ -89,7 +89,7 @@ impl Resolver<'_> {
         if let Some(worktree @ Worktree::Unnamed) = &mut spec.worker.options.worktree {
             *worktree = Worktree::Named(format!("relay-{}", &spec.session[..8]));
         }
-        let first = self.config.choice(&spec.model)?;
+        let first = self.config.model_ref(&spec.model)?;
         spec.notes
             .extend(first.backend().spec().notice(&spec.worker));
         Ok(spec)
@@ -196,7 +196,7 @@ impl Resolver<'_> {
 
     /// A session that has come to a CLI's login stays there, where it can be resumed whole.
     fn rest_of_chain(&self, chain: &[String], previous: &Run) -> Vec<String> {
-        let is_reached = |name: &String| match self.config.choice(name) {
+        let is_reached = |name: &String| match self.config.model_ref(name) {
             Ok(ModelRef::Cli(model)) => model.name == previous.model,
             _ => false,
         };
@@ -209,7 +209,7 @@ impl Resolver<'_> {
                 .hint("have Claude run this, or name a session with `--from <id>`")
         })?;
         spec.notes
-            .extend(fork::check(session, &self.config.choice(model)?)?);
+            .extend(fork::check(session, &self.config.model_ref(model)?)?);
         spec.fork_of = Some(SessionId::new(session));
         Ok(())
     }
@@ -274,7 +274,7 @@ impl Resolver<'_> {
             .chain
             .first()
             .context("the run names no model")?;
-        spec.model = self.config.choice(first)?.name().into();
+        spec.model = self.config.model_ref(first)?.name().into();
         if let Some(previous) = &self.previous
             && previous.model != spec.model
         {
@@ -290,7 +290,7 @@ impl Resolver<'_> {
     fn leave_out_logins(&self, chain: &mut Vec<String>) -> Result<(), UserError> {
         chain.retain(|name| {
             !matches!(
-                self.config.choice(name),
+                self.config.model_ref(name),
                 Ok(ModelRef::Cli(_) | ModelRef::Native)
             )
         });

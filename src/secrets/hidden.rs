@@ -35,7 +35,7 @@ impl Hidden {
     /// For a run in these folders, its own first.
     pub fn around(folders: &[PathBuf], config: &Config) -> Result<Self, UserError> {
         let secrets = Secrets::default();
-        secrets.add_keys(config.keys_at_hand());
+        secrets.add_keys(config.available_keys());
         for folder in folders {
             secrets.search(folder)?;
         }

@@ -42,7 +42,7 @@ fn locked<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
 pub fn mask_for_keys(config: &Config) -> Mask {
     let mut known = Known::default();
     known.add_keys(
-        config.keys_at_hand().chain(identity::in_environment()),
+        config.available_keys().chain(identity::in_environment()),
         &Origin::ProviderKey,
     );
     known.key_mask()
@@ -51,7 +51,7 @@ pub fn mask_for_keys(config: &Config) -> Mask {
 /// A mask for all the secrets around `folder`, for one use. It runs no key command.
 pub fn mask_for(config: &Config, folder: &Path) -> Result<Arc<Mask>, UserError> {
     let secrets = Secrets::default();
-    secrets.add_keys(config.keys_at_hand());
+    secrets.add_keys(config.available_keys());
     secrets.search(folder)?;
     Ok(secrets.mask(&config.sent_secrets))
 }

@@ -181,7 +181,8 @@ impl ToolCall {
             .iter()
             .position(|word| ["-exec", "-execdir", "--exec"].contains(&&*word.text))
         {
-            (arguments, inner) = arguments.split_at(at);
+            inner = &arguments[at..];
+            arguments = &arguments[..at];
         }
         match (program, arguments) {
             ("cd" | "pushd", [target, ..]) => self.enter(&target.text),

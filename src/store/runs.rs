@@ -85,7 +85,7 @@ pub struct NewRun<'a> {
     pub parent: Option<&'a RunId>,
     pub caller_session: Option<&'a SessionId>,
     /// What it takes to continue a process run: its worker's config.
-    pub launch: Value,
+    pub worker_config: Value,
 }
 
 /// How a run ended.
@@ -218,7 +218,7 @@ impl Store {
             )?;
             db.execute(
                 "INSERT INTO launches VALUES (?, ?)",
-                params![id, Json(&run.launch)],
+                params![id, Json(&run.worker_config)],
             )?;
             db.execute(
                 "INSERT INTO texts (run, task) VALUES (?, ?)",
@@ -265,7 +265,7 @@ impl Store {
         self.with(|db| db.execute(sql, params![reason, id]).map(drop))
     }
 
-    pub fn launch(&self, id: &RunId) -> Result<Value> {
+    pub fn worker_config(&self, id: &RunId) -> Result<Value> {
         self.with(|db| {
             db.query_row("SELECT launch FROM launches WHERE run = ?", [id], |row| {
                 Ok(row.get::<_, Json<_>>(0)?.0)
@@ -273,11 +273,11 @@ impl Store {
         })
     }
 
-    pub fn set_launch(&self, id: &RunId, launch: &impl Serialize) -> Result<()> {
+    pub fn set_worker_config(&self, id: &RunId, config: &impl Serialize) -> Result<()> {
         self.with(|db| {
             db.execute(
                 "UPDATE launches SET launch = ? WHERE run = ?",
-                params![Json(launch), id],
+                params![Json(config), id],
             )
             .map(drop)
         })

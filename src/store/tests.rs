@@ -16,7 +16,7 @@ fn start(store: &Store, owner: &Owner, task: &str) -> Result<RunId> {
         session: &SessionId::new("session"),
         parent: None,
         caller_session: None,
-        launch: serde_json::Value::Null,
+        worker_config: serde_json::Value::Null,
     };
     store.start_run(owner, &run)
 }
@@ -71,7 +71,7 @@ fn a_run_waits_while_an_ask_is_open_and_is_interrupted_when_its_owner_goes() {
             run: Some(&id),
             project: "/p".as_ref(),
             subject,
-            inquiry: None,
+            context: None,
             time_limit,
         })
         .unwrap()
@@ -137,8 +137,8 @@ fn only_other_sessions_runs_that_ended_long_ago_are_pruned() {
 #[test]
 fn a_ticket_is_good_once_and_for_its_own_kind() {
     let (_folder, store, _) = fresh();
-    let tickets = OneTimeTokens::open_in(&store.folder);
-    let id = tickets.add("call", &"contents").unwrap();
+    let tokens = OneTimeTokens::open_in(&store.folder);
+    let id = tokens.add("call", &"contents").unwrap();
     let detour = format!("call-/../{id}");
     fs::create_dir(store.folder.join("tickets/call-")).unwrap();
 
@@ -148,7 +148,7 @@ fn a_ticket_is_good_once_and_for_its_own_kind() {
         ("call", &id),
         ("call", &id),
     ];
-    let takings = tries.map(|(kind, id)| tickets.take(kind, id, |_: &String| true));
+    let takings = tries.map(|(kind, id)| tokens.take(kind, id, |_: &String| true));
 
     assert_eq!(takings, [None, None, Some("contents".into()), None]);
 }

@@ -39,7 +39,7 @@ impl Staged {
             session: &SessionId::new(title),
             parent: None,
             caller_session: None,
-            launch: Value::Null,
+            worker_config: Value::Null,
         };
         let run = store.start_run(&owner, &run).unwrap();
         // An owner named after this process would make a worker of every `relay` that the test
@@ -67,7 +67,7 @@ impl Staged {
             run: Some(&self.run),
             project: project.as_ref(),
             subject,
-            inquiry: None,
+            context: None,
             time_limit,
         };
         let id = self.store.add_ask(&ask).unwrap().id;
@@ -76,7 +76,7 @@ impl Staged {
     }
 
     fn ask_to_run(&self, command: &str) -> AskId {
-        self.ask(&AskKind::Permission {
+        self.load_ask(&AskKind::Permission {
             tool: "Bash".into(),
             input: json!({ "command": command }),
         })
@@ -255,7 +255,7 @@ fn questions_are_answered_in_turn() {
         .map(|question| Question::from_json(&json!({ "question": question })));
     let subject =
         serde_json::from_value(json!({ "kind": "question", "questions": questions })).unwrap();
-    let ask = staged.ask(&subject);
+    let ask = staged.load_ask(&subject);
     let mut terminal = dashboard(&world);
 
     terminal.press("asqlitx\x7fe\r\r\x1b[200~54\x1b[201~32\r");

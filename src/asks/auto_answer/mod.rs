@@ -56,7 +56,7 @@ pub async fn consult(
     if let Some(off) = Off::at(&triage.folder) {
         return Ok(Verdict::PassedOn(off.to_string()));
     }
-    let context = match (&ask.inquiry, &ask.subject) {
+    let context = match (&ask.context, &ask.subject) {
         (Some(context), _) => context.clone(),
         (None, AskKind::Question { questions }) if questions.len() > 1 => {
             return Ok(Verdict::PassedOn("it takes one question at a time".into()));
@@ -101,7 +101,7 @@ fn context_of_prompt(
 fn check_chain(chain: &[String], config: &Config) -> Result<()> {
     for name in chain {
         ensure!(
-            matches!(config.choice(name)?, ModelRef::Model(_)),
+            matches!(config.model_ref(name)?, ModelRef::Model(_)),
             "`askAnswer.runner.model` takes only models at endpoints, and `{name}` is none"
         );
     }

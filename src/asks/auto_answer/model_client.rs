@@ -63,7 +63,7 @@ impl<'a> ModelClient<'a> {
             last_model: Mutex::default(),
         });
         let observer = Arc::clone(&recorder);
-        let gateway = Gateway::observed_by(move |observation| observer.record(observation.seen));
+        let gateway = Gateway::observed_by(move |observation| observer.record(observation.event));
         Self {
             chain,
             folder,
@@ -84,7 +84,7 @@ impl<'a> ModelClient<'a> {
         }
         let caller = gateway::Caller {
             agent: Some(assignment.ask.id.to_string()),
-            terms: RouteOptions {
+            options: RouteOptions {
                 fallbacks: self.chain[1..].to_vec(),
                 folder: Some(self.folder.to_owned()),
                 ..RouteOptions::default()

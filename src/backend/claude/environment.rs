@@ -11,8 +11,8 @@ use anyhow::Result;
 use crate::backend::secrets;
 use crate::config::{Backend, Model};
 use crate::gateway::{AGENT_HEADER, Address, OPTIONS_HEADER};
-use crate::routing::RouteOptions;
 use crate::os::environment;
+use crate::routing::RouteOptions;
 use crate::text::ascii_json;
 use crate::types::RunId;
 

@@ -43,8 +43,8 @@ pub fn check(access: &Access, config: &Config) -> Result<(), Failure> {
     Err(Failure::new(
         Cause::Unfit,
         format!(
-            "cannot be kept from the secrets in {names}, since {obstacle}; use another model, or list \
-         the files that it may read under `secrets.send` in {}",
+            "cannot be kept from the secrets in {names}, since {obstacle}; use another model, or \
+         list the files that it may read under `secrets.send` in {}",
             config.path().display()
         ),
     ))

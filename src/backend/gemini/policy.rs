@@ -34,8 +34,8 @@ pub fn check(access: &Access) -> Result<(), Failure> {
         return Err(Failure::new(
             Cause::Unfit,
             format!(
-                "cannot be kept to this run's tools while {SYSTEM_POLICIES} has a policy; use another \
-             model"
+                "cannot be kept to this run's tools while {SYSTEM_POLICIES} has a policy; use \
+             another model"
             ),
         ));
     }

@@ -142,7 +142,9 @@ impl Quirks for GeminiQuirks {
             429 if message.contains("quota") => FailureKind::UsageLimit { resets_in: None },
             // An unknown model comes as 500 too.
             500 if message.contains("not found") => FailureKind::Other,
-            _ => code.try_into().map_or(FailureKind::Other, FailureKind::of_status),
+            _ => code
+                .try_into()
+                .map_or(FailureKind::Other, FailureKind::of_status),
         };
         if cause == FailureKind::Other {
             Failure::new(cause, format!("gemini: {message}"))

@@ -9,11 +9,12 @@ use serde_json::{Value, json};
 
 use super::{Files, Outcome, is_installed, sync, uninstall};
 use crate::assets::{PLUGIN, SKILLS_FOR_OTHER_CLIS, VERSION};
-use crate::backend::{self, SERVER, codex, gemini};
+use crate::backend::{self, codex, gemini};
 use crate::claude_code::identity::CREDENTIAL_VARIABLES;
 use crate::config::{Backend, Config};
 use crate::error::UserError;
 use crate::os::files;
+use crate::permissions::SERVER;
 
 /// How long a tool call of the server may wait, in seconds.
 const LONGEST_WAIT: u32 = 3600;

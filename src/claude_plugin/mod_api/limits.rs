@@ -190,7 +190,7 @@ impl From<Limits> for Guards {
 impl RequestOptions {
     /// `claude_model` is from [`claude_model_of`].
     pub fn new(found: &Found, claude_model: Option<&str>, session: &Session) -> Self {
-        let route = found.terms();
+        let route = found.options();
         let has_native = route.fallbacks.iter().any(|name| name == NATIVE);
         let native_model = claude_model
             .filter(|model| *model != "inherit" && Model::name_in(model).is_none())

@@ -237,7 +237,7 @@ async fn follow_route(
     if let Some(obstacle) = route.obstacle(call).await {
         return Err(obstacle.into());
     }
-    if let [only @ ModelRef::Cli(cli)] = route.chain.choices()
+    if let [only @ ModelRef::Cli(cli)] = route.chain.entries()
         && only.is_claudes_own()
     {
         // Claude Code's own subagent is on that login already.

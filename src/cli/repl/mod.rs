@@ -79,7 +79,7 @@ impl Shell<'_> {
     fn offer_sessions(&self, request: RunRequest) -> Result<Sessions> {
         let is_usable = |cli: &Backend| {
             backend::program(*cli).is_ok()
-                || matches!(self.config.choice(cli.name()), Ok(ModelRef::Model(_)))
+                || matches!(self.config.model_ref(cli.name()), Ok(ModelRef::Model(_)))
         };
         let mut sessions = Sessions::new(
             Backend::ALL

@@ -30,7 +30,7 @@ pub fn instead_of_usual_model(backend: Backend) -> Option<&'static str> {
 
 /// relay's name for the `model:` of an agent file, which may be Claude's full id for a model.
 pub fn model_in_agent_file(written: &str, config: &Config) -> String {
-    if written.starts_with("claude-") && config.choice(written).is_err() {
+    if written.starts_with("claude-") && config.model_ref(written).is_err() {
         format!("{}:{written}", Backend::Claude)
     } else {
         Model::name_in(written).unwrap_or(written).into()

@@ -192,7 +192,7 @@ models:
         let config = parse(CONFIG).unwrap();
         names
             .split_whitespace()
-            .map(|name| Candidate::of(&config.choice(name).unwrap(), &config))
+            .map(|name| Candidate::of(&config.model_ref(name).unwrap(), &config))
             .collect()
     }
 

@@ -129,7 +129,7 @@ impl Resolver<'_> {
             .iter()
             .map(|name| {
                 Ok(Candidate::of(
-                    &self.config.choice(name.as_ref())?,
+                    &self.config.model_ref(name.as_ref())?,
                     self.config,
                 ))
             })
@@ -173,13 +173,13 @@ impl Resolver<'_> {
             self.host.map(|host| host.backend),
             notes,
         )?;
-        let implementer = match self.config.choice(&target.name)? {
+        let implementer = match self.config.model_ref(&target.name)? {
             ModelRef::Native => {
                 self.host.ok_or_else(|| needs_host("`native`"))?;
                 Executor::Host
             }
             ModelRef::Model(model) => {
-                model.endpoint.ready().await?;
+                model.endpoint.api_key().await?;
                 Executor::Models(self.chain(&[&target.name])?)
             }
             ModelRef::Cli(cli) => self.cli_as_target(&target, cli, models, notes).await?,

@@ -83,16 +83,16 @@ impl Exchange {
         let config = gateway.config.usable().map_err(unusable)?;
         let run_state = gateway
             .runs
-            .assign(&config, name, caller.agent.as_deref(), &caller.terms)
+            .assign(&config, name, caller.agent.as_deref(), &caller.options)
             .map_err(unusable)?;
-        let is_of_no_run = caller.agent.is_none() && caller.terms.folder.is_none();
+        let is_of_no_run = caller.agent.is_none() && caller.options.folder.is_none();
         let screen = if is_of_no_run {
             &gateway.common_screen
         } else {
             &run_state.screen
         };
         Ok(Self {
-            screen: Arc::clone(screen.get_or_init(|| Screen::for_run(&caller.terms))),
+            screen: Arc::clone(screen.get_or_init(|| Screen::for_run(&caller.options))),
             streams: parsed.get("stream") == Some(&Value::Bool(true)),
             is_summary: History::of(&parsed).asks_for_summary(),
             parsed: Some(parsed),

@@ -33,7 +33,7 @@ impl Exchange {
             max_output_tokens: model.max_output_tokens.map(|tokens| tokens.get().into()),
             thinking: model.thinking,
             cache_control: model.endpoint.cache_control,
-            bare: self.caller.terms.bare,
+            bare: self.caller.options.bare,
             tools: self.caller.tools.as_ref(),
         };
         let mut screen = locked(&self.screen);
@@ -69,7 +69,7 @@ impl Exchange {
 
     /// Why the run has to stop here, if it has to.
     fn reason_to_stop(&self, model: &Model, plain: &Plain<'_>) -> Option<String> {
-        if let Some(off) = self.caller.terms.off() {
+        if let Some(off) = self.caller.options.off() {
             return Some(off.error().to_string());
         }
         // A run that is continued with new instructions starts its count again.

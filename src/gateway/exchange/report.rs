@@ -53,7 +53,7 @@ impl Exchange {
         if let Some(observer) = &self.gateway.observer {
             observer(Observation {
                 agent: self.caller.agent.clone(),
-                seen: event,
+                event,
             });
         }
     }

@@ -27,7 +27,7 @@ impl Exchange {
     ) -> Result<Answer, AttemptError> {
         let endpoint = &model.endpoint;
         let key = endpoint
-            .ready()
+            .api_key()
             .await
             .map_err(|error| self.refuse(unusable(error)))?;
         let mask = self.gateway.mask(&self.config, key.as_deref()).await;

@@ -93,8 +93,8 @@ impl StoreWriter {
         }
     }
 
-    pub fn observe(&mut self, Observation { agent, seen }: Observation) {
-        match (seen, agent) {
+    pub fn observe(&mut self, Observation { agent, event }: Observation) {
+        match (event, agent) {
             (GatewayEvent::Used { model, usage }, agent) => {
                 self.add_usage(agent.as_deref(), model, usage);
             }
@@ -132,7 +132,7 @@ impl StoreWriter {
             });
             if let Some(gateway) = self.gateway.upgrade() {
                 let used = used.map_err(|error| format!("{error:#}"));
-                gateway.catalog().carry_over(&turn.agent, used);
+                gateway.runs().carry_over(&turn.agent, used);
             }
         }
         self.open
@@ -215,7 +215,7 @@ impl StoreWriter {
         };
         // The first failure of each was logged.
         if let Some(gateway) = self.gateway.upgrade() {
-            let _ = gateway.ledger().save(store);
+            let _ = gateway.budgets().save(store);
         }
         self.unsaved.retain(|run| run.save(store).is_err());
     }
@@ -264,7 +264,7 @@ impl StoreWriter {
             session: &SessionId::new(agent),
             parent: parent.as_ref().map(|run| &run.id),
             caller_session: details.session_id.as_ref(),
-            launch: Value::Null,
+            worker_config: Value::Null,
         };
         store.start_run(owner, &run)
     }
@@ -275,10 +275,10 @@ impl StoreWriter {
             return;
         };
         let run = agent.and_then(|agent| self.run_of(agent));
-        gateway.ledger().add(run, model, usage);
+        gateway.budgets().add(run, model, usage);
         let saved = self
             .open_store()
-            .and_then(|owned| gateway.ledger().save(&owned.store));
+            .and_then(|owned| gateway.budgets().save(&owned.store));
         if let Err(error) = saved {
             warn!(session = agent, "usage cannot be saved yet: {error:#}");
         }
@@ -302,7 +302,7 @@ impl StoreWriter {
         };
         for (agent, run) in self.saved_runs() {
             if run.is_cancel_asked {
-                gateway.catalog().stop(agent);
+                gateway.runs().stop(agent);
             }
         }
     }

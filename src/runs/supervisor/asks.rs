@@ -42,7 +42,7 @@ impl<'a> OpenAsks<'a> {
             run: Some(&self.supervisor.run),
             project: &git::project_of(&worker.cwd),
             subject,
-            inquiry: None,
+            context: None,
             time_limit: self.supervisor.config.ask_timeout,
         })?;
         let id = ask.id.clone();
@@ -83,7 +83,9 @@ impl<'a> OpenAsks<'a> {
 /// Gives the ask once it has an answer. The store is watched only for an answer from another
 /// process, or for the end of the ask's time: the triage says by itself when it is done.
 async fn answer(store: &Store, id: AskId, triage: JoinHandle<()>) -> Result<Ask> {
-    let answered = |store: &Store| Ok(Some(asks::expire_if_due(store, &id)?).filter(|ask| ask.answer.is_some()));
+    let answered = |store: &Store| {
+        Ok(Some(asks::expire_if_due(store, &id)?).filter(|ask| ask.answer.is_some()))
+    };
     tokio::select! {
         ask = store.wait_until(answered) => ask,
         _ = triage => store.wait_until(answered).await,
@@ -98,7 +100,7 @@ pub async fn triage_those_of_other_processes(supervisor: &Supervisor) -> ! {
     loop {
         let change = store.next_change();
         for ask in store.unanswered_asks(run).unwrap_or_default() {
-            if ask.inquiry.is_none() || !seen.insert(ask.id.clone()) {
+            if ask.context.is_none() || !seen.insert(ask.id.clone()) {
                 continue;
             }
             match store

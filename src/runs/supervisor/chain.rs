@@ -199,7 +199,7 @@ impl<'a> ChainRunner<'a> {
     /// The gateway moves along a chain, and says so, up to a CLI, which it cannot call.
     fn where_the_gateway_stopped<'c>(&self, fallbacks: &'c [ModelRef]) -> &'c [ModelRef] {
         let Supervisor { gateway, run, .. } = self.supervisor;
-        let reached = match gateway.catalog().release_at(run) {
+        let reached = match gateway.runs().release_at(run) {
             None | Some(ModelRef::Model(_)) => return &[],
             Some(cli) => cli,
         };
@@ -227,7 +227,7 @@ impl<'a> ChainRunner<'a> {
                 let names = fallbacks.iter().map(|model| model.name().to_owned());
                 route_options = spec.route_options(names.collect());
                 gateway
-                    .catalog()
+                    .runs()
                     .assign(config, &model.name, Some(run), &route_options)?;
                 ModelSource::Relayed(model, &route_options)
             }

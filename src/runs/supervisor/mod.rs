@@ -96,7 +96,7 @@ impl Supervisor {
             ..cut_short
         });
 
-        self.gateway.catalog().stop(&self.run);
+        self.gateway.runs().stop(&self.run);
         if let Some(process) = leftovers.process.take()
             && let Err(error) = process.stop().await
         {
@@ -141,11 +141,11 @@ impl Supervisor {
     /// stop the work.
     fn record(&self, observation: Observation) {
         let run = observation.agent.map(RunId::new);
-        let outcome = match (observation.seen, &run) {
+        let outcome = match (observation.event, &run) {
             (GatewayEvent::Used { model, usage }, _) => {
                 // The budget checker keeps a count that cannot be saved.
-                self.gateway.ledger().add(run.as_ref(), model, usage);
-                self.gateway.ledger().save(&self.store)
+                self.gateway.budgets().add(run.as_ref(), model, usage);
+                self.gateway.budgets().save(&self.store)
             }
             (GatewayEvent::Event(event), Some(run)) => record::save_event(&self.store, run, &event),
             (GatewayEvent::Waiting(reason), Some(run)) => {
@@ -178,7 +178,7 @@ impl Supervisor {
             unsaved_events: events,
         };
         self.save(&finished).await;
-        if let Err(error) = self.gateway.ledger().save(&self.store) {
+        if let Err(error) = self.gateway.budgets().save(&self.store) {
             warn!("the run's last usage cannot be saved: {error:#}");
         }
         self.move_claimed_task_on();

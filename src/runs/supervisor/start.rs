@@ -18,13 +18,13 @@ use crate::{asks, backend, git};
 
 impl Supervisor {
     pub(super) async fn start(mut spec: RunSpec, gateway: Arc<Gateway>) -> Result<Self> {
-        let config = gateway.catalog().current()?;
+        let config = gateway.config().current()?;
         let store = Store::open()?;
         let chain = spec
             .worker
             .chain
             .iter()
-            .map(|name| config.choice(name))
+            .map(|name| config.model_ref(name))
             .collect::<Result<Vec<_>, _>>()?;
         backend::check_any(&chain, &spec.worker, &config)?;
         let (address, server) = serve(&spec, &chain, &gateway).await?;
@@ -58,7 +58,7 @@ async fn serve(
         return Ok((serde_json::from_str(&address)?, None));
     }
     if let Some(ModelRef::Model(first)) = chain.first() {
-        first.endpoint.ready().await?;
+        first.endpoint.api_key().await?;
     }
     let server = Server::on_loopback(Arc::clone(gateway)).await?;
     Ok((server.address.clone(), Some(server)))
@@ -108,7 +108,7 @@ fn record(spec: &RunSpec, store: &Store, owner: &Owner) -> Result<RunId> {
         session: &spec.session,
         parent: spec.parent.as_ref(),
         caller_session: spec.caller_session.as_ref(),
-        launch: serde_json::to_value(&spec.worker)?,
+        worker_config: serde_json::to_value(&spec.worker)?,
     };
     store.atomically(|| {
         let run = store.start_run(owner, &new_run)?;

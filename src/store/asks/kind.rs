@@ -84,24 +84,6 @@ fn write_questions(f: &mut fmt::Formatter<'_>, questions: &[Question]) -> fmt::R
     Ok(())
 }
 
-impl Question {
-    /// Reads a question in the shape that both Claude Code and Codex give it. A part that is
-    /// missing or is no text is left empty, so that the rest is still shown.
-    pub fn from_json(asked: &Value) -> Self {
-        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-        let mut options = Vec::new();
-        for option in asked["options"].as_array().into_iter().flatten() {
-            let label = text(&option["label"]);
-            let description = text(&option["description"]);
-            options.push(format!("{label}: {description}"));
-        }
-        Self {
-            question: text(&asked["question"]),
-            options,
-        }
-    }
-}
-
 impl fmt::Display for Question {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.question)?;

@@ -32,8 +32,8 @@ pub struct Ask {
     pub subject: AskKind,
     /// The context of an ask that was made with the `ask` tool or `relay ask`. A prompt of a
     /// worker's CLI has none.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub inquiry: Option<AskContext>,
+    #[serde(rename = "inquiry", skip_serializing_if = "Option::is_none")]
+    pub context: Option<AskContext>,
     #[serde(skip)]
     pub made_at: Time,
     /// When it came to the caller, or will at the latest.
@@ -54,7 +54,7 @@ pub struct NewAsk<'a> {
     pub run: Option<&'a RunId>,
     pub project: &'a Path,
     pub subject: &'a AskKind,
-    pub inquiry: Option<&'a AskContext>,
+    pub context: Option<&'a AskContext>,
     pub time_limit: Duration,
 }
 
@@ -63,7 +63,7 @@ impl Ask {
     ///
     /// An ask with a context outlasts a crash: its answer waits for the session to be continued.
     pub fn can_reach_asker(&self, run_status: Status) -> bool {
-        !run_status.has_ended() || (run_status == Status::Interrupted && self.inquiry.is_some())
+        !run_status.has_ended() || (run_status == Status::Interrupted && self.context.is_some())
     }
 
     fn from_row(row: &Row<'_>) -> rusqlite::Result<Self> {
@@ -72,7 +72,7 @@ impl Ask {
             run: row.get("run")?,
             project: row.get("project")?,
             subject: row.get::<_, Json<_>>("subject")?.0,
-            inquiry: row.get::<_, Option<Json<_>>>("inquiry")?.map(|json| json.0),
+            context: row.get::<_, Option<Json<_>>>("inquiry")?.map(|json| json.0),
             made_at: row.get("made_at")?,
             triage_ends_at: row.get("up_at")?,
             remark: row.get("remark")?,
@@ -102,7 +102,7 @@ impl Store {
                 Time(now + MAX_TRIAGE_TIME),
                 Time(now + ask.time_limit),
                 Json(ask.subject),
-                ask.inquiry.map(Json)
+                ask.context.map(Json)
             ];
             self.with(|db| db.execute(insert, values))?;
             if let Some(run) = ask.run {

@@ -169,7 +169,7 @@ fn new_run<'a>(project: &'a str, session: &'a SessionId, parent: Option<&'a RunI
         session,
         parent,
         caller_session: None,
-        launch: Value::Null,
+        worker_config: Value::Null,
     }
 }
 
