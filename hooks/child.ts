@@ -2,6 +2,7 @@
 // block on a write once a megabyte is unread.
 
 import type { EngineInterface } from 'claude-code'
+import { type Deferred, deferred } from './deferred'
 import type { Address } from './protocol'
 
 /** A process that the mod holds open. */
@@ -13,7 +14,7 @@ export type Child = {
   /** The last of it, which says why the process ended. */
   stderr: string
   /** Settled by its next line, or by its end. */
-  nextLine?: PromiseWithResolvers<string>
+  nextLine?: Deferred<string>
 }
 
 const MAX_STDERR_LENGTH = 4000
@@ -62,7 +63,7 @@ async function readToEnd($: EngineInterface, child: Child): Promise<void> {
 
 /** Waits for the gateway to print its address. */
 export async function nextAddress($: EngineInterface, child: Child): Promise<Address> {
-  child.nextLine ??= Promise.withResolvers()
+  child.nextLine ??= deferred()
   const line = child.nextLine.promise
   if (!child.isBeingRead) void readToEnd($, child)
   return JSON.parse(await line) as Address

@@ -11,6 +11,7 @@ import type {
   TurnStepChunk,
   TurnStepResult,
 } from 'claude-code'
+import { deferred } from './deferred'
 import { launcher } from './gateway'
 import { agentOf } from './limits'
 
@@ -35,7 +36,7 @@ async function listModels($: EngineInterface): Promise<string[]> {
  * through the mod's thread, at 0.14 ms for each piece of the answer, whether it matches or not.
  */
 export async function modelsThatMayGoNative($: EngineInterface): Promise<(string | RegExp)[]> {
-  const { promise: timeout, reject } = Promise.withResolvers<never>()
+  const { promise: timeout, reject } = deferred<never>()
   const timer = $.clock.after(LISTING_TIMEOUT_MS, () => reject(new Error('relay is too slow')))
   try {
     return await Promise.race([listModels($), timeout])

@@ -19,7 +19,7 @@ import { restoreView, saveView } from './view'
 
 const UNCHECKED = "task-relay could not check this against the user's policy."
 
-const SUBAGENT =  { agentId: /./ }
+const SUBAGENT = { agentId: /./ }
 /** This keeps the main conversation's requests from ever reaching the mod's code. */
 const SUBAGENT_REQUEST = { init: { headers: { 'x-claude-code-agent-id': /./ } } }
 const SEARCH = { tool: SEARCH_TOOL_NAMES }

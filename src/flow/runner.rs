@@ -160,7 +160,8 @@ impl Runner<'_> {
     }
 
     async fn verify(&mut self) -> Result<Event> {
-        // It is read anew, so that a rule that the user has just removed no longer allows the check.
+        // It is read anew, so that a rule that the user has just removed no longer allows the
+        // check.
         let config = Config::load()?;
         let Some(permissions) = check::permissions_for(&self.flow, &config)? else {
             return Ok(Event::CheckNeedsApproval);

@@ -76,14 +76,14 @@ impl Staged {
     }
 
     fn ask_to_run(&self, command: &str) -> AskId {
-        self.load_ask(&AskKind::Permission {
+        self.ask(&AskKind::Permission {
             tool: "Bash".into(),
             input: json!({ "command": command }),
         })
     }
 
     fn answer_to(&self, ask: &AskId) -> Option<Answer> {
-        self.store.ask(ask).unwrap().answer
+        self.store.load_ask(ask).unwrap().answer
     }
 }
 
@@ -251,11 +251,13 @@ fn a_permission_is_granted_only_after_all_of_it_was_on_the_screen() {
 fn questions_are_answered_in_turn() {
     let world = World::fresh();
     let staged = Staged::new(&world);
-    let questions = ["Which database?", "Which port?"]
-        .map(|question| Question::from_json(&json!({ "question": question })));
+    let questions = ["Which database?", "Which port?"].map(|question| Question {
+        question: question.into(),
+        options: Vec::new(),
+    });
     let subject =
         serde_json::from_value(json!({ "kind": "question", "questions": questions })).unwrap();
-    let ask = staged.load_ask(&subject);
+    let ask = staged.ask(&subject);
     let mut terminal = dashboard(&world);
 
     terminal.press("asqlitx\x7fe\r\r\x1b[200~54\x1b[201~32\r");

@@ -1,4 +1,5 @@
-//! Stories that drive the real `relay` and the real CLIs, in a scratch home, against scripted endpoints.
+//! Stories that drive the real `relay` and the real CLIs, in a scratch home, against scripted
+//! endpoints.
 
 mod agent_files;
 mod ask_triage;

@@ -11,7 +11,7 @@ use crate::backend::lines::LineLog;
 use crate::backend::transcript::{
     assert_ends_over_field, deny, failure_in, outline, play, read, sent, with_renamed,
 };
-use crate::backend::{Cause, Driver, Event};
+use crate::backend::{Driver, Event, Failure};
 use crate::config::Backend;
 use crate::permissions::Permissions;
 use crate::routing::fallback::FailureKind;

@@ -329,7 +329,7 @@ fn model_failure(error: TurnError) -> Failure {
         Some(ErrorInfo::InternalServerError | ErrorInfo::ServerOverloaded) => FailureKind::Down,
         Some(ErrorInfo::Unauthorized) => FailureKind::BadKey,
         Some(ErrorInfo::HttpConnectionFailed { http_status_code }) => {
-            http_status_code.map_or(FailureKind::Down, |status| FailureKind::of_status(status))
+            http_status_code.map_or(FailureKind::Down, FailureKind::of_status)
         }
         Some(ErrorInfo::Other(_)) | None => FailureKind::Other,
     };

@@ -15,7 +15,7 @@ use crate::backend::lines::LineLog;
 use crate::backend::transcript::{
     assert_ends_over_field, deny, failure_in, outline, play, read, sent, with_renamed,
 };
-use crate::backend::{Cause, Driver, Event, SessionStart};
+use crate::backend::{Cause, Driver, Event, Failure, SessionStart};
 use crate::config::Backend;
 use crate::routing::fallback::FailureKind;
 use crate::store::Answer;
