@@ -42,7 +42,7 @@ async function update($: EngineInterface): Promise<boolean> {
   if (hasPane) $.ui.invalidate('ui.render')
   // Going on after a failure would start a gateway every second.
   if (!view) return false
-  return hasPane || view.hasLiveRuns || agents.values().some(agent => agent.details)
+  return hasPane || view.hasLiveRuns || [...agents.values()].some(agent => agent.details)
 }
 
 /** Updates one at a time, so that an older view never replaces a newer one. */
