@@ -58,7 +58,10 @@ impl RunFlags {
                         .get_or_insert_default()
                         .extend(names);
                 }
-                "--allowedTools" => permissions.allowed.extend(rules::parse_all(&flag.values)),
+                "--allowedTools" => {
+                    let rules = rules::parse_all(&flag.values);
+                    permissions.allowed.get_or_insert_default().extend(rules);
+                }
                 "--disallowedTools" => permissions.denied.extend(rules::parse_all(&flag.values)),
                 "--add-dir" => permissions.extra_folders.extend(flag.values),
                 "--strict-mcp-config" => permissions.is_without_mcp_servers = true,
@@ -175,6 +178,27 @@ pub mod tests {
             permissions.confine_reading();
             assert_eq!(permissions.widening().is_some(), widens, "{line}");
         }
+    }
+
+    #[test]
+    fn reading_is_confined_beside_other_rules_too() {
+        let mut permissions = parse("--allowedTools=Read --allowedTools=Bash(ls)").permissions;
+        permissions.confine_reading();
+        assert_eq!(
+            permissions,
+            parse("--allowedTools=Read(./**),Bash(ls)").permissions
+        );
+    }
+
+    #[test]
+    fn an_empty_list_takes_back_what_a_session_was_allowed() {
+        let next = |line| {
+            parse("--allowedTools=Bash")
+                .permissions
+                .continued_with(parse(line).permissions)
+        };
+        assert_eq!(next("").allowed(), rules::parse("Bash"));
+        assert_eq!(next("--allowedTools=").allowed(), []);
     }
 
     #[test]

@@ -100,6 +100,11 @@ fn read_values(
         let message = format!("relay cannot tell whether `{}` takes a value", flag.name);
         return Err(UserError::new(message).hint("write it after the task"));
     }
+    // `--dangerously-skip-permissions=false` must not be read as the flag itself.
+    if flag.arity() == Some(Arity::None) && !flag.values.is_empty() {
+        let message = format!("`{}` takes no value", flag.name);
+        return Err(UserError::new(message).hint("write it alone, or leave it out"));
+    }
     if matches!(arity, Some(Arity::One | Arity::Many)) && flag.values.is_empty() {
         let value = words.next().ok_or_else(|| {
             UserError::new(format!("`{}` needs a value", flag.name)).hint("write it after the flag")
@@ -254,6 +259,7 @@ mod tests {
     fn a_mistake_names_its_fix() {
         for (line, fix) in [
             ("fix the bug", "one pair of quotes"),
+            ("task --dangerously-skip-permissions=false", "leave it out"),
             ("task --timeout soon", "`90s`"),
             ("task --session-id", "after the flag"),
             ("task --model opus", "name the model first"),

@@ -293,7 +293,7 @@ impl<'a> Limits<'a> {
         if !tools.iter().any(|tool| self.has(tool)) || self.is_denied_outright(tools[0]) {
             return Decision::Deny;
         }
-        let allowed = &self.permissions.allowed;
+        let allowed = self.permissions.allowed();
         let is_allowed = tools
             .iter()
             .any(|tool| allowed.iter().any(|rule| rule.is_whole(tool)));

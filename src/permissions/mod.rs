@@ -53,8 +53,8 @@ pub struct Permissions {
     pub tools: Option<Tools>,
     /// The limit from `--tools`, which covers only Claude Code's built-in tools.
     pub built_in_tools: Option<Vec<String>>,
-    /// From `--allowedTools`.
-    pub allowed: Vec<Rule>,
+    /// From `--allowedTools`. An empty list, unlike none, takes back what a session was allowed.
+    pub allowed: Option<Vec<Rule>>,
     /// From `--disallowedTools`.
     pub denied: Vec<Rule>,
     /// From `--add-dir`.
@@ -85,6 +85,11 @@ impl Permissions {
             None if self.may_edit || self.is_confined => PermissionMode::AcceptEdits,
             None => PermissionMode::Default,
         }
+    }
+
+    /// The rules for what the run may do unasked.
+    pub fn allowed(&self) -> &[Rule] {
+        self.allowed.as_deref().unwrap_or_default()
     }
 
     /// The permissions of a run that `parent`'s worker starts: every grant is the parent's, and
@@ -127,9 +132,7 @@ impl Permissions {
         self.obeys_claude_settings |= newer.obeys_claude_settings;
         self.tools = newer.tools.or(self.tools);
         self.built_in_tools = newer.built_in_tools.or(self.built_in_tools);
-        if !newer.allowed.is_empty() {
-            self.allowed = newer.allowed;
-        }
+        self.allowed = newer.allowed.or(self.allowed);
         self.denied.extend(newer.denied);
         if !newer.extra_folders.is_empty() {
             self.extra_folders = newer.extra_folders;
@@ -146,8 +149,8 @@ impl Permissions {
         if let Some(mode) = self.mode.filter(|mode| mode.grants()) {
             flags.push(Flag::new("--permission-mode", [mode]));
         }
-        if !self.allowed.iter().all(reads_own_folder) {
-            flags.push(Flag::new("--allowedTools", &self.allowed));
+        if !self.allowed().iter().all(reads_own_folder) {
+            flags.push(Flag::new("--allowedTools", self.allowed()));
         }
         if !self.extra_folders.is_empty() {
             flags.push(Flag::new("--add-dir", &self.extra_folders));
@@ -166,9 +169,8 @@ impl Permissions {
     /// Keeps `--allowedTools Read,Glob,Grep` to the run's folder. As written, it would open every
     /// file that there is.
     pub fn confine_reading(&mut self) {
-        let is_plain_reading = |rule: &Rule| is_reading(rule) && rule.pattern().is_none();
-        if self.allowed.iter().all(is_plain_reading) {
-            for rule in &mut self.allowed {
+        for rule in self.allowed.iter_mut().flatten() {
+            if is_reading(rule) && rule.pattern().is_none() {
                 *rule = Rule::new(&rule.tool, OWN_FOLDER);
             }
         }
@@ -176,7 +178,7 @@ impl Permissions {
 
     /// Rewrites each text that the caller typed.
     pub fn rewrite_texts(&mut self, rewrite: &impl Fn(&str) -> String) {
-        for rule in self.allowed.iter_mut().chain(&mut self.denied) {
+        for rule in self.allowed.iter_mut().flatten().chain(&mut self.denied) {
             *rule = Rule::from(rewrite(&rule.to_string()));
         }
         let values = self

@@ -135,7 +135,7 @@ prop_compose! {
             obeys_claude_settings: false,
             tools,
             built_in_tools: built_in.as_deref().map(owned),
-            allowed: rules::parse(&allowed.join(",")),
+            allowed: Some(rules::parse(&allowed.join(","))),
             denied: rules::parse(&denied.join(",")),
             extra_folders: owned(&extra_folders),
             is_without_mcp_servers,
@@ -212,7 +212,11 @@ fn assert_within(asked_for: Permissions, caller: &Permissions) {
 
     // `claude` applies these by itself.
     assert!(run.effective_mode() <= caller.effective_mode());
-    assert!(run.allowed.iter().all(|rule| caller.allowed.contains(rule)));
+    assert!(
+        run.allowed()
+            .iter()
+            .all(|rule| caller.allowed().contains(rule))
+    );
     assert!(caller.denied.iter().all(|rule| run.denied.contains(rule)));
     assert_eq!(run.extra_folders, caller.extra_folders);
     assert_eq!(run.settings, caller.settings);

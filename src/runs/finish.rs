@@ -1,10 +1,12 @@
-//! The one place where a run ends, inline or process.
+//! The one place where a run is ended by the process in charge of it, inline or process. If that
+//! process dies, the store ends the run as `interrupted`.
 
 use anyhow::Result;
 
 use super::record::save_event;
+use crate::config::Mode;
 use crate::log;
-use crate::store::{Ending, RETENTION, RunEvent, Status, Store};
+use crate::store::{Ending, RETENTION, Run, RunEvent, Status, Store};
 use crate::types::RunId;
 
 /// The problem of a run that `relay cancel` has stopped.
@@ -48,7 +50,11 @@ impl FinishedRun {
                 Some(problem) => reported.with(Status::Incomplete, problem),
                 None => reported,
             },
-            Status::Failed if store.run(&self.id).is_ok_and(|run| run.is_cancel_asked) => {
+            Status::Failed
+                if store
+                    .run(&self.id)
+                    .is_ok_and(|run| is_cancelled_inline(&run)) =>
+            {
                 reported.with(Status::Cancelled, CANCELLED.into())
             }
             // Claude Code knows only that a request failed.
@@ -69,6 +75,11 @@ pub fn count_denials(denied: &[String]) -> Option<String> {
         1 => Some("an action was denied".into()),
         count => Some(format!("{count} actions were denied")),
     }
+}
+
+/// An inline run is cancelled by refusing its requests, which Claude Code reports as a failure.
+fn is_cancelled_inline(run: &Run) -> bool {
+    run.mode == Mode::Inline && run.is_cancel_asked
 }
 
 /// The run's last event that is not a remark on an earlier one.

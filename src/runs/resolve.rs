@@ -337,10 +337,18 @@ fn limit_as_spawned(worker: &mut WorkerConfig, spawned: &Spawned) {
     if spawned.is_read_only {
         permissions.tools = Tools::within(permissions.tools.as_ref(), Some(&Tools::for_reading()));
     }
-    // A session that was kept from changing anything stays so. Any other has the mode of whoever
-    // continues it.
-    if !permissions.mode.is_some_and(PermissionMode::restricts) {
-        permissions.mode = spawned.callers_mode;
+    permissions.mode = spawned_mode(permissions.mode, spawned.callers_mode);
+}
+
+/// A session that was kept from changing anything stays so. Any other has the mode of whoever
+/// continues it.
+fn spawned_mode(
+    sessions: Option<PermissionMode>,
+    callers: Option<PermissionMode>,
+) -> Option<PermissionMode> {
+    match sessions {
+        Some(mode) if mode.restricts() => Some(callers.map_or(mode, |callers| callers.min(mode))),
+        _ => callers,
     }
 }
 
@@ -376,4 +384,27 @@ fn check_task_and_folder(spec: &RunSpec) -> Result<(), UserError> {
         return Err(UserError::new(message).hint("restore it, or start a new session"));
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::PermissionMode::{AcceptEdits, DontAsk, Plan};
+    use super::*;
+
+    #[test]
+    fn a_spawned_run_has_no_wider_mode_than_its_caller() {
+        for (sessions, callers, expected) in [
+            (None, Some(AcceptEdits), Some(AcceptEdits)),
+            (Some(AcceptEdits), None, None),
+            (Some(Plan), Some(AcceptEdits), Some(Plan)),
+            (Some(DontAsk), None, Some(DontAsk)),
+            (Some(DontAsk), Some(Plan), Some(Plan)),
+        ] {
+            assert_eq!(
+                spawned_mode(sessions, callers),
+                expected,
+                "{sessions:?} under {callers:?}"
+            );
+        }
+    }
 }

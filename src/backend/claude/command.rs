@@ -140,7 +140,7 @@ fn callers_flags(worker: &WorkerConfig) -> Vec<Flag> {
     if let Some(names) = tools {
         flags.push(Flag::new("--tools", [names.join(",")]));
     }
-    for rule in &permissions.allowed {
+    for rule in permissions.allowed() {
         flags.push(Flag::new("--allowedTools", [rule]));
     }
     for rule in &permissions.denied {
